@@ -1,0 +1,1 @@
+//! Runs keyfleet against real API servers and a real Vault.

@@ -1,0 +1,1 @@
+//! The keyfleet.io resource types, their validation and their CRDs.

@@ -1,0 +1,1 @@
+//! The keyfleet command line.

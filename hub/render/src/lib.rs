@@ -1,0 +1,1 @@
+//! Turns a resource and its values into objects.

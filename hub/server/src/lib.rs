@@ -1,0 +1,1 @@
+//! Resolves secrets once and streams them to the agents of a fleet.

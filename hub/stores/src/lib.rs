@@ -1,0 +1,1 @@
+//! Secret store providers and the read cache that they share.
