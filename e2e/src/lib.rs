@@ -1,1 +1,39 @@
-//! Runs keyfleet against real API servers and a real Vault.
+//! Runs keyfleet against real API servers and a real Vault, all on loopback.
+//!
+//! [`Fleet`] starts a whole installation; [`Cluster`], [`Vault`] and [`Process`] also work alone.
+//! Whatever is started ends when its value is dropped.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `KEYFLEET_TOOLS_DIR` | Where the pinned third-party programs are cached |
+//! | `KEYFLEET_BIN_DIR` | Where to find keyfleet's programs, instead of building them |
+//! | `KEYFLEET_KEEP_LOGS` | If set, each run's directory is kept |
+
+mod cluster;
+mod command;
+mod etcd;
+mod fleet;
+mod http;
+mod metrics;
+mod port;
+mod process;
+mod programs;
+mod proxy;
+pub mod tools;
+mod vault;
+pub mod wait;
+mod workdir;
+
+pub use cluster::Cluster;
+pub use command::{Command, Output};
+pub use etcd::Etcd;
+pub use fleet::{Fleet, FleetBuilder, NAMESPACE, Service};
+pub use metrics::Metrics;
+pub use port::Port;
+pub use process::Process;
+pub use programs::program;
+pub use proxy::Proxy;
+pub use tools::Tool;
+pub use vault::{AppRole, Kv, Vault, VaultRequest};
+pub use wait::{eventually, eventually_eq};
+pub use workdir::WorkDir;

@@ -1,0 +1,69 @@
+//! The pinned third-party programs, fetched from conda-forge on first use.
+
+mod cache;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use cache::Cache;
+
+/// A program that the tests or the demo run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Tool {
+    Buf,
+    Etcd,
+    Grpcurl,
+    KubeApiserver,
+    Kubectl,
+    Vault,
+}
+
+/// A `linux-64` conda package. The pinned ones need none of their dependencies.
+pub struct Pin<'a> {
+    pub program: &'a str,
+    pub archive: &'a str,
+    pub sha256: &'a str,
+}
+
+impl Tool {
+    /// Where the program is in the user's cache, after fetching it if need be.
+    pub async fn path(self) -> Result<PathBuf> {
+        Cache::from_env()?.get(&self.pin()).await
+    }
+
+    fn pin(self) -> Pin<'static> {
+        match self {
+            Self::Buf => Pin {
+                program: "buf",
+                archive: "buf-1.66.0-ha8f183a_0.conda",
+                sha256: "7c6ee35d348ab57625507cb136b87a224730d93d9aa86d3387d29532a243418f",
+            },
+            Self::Etcd => Pin {
+                program: "etcd",
+                archive: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+                sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+            },
+            Self::Grpcurl => Pin {
+                program: "grpcurl",
+                archive: "grpcurl-1.9.3-ha8f183a_1.conda",
+                sha256: "b530fbffe1789d187be1679353475913514f7e206c96a416d39dfb578af34346",
+            },
+            Self::KubeApiserver => Pin {
+                program: "kube-apiserver",
+                archive: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+                sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+            },
+            Self::Kubectl => Pin {
+                program: "kubectl",
+                archive: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+                sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+            },
+            Self::Vault => Pin {
+                program: "vault",
+                archive: "vault-2.0.1-hfc2019e_0.conda",
+                sha256: "c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
+            },
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Scenarios on real servers. They share one binary, so that they are linked once.
+
+mod harness;
