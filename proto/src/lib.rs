@@ -1,1 +1,33 @@
-//! The gRPC protocols of keyfleet.
+//! The gRPC protocols of keyfleet: the link between hub and agent, and the Fleet API.
+
+mod display;
+mod token;
+
+pub use token::MalformedToken;
+
+/// Generated from `keyfleet/v1/*.proto`.
+pub mod v1 {
+    tonic::include_proto!("keyfleet.v1");
+}
+
+/// The encoded `FileDescriptorSet` of the Fleet API.
+pub const FLEET_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/fleet.bin"));
+
+/// The version of the link that this build speaks. Additions are announced as capabilities instead.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// The name in every hub certificate. Agents check it instead of the address that they dial, so the hub
+/// can be reached through any tunnel or load balancer.
+pub const HUB_SERVER_NAME: &str = "keyfleet-hub";
+
+/// The largest message on the link.
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+
+/// A message is closed once it holds this much.
+pub const CHUNK_BYTES: usize = 256 << 10;
+
+/// How many heartbeat intervals of silence end a stream.
+pub const SILENT_INTERVALS: u32 = 3;
+
+/// The most objects, problems or fields that one report lists.
+pub const MAX_LISTED: usize = 20;

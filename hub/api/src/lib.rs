@@ -1,1 +1,30 @@
-//! The keyfleet.io resource types, their validation and their CRDs.
+//! The `keyfleet.io/v1` resource types, their validation and their CRDs, and the records that the hub
+//! keeps in its own namespace. Nothing here does I/O.
+
+pub mod cluster;
+mod crds;
+pub mod duration;
+pub mod external_secret;
+pub mod grant;
+mod parse;
+pub mod placement;
+pub mod records;
+pub mod status;
+pub mod store;
+pub mod value;
+
+pub use crds::crds;
+pub use parse::{Invalid, Validate, parse_spec};
+
+/// The API group of every keyfleet resource.
+pub const GROUP: &str = "keyfleet.io";
+/// Where the hub and the agents keep their own state, unless told otherwise.
+pub const DEFAULT_NAMESPACE: &str = "keyfleet-system";
+/// The name under which the management cluster takes deliveries.
+pub const LOCAL_CLUSTER: &str = "local";
+/// Holds a deleted resource until the hub has recorded what follows from the deletion.
+pub const FINALIZER: &str = "keyfleet.io/cleanup";
+/// Changing this annotation makes the hub read a resource's sources again.
+pub const FORCE_SYNC_ANNOTATION: &str = "keyfleet.io/force-sync";
+/// The audience that a token for the Fleet API must have.
+pub const TOKEN_AUDIENCE: &str = "keyfleet";

@@ -1,0 +1,150 @@
+//! Who may join as a cluster, and who has.
+
+use jiff::Timestamp;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use serde::{Deserialize, Serialize};
+
+use super::{DOCUMENT_KEY, UnreadableRecord, decode, encode, metadata, object_name, sha256_hex};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Enrolment {
+    pub cluster: String,
+    pub invitation: Option<Invitation>,
+    pub membership: Option<Membership>,
+}
+
+/// The latest join token. Only a hash of its secret is stored.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Invitation {
+    secret_hash: String,
+    pub expires: Timestamp,
+    /// A hash of the public key that spent the token. That key may repeat the join.
+    spent_by: Option<String>,
+}
+
+/// A certificate is valid only while it names the `id` of its cluster's membership.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Membership {
+    pub id: String,
+    pub joined: Timestamp,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum JoinRefusal {
+    #[error("the join token is unknown, or was replaced by a newer one")]
+    Unknown,
+    #[error("the join token has expired")]
+    Expired,
+    #[error("the join token was already used by another agent")]
+    Spent,
+}
+
+impl Enrolment {
+    /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
+    pub const RECORD: &str = "enrolment";
+
+    pub fn new(cluster: &str) -> Self {
+        Self { cluster: cluster.to_owned(), invitation: None, membership: None }
+    }
+
+    pub fn secret_name(cluster: &str) -> String {
+        object_name(Self::RECORD, cluster)
+    }
+
+    /// Replaces any earlier token. An agent that has joined stays a member until the new one is used.
+    pub fn invite(&mut self, secret: &[u8], expires: Timestamp) {
+        self.invitation = Some(Invitation { secret_hash: sha256_hex(secret), expires, spent_by: None });
+    }
+
+    /// Spends the token and gives the id of the membership, which is `fresh_id` unless this key has
+    /// already joined with it.
+    pub fn join(
+        &mut self,
+        secret: &[u8],
+        public_key: &[u8],
+        fresh_id: String,
+        now: Timestamp,
+    ) -> Result<String, JoinRefusal> {
+        let invitation =
+            self.invitation.as_mut().filter(|invitation| invitation.secret_hash == sha256_hex(secret));
+        let invitation = invitation.ok_or(JoinRefusal::Unknown)?;
+        let key_hash = sha256_hex(public_key);
+        match (&invitation.spent_by, &self.membership) {
+            (Some(spender), _) if *spender != key_hash => Err(JoinRefusal::Spent),
+            _ if now >= invitation.expires => Err(JoinRefusal::Expired),
+            (Some(_), Some(membership)) => Ok(membership.id.clone()),
+            _ => {
+                invitation.spent_by = Some(key_hash);
+                self.membership = Some(Membership { id: fresh_id.clone(), joined: now });
+                Ok(fresh_id)
+            }
+        }
+    }
+
+    pub fn to_secret(&self) -> Secret {
+        Secret {
+            metadata: metadata(Self::RECORD, &self.cluster),
+            data: Some([(DOCUMENT_KEY.to_owned(), ByteString(encode(self).into_bytes()))].into()),
+            ..Default::default()
+        }
+    }
+
+    pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
+        let document = secret.data.as_ref().and_then(|data| data.get(DOCUMENT_KEY));
+        let enrolment: Self = decode(document.map(|document| document.0.as_slice()))?;
+        // A copy under another name would outlive the removal of the cluster.
+        if secret.metadata.name != Some(Self::secret_name(&enrolment.cluster)) {
+            return Err(UnreadableRecord::Damaged);
+        }
+        Ok(enrolment)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn invited() -> Enrolment {
+        let mut enrolment = Enrolment::new("eu");
+        enrolment.invite(b"secret", at(100));
+        enrolment
+    }
+
+    #[test]
+    fn a_token_serves_one_key_which_may_repeat_the_join() {
+        let mut enrolment = invited();
+        assert_eq!(enrolment.join(b"secret", b"key", "1".into(), at(1)), Ok("1".into()));
+        assert_eq!(enrolment.join(b"secret", b"key", "2".into(), at(2)), Ok("1".into()));
+        assert_eq!(enrolment.join(b"secret", b"other", "3".into(), at(3)), Err(JoinRefusal::Spent));
+    }
+
+    #[test]
+    fn a_wrong_or_expired_token_changes_nothing() {
+        let mut enrolment = invited();
+        assert_eq!(enrolment.join(b"guess", b"key", "1".into(), at(1)), Err(JoinRefusal::Unknown));
+        assert_eq!(enrolment.join(b"secret", b"key", "1".into(), at(100)), Err(JoinRefusal::Expired));
+        assert_eq!(enrolment, invited());
+    }
+
+    #[test]
+    fn a_new_token_ends_the_old_membership_only_when_used() {
+        let mut enrolment = invited();
+        enrolment.join(b"secret", b"key", "1".into(), at(1)).unwrap();
+        enrolment.invite(b"second", at(200));
+        assert_eq!(enrolment.membership.as_ref().unwrap().id, "1");
+        assert_eq!(enrolment.join(b"second", b"key", "2".into(), at(2)), Ok("2".into()));
+    }
+
+    #[test]
+    fn format_1_opens_and_is_written_back_unchanged() {
+        let document = br#"{"version":1,"cluster":"eu","invitation":{"secretHash":"aa","expires":"2027-01-01T00:00:00Z","spentBy":"bb"},"membership":{"id":"cc","joined":"2026-12-31T00:00:00Z"}}"#;
+        let mut stored = Enrolment::new("eu").to_secret();
+        stored.data = Some([("record.json".to_owned(), ByteString(document.to_vec()))].into());
+        assert_eq!(Enrolment::from_secret(&stored).unwrap().to_secret(), stored);
+    }
+}

@@ -1,0 +1,177 @@
+//! `SecretStore` and `ClusterSecretStore`: where values come from, and the credential that reads them.
+
+pub mod fake;
+pub mod kubernetes;
+pub mod reference;
+pub mod vault;
+
+use std::{borrow::Cow, fmt, time::Duration};
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use self::{fake::FakeProvider, kubernetes::KubernetesProvider, vault::VaultProvider};
+use crate::{Invalid, Validate, duration::GoDuration, status::ConditionStatus};
+
+const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_secs(300);
+const MIN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A store that the resources of its own namespace may use.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "keyfleet.io", version = "v1", kind = "SecretStore", namespaced, status = "ConditionStatus")]
+#[kube(shortname = "kfss", category = "keyfleet", doc = "A secret store for one namespace.")]
+#[serde(transparent)]
+pub struct SecretStoreSpec(pub StoreSpec);
+
+/// A store that the resources of every namespace may use.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "keyfleet.io", version = "v1", kind = "ClusterSecretStore", status = "ConditionStatus")]
+#[kube(shortname = "kfcss", category = "keyfleet", doc = "A secret store for every namespace.")]
+#[serde(transparent)]
+pub struct ClusterSecretStoreSpec(pub StoreSpec);
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct StoreSpec {
+    pub provider: ProviderSpec,
+    /// How often the address and the credential are checked, in seconds or as a duration. Default: 5m.
+    pub refresh_interval: Option<CheckInterval>,
+}
+
+/// Exactly one provider.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ProviderSpec {
+    pub fake: Option<FakeProvider>,
+    pub kubernetes: Option<KubernetesProvider>,
+    pub vault: Option<VaultProvider>,
+}
+
+/// The provider that a [`ProviderSpec`] names.
+#[derive(Clone, Copy, Debug)]
+pub enum Provider<'a> {
+    Fake(&'a FakeProvider),
+    Kubernetes(&'a KubernetesProvider),
+    Vault(&'a VaultProvider),
+}
+
+impl ProviderSpec {
+    pub fn chosen(&self) -> Result<Provider<'_>, Invalid> {
+        let given = [
+            self.fake.as_ref().map(Provider::Fake),
+            self.kubernetes.as_ref().map(Provider::Kubernetes),
+            self.vault.as_ref().map(Provider::Vault),
+        ];
+        let mut given = given.into_iter().flatten();
+        match (given.next(), given.next()) {
+            (Some(provider), None) => Ok(provider),
+            _ => Err(Invalid::new("spec.provider", "needs exactly one of fake, kubernetes and vault")),
+        }
+    }
+}
+
+impl StoreSpec {
+    pub fn check_interval(&self) -> Duration {
+        let interval = self.refresh_interval.map(|interval| interval.0.0).filter(|length| !length.is_zero());
+        interval.unwrap_or(DEFAULT_CHECK_INTERVAL).max(MIN_CHECK_INTERVAL)
+    }
+}
+
+impl Validate for StoreSpec {
+    fn validate(&self) -> Result<(), Invalid> {
+        match self.provider.chosen()? {
+            Provider::Fake(_) => Ok(()),
+            Provider::Kubernetes(provider) => provider.validate(),
+            Provider::Vault(provider) => provider.validate(),
+        }
+    }
+}
+
+/// A number of seconds, or a duration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "serde_json::Value")]
+pub struct CheckInterval(GoDuration);
+
+impl TryFrom<serde_json::Value> for CheckInterval {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        let text = value.as_i64().map(|seconds| format!("{seconds}s"));
+        let duration = text.as_deref().or(value.as_str()).and_then(|text| text.parse().ok());
+        duration.map(Self).ok_or("not a whole number of seconds or a duration such as 5m")
+    }
+}
+
+impl JsonSchema for CheckInterval {
+    fn schema_name() -> Cow<'static, str> {
+        "CheckInterval".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true})
+    }
+}
+
+/// Text in a spec that may be a secret, and so can't be printed.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(transparent)]
+pub struct SecretText(String);
+
+impl SecretText {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for SecretText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::parse_spec;
+
+    fn refusal(provider: Value) -> String {
+        parse_spec::<StoreSpec>(&json!({"provider": provider})).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_provider_that_we_lack_is_refused_with_the_list_of_ours() {
+        let message = refusal(json!({"doppler": {}}));
+        assert!(
+            message.contains("`doppler`") && message.contains("`fake`, `kubernetes`, `vault`"),
+            "{message}"
+        );
+        assert!(refusal(json!({})).starts_with("spec.provider: needs exactly one"));
+    }
+
+    #[test]
+    fn a_store_without_a_login_is_refused() {
+        assert!(refusal(json!({"vault": {"server": "https://v"}})).starts_with("spec.provider.vault.auth: "));
+        assert!(refusal(json!({"kubernetes": {}})).starts_with("spec.provider.kubernetes: "));
+    }
+
+    #[test]
+    fn the_check_interval_is_seconds_or_a_duration() {
+        let interval = |value: Value| {
+            parse_spec::<StoreSpec>(&json!({"provider": {"fake": {"data": []}}, "refreshInterval": value}))
+                .map(|spec| spec.check_interval().as_secs())
+        };
+        for (value, seconds) in [(json!(20), 20), (json!("1m"), 60), (json!(0), 300), (json!("1ns"), 1)] {
+            assert_eq!(interval(value), Ok(seconds));
+        }
+        assert_eq!(interval(json!("soon")).unwrap_err().field, "spec.refreshInterval");
+    }
+
+    #[test]
+    fn fake_values_are_not_printed() {
+        let spec = json!({"provider": {"fake": {"data": [{"key": "k", "value": "hunter2"}]}}});
+        assert!(!format!("{:?}", parse_spec::<StoreSpec>(&spec).unwrap()).contains("hunter2"));
+    }
+}

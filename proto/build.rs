@@ -1,0 +1,19 @@
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=keyfleet");
+    let fleet = protox::compile(["keyfleet/v1/fleet.proto"], ["."])?;
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("fleet.bin"), fleet.encode_to_vec())?;
+
+    let all = protox::compile(["keyfleet/v1/agent.proto", "keyfleet/v1/fleet.proto"], ["."])?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .bytes(".keyfleet.v1.Object.manifest")
+        .skip_debug([".keyfleet.v1.Object", ".keyfleet.v1.JoinToken", ".keyfleet.v1.JoinRequest"])
+        .type_attribute(".keyfleet.v1.ResourceRef", "#[derive(PartialOrd, Ord)]")
+        .type_attribute(".keyfleet.v1.ObjectRef", "#[derive(PartialOrd, Ord)]")
+        .compile_fds(all)?;
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! How references are written in marks and messages, and what stays out of logs.
+
+use std::fmt;
+
+use crate::v1::{JoinRequest, JoinToken, Object, ObjectRef, ResourceRef, State};
+
+impl ResourceRef {
+    pub fn new(kind: impl Into<String>, namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Reads what `Display` writes.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.splitn(3, '/');
+        Some(Self::new(parts.next()?, parts.next()?, parts.next()?)).filter(Self::is_well_formed)
+    }
+
+    /// Whether each part could be a Kubernetes name, and so is safe to show.
+    pub fn is_well_formed(&self) -> bool {
+        [&self.kind, &self.namespace, &self.name].into_iter().all(|part| {
+            (1..=253).contains(&part.len())
+                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
+        })
+    }
+}
+
+impl fmt::Display for ResourceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dot = if self.group.is_empty() { "" } else { "." };
+        write!(f, "{}{dot}{} {}/{}", self.kind, self.group, self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl Object {
+    /// The API group, which is empty for the core one.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn reference(&self, namespace: &str) -> ObjectRef {
+        ObjectRef {
+            group: self.group().to_owned(),
+            kind: self.kind.clone(),
+            namespace: namespace.to_owned(),
+            name: self.name.clone(),
+        }
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Object").field("kind", &self.kind).field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for JoinToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinToken").field("cluster", &self.cluster).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for JoinRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinRequest").field("cluster", &self.cluster).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mark_reads_back_and_a_forged_one_does_not() {
+        let resource = ResourceRef::new("ExternalSecret", "apps", "db.main");
+        assert_eq!(ResourceRef::parse(&resource.to_string()), Some(resource));
+        for text in ["", "a/b", "a//c", "a/b/c/d", "a/b/\u{1b}[2J"] {
+            assert_eq!(ResourceRef::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_object_prints_without_its_manifest() {
+        let object = Object { manifest: "hunter2".into(), ..Default::default() };
+        assert_eq!(format!("{object:?}"), r#"Object { kind: "", name: "", .. }"#);
+    }
+}
