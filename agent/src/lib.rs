@@ -1,1 +1,23 @@
-//! Applies what a keyfleet hub sends, keeps it that way and reports drift.
+//! Applies what a hub sends, keeps it that way, and reports what it sees.
+//!
+//! [`Engine`] makes every decision and does no I/O. [`Agent`] runs it against a [`Cluster`], and
+//! [`session`] connects it to a hub. The hub runs the same three for its own cluster.
+
+mod action;
+pub mod backoff;
+pub mod cluster;
+mod desired;
+mod driver;
+mod engine;
+mod fields;
+pub mod link;
+mod live;
+pub mod marks;
+pub mod process;
+pub mod session;
+
+pub use action::Action;
+pub use cluster::Cluster;
+pub use driver::Agent;
+pub use engine::{Engine, Now};
+pub use live::Live;

@@ -1,0 +1,134 @@
+//! What the engine asks to have done to one object, and the requests that it takes.
+
+use std::sync::Arc;
+
+use keyfleet_proto::v1::{ObjectRef, ResourceRef};
+use serde_json::{Value, json};
+
+use crate::{
+    Cluster, Live,
+    cluster::{Cause, Kind, Refusal, Request},
+    desired::Desired,
+    fields, marks,
+};
+
+/// The object afterwards, or `None` if there is none.
+pub type Outcome = Result<Option<Live>, Refusal>;
+
+pub struct Action {
+    pub(crate) at: ObjectRef,
+    pub(crate) owner: ResourceRef,
+    pub(crate) step: Step,
+}
+
+/// Each step that changes something holds the object that it was decided on, and fails on any other.
+pub(crate) enum Step {
+    Look(Kind),
+    /// A dry run, to learn what the API server makes of the manifest.
+    Rehearse(Arc<Desired>, Arc<Live>),
+    Create(Arc<Desired>),
+    Update(Arc<Desired>, Arc<Live>),
+    Delete(Arc<Live>),
+    Release(Arc<Live>),
+}
+
+impl Action {
+    pub async fn perform(&self, cluster: &dyn Cluster) -> Outcome {
+        let kind = match &self.step {
+            Step::Look(kind) => kind,
+            Step::Rehearse(desired, _) | Step::Create(desired) | Step::Update(desired, _) => &desired.kind,
+            Step::Delete(live) | Step::Release(live) => &live.kind,
+        };
+        let target = Target { cluster, kind, at: &self.at, manager: marks::field_manager(&self.owner) };
+        let reply = match &self.step {
+            Step::Look(_) => target.send(Request::Get).await,
+            Step::Rehearse(desired, live) => {
+                target.apply(self.content(desired)?, live.preconditions(), true).await
+            }
+            Step::Create(desired) => target.create(self.content(desired)?).await,
+            Step::Update(desired, live) => target.update(self.content(desired)?, live).await,
+            Step::Delete(live) => target.delete(live).await,
+            Step::Release(live) => target.patch(marks::release_patch(), live).await,
+        };
+        match reply {
+            Ok(Value::Null) => Ok(None),
+            Ok(object) => Ok(Some(Live::new(kind, &object))),
+            Err(Refusal { cause: Cause::NotFound, .. }) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    fn content(&self, desired: &Desired) -> Result<Value, Refusal> {
+        desired
+            .content(&self.at)
+            .ok_or_else(|| Refusal::new(Cause::Invalid, "the manifest is not a JSON object"))
+    }
+}
+
+struct Target<'a> {
+    cluster: &'a dyn Cluster,
+    kind: &'a Kind,
+    at: &'a ObjectRef,
+    manager: String,
+}
+
+impl Target<'_> {
+    async fn send(&self, request: Request<'_>) -> Result<Value, Refusal> {
+        self.cluster.request(self.kind, self.at, request).await
+    }
+
+    async fn apply(&self, mut content: Value, preconditions: Value, dry_run: bool) -> Result<Value, Refusal> {
+        fields::overlay(&mut content["metadata"], preconditions);
+        self.send(Request::Apply { manager: &self.manager, content: &content, dry_run }).await
+    }
+
+    /// No stored object has version 1, and a create ignores the version. So this never overwrites.
+    async fn create(&self, content: Value) -> Result<Value, Refusal> {
+        self.apply(content, json!({"resourceVersion": "1"}), false).await
+    }
+
+    async fn patch(&self, mut patch: Value, live: &Live) -> Result<Value, Refusal> {
+        fields::overlay(&mut patch["metadata"], live.preconditions());
+        self.send(Request::MergePatch { manager: &self.manager, patch: &patch }).await
+    }
+
+    /// Gives the object if finalizers hold it, or else null.
+    async fn delete(&self, live: &Live) -> Result<Value, Refusal> {
+        let reply = self.send(Request::Delete { preconditions: &live.preconditions() }).await?;
+        Ok(if reply["metadata"]["finalizers"].is_array() { reply } else { Value::Null })
+    }
+
+    async fn update(&self, content: Value, live: &Live) -> Result<Value, Refusal> {
+        let applied = self.apply(content.clone(), live.preconditions(), false).await;
+        if !self.kind.holds_keys() {
+            return applied;
+        }
+        let (result, latest) = match applied {
+            // Server-side apply leaves the keys that others added.
+            Ok(reply) => match fields::extra_keys_patch(&content, &reply) {
+                Some(patch) => {
+                    let latest = Live::new(self.kind, &reply);
+                    (self.patch(patch, &latest).await, Some(latest))
+                }
+                None => return Ok(reply),
+            },
+            refused => (refused, None),
+        };
+        match result {
+            Err(Refusal { cause: Cause::Immutable, .. }) if !live.terminating => {
+                self.replace(content, latest.as_ref().unwrap_or(live)).await
+            }
+            result => result,
+        }
+    }
+
+    async fn replace(&self, content: Value, live: &Live) -> Result<Value, Refusal> {
+        match self.send(Request::TryCreate { content: &content }).await {
+            // That the name is taken is the last thing checked.
+            Ok(_) | Err(Refusal { cause: Cause::Changed, .. }) => {}
+            Err(refusal) => return Err(refusal),
+        }
+        self.delete(live).await?;
+        self.create(content).await
+    }
+}

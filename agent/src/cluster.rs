@@ -1,0 +1,118 @@
+//! The requests that an agent makes of its cluster.
+
+mod kubernetes;
+mod refusal;
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use keyfleet_proto::v1::ObjectRef;
+use serde_json::Value;
+
+pub use kubernetes::Kubernetes;
+pub use refusal::{Cause, Refusal};
+
+/// A kind at one version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Kind(Arc<(String, String)>);
+
+impl Kind {
+    pub fn new(api_version: &str, name: &str) -> Self {
+        Self(Arc::new((api_version.to_owned(), name.to_owned())))
+    }
+
+    pub fn secret() -> Self {
+        Self::new("v1", "Secret")
+    }
+
+    pub fn api_version(&self) -> &str {
+        &self.0.0
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.1
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Secrets and ConfigMaps, which the API server stores as they are sent.
+    pub fn holds_keys(&self) -> bool {
+        self.api_version() == "v1" && matches!(self.name(), "Secret" | "ConfigMap")
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version(), self.name())
+    }
+}
+
+/// What a watch says. It starts with a listing, and may list again at any time.
+pub enum Event<T> {
+    ListStarted,
+    /// An item of the listing, or a later change.
+    Seen(T),
+    ListEnded,
+    /// It was deleted, or no longer has the label.
+    Left(T),
+}
+
+impl<T> Event<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
+        match self {
+            Self::ListStarted => Event::ListStarted,
+            Self::Seen(item) => Event::Seen(convert(item)),
+            Self::ListEnded => Event::ListEnded,
+            Self::Left(item) => Event::Left(convert(item)),
+        }
+    }
+}
+
+/// Of no more use after an error.
+pub type Watch<T> = BoxStream<'static, Result<Event<T>, Refusal>>;
+
+pub struct Namespace {
+    pub name: String,
+    pub terminating: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Request<'a> {
+    Get,
+    /// Server-side apply, with force.
+    Apply {
+        manager: &'a str,
+        content: &'a Value,
+        dry_run: bool,
+    },
+    /// A create that stores nothing. The API server validates before it looks for the name.
+    TryCreate {
+        content: &'a Value,
+    },
+    MergePatch {
+        manager: &'a str,
+        patch: &'a Value,
+    },
+    Delete {
+        preconditions: &'a Value,
+    },
+}
+
+#[async_trait]
+pub trait Cluster: Send + Sync + 'static {
+    /// Gives the API server's reply.
+    async fn request(&self, kind: &Kind, at: &ObjectRef, request: Request<'_>) -> Result<Value, Refusal>;
+
+    /// Watches the objects of a kind that have keyfleet's label.
+    async fn watch(&self, kind: &Kind) -> Result<Watch<Value>, Refusal>;
+
+    async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal>;
+
+    /// The kinds besides Secret of which the cluster may hold our objects.
+    async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal>;
+
+    async fn store_kinds(&self, kinds: &BTreeSet<Kind>) -> Result<(), Refusal>;
+}

@@ -1,0 +1,176 @@
+//! A real API server.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt::Debug,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use k8s_openapi::api::core::v1 as core;
+use keyfleet_proto::v1::ObjectRef;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta, Patch, PatchParams, PostParams},
+    runtime::watcher,
+};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Cause, Cluster, Event, Kind, Namespace, Refusal, Request, Watch};
+use crate::marks::MANAGED_SELECTOR;
+
+const DEADLINE: Duration = Duration::from_secs(30);
+/// Small pages bound the memory that a listing takes.
+const PAGE_SIZE: u32 = 100;
+/// The API server ends each watch after this long, which is how a silent one is noticed.
+const WATCH_SECONDS: u32 = 60;
+const KINDS_KEY: &str = "kinds";
+
+pub struct Kubernetes {
+    client: Client,
+    config_maps: Api<core::ConfigMap>,
+    kinds_name: String,
+    discovered: Mutex<HashMap<Kind, ApiResource>>,
+}
+
+impl Kubernetes {
+    /// The list of delivered kinds is kept in ConfigMap `kinds_name` of `namespace`.
+    pub fn new(client: Client, namespace: &str, kinds_name: &str) -> Self {
+        Self {
+            config_maps: Api::namespaced(client.clone(), namespace),
+            kinds_name: kinds_name.to_owned(),
+            discovered: Mutex::default(),
+            client,
+        }
+    }
+
+    async fn discover(&self, kind: &Kind) -> Result<ApiResource, Refusal> {
+        let version = kind.api_version().rsplit('/').next().unwrap_or_default();
+        check_segment(version)?;
+        let gvk = GroupVersionKind::gvk(kind.group(), version, kind.name());
+        if kind.holds_keys() {
+            return Ok(ApiResource::from_gvk(&gvk));
+        }
+        if let Some(known) = self.discovered.lock().get(kind) {
+            return Ok(known.clone());
+        }
+        let served = match kind.group() {
+            "" => in_time(self.client.list_core_api_resources(version)).await?,
+            group => {
+                check_segment(group)?;
+                in_time(self.client.list_api_group_resources(&format!("{group}/{version}"))).await?
+            }
+        };
+        let found =
+            served.resources.iter().find(|found| found.kind == kind.name() && !found.name.contains('/'));
+        let found = found.ok_or_else(Refusal::kind_missing)?;
+        if !found.namespaced {
+            return Err(Refusal::new(
+                Cause::Invalid,
+                "the kind is cluster-scoped, and targets must be namespaced",
+            ));
+        }
+        let resource = ApiResource::from_gvk_with_plural(&gvk, &found.name);
+        self.discovered.lock().insert(kind.clone(), resource.clone());
+        Ok(resource)
+    }
+}
+
+/// kube puts names into URLs as they are.
+fn check_segment(name: &str) -> Result<(), Refusal> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:@".contains(&byte);
+    if !name.bytes().all(is_plain) || name.bytes().all(|byte| byte == b'.') {
+        return Err(Refusal::new(Cause::Invalid, "a name may hold only letters, digits and - . _ : @"));
+    }
+    Ok(())
+}
+
+async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
+    Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| Refusal::timed_out())??)
+}
+
+fn watch<K, T>(api: Api<K>, config: watcher::Config, convert: fn(K) -> T) -> Watch<T>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    T: 'static,
+{
+    let events = watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS));
+    let translate = move |event| match event {
+        Ok(watcher::Event::Init) => Ok(Event::ListStarted),
+        Ok(watcher::Event::InitApply(item) | watcher::Event::Apply(item)) => Ok(Event::Seen(convert(item))),
+        Ok(watcher::Event::InitDone) => Ok(Event::ListEnded),
+        Ok(watcher::Event::Delete(item)) => Ok(Event::Left(convert(item))),
+        Err(
+            watcher::Error::InitialListFailed(error)
+            | watcher::Error::WatchStartFailed(error)
+            | watcher::Error::WatchFailed(error),
+        ) => Err(Refusal::from(error)),
+        Err(_) => Err(Refusal::new(Cause::Unavailable, "the API server ended the watch")),
+    };
+    events.map(translate).boxed()
+}
+
+#[async_trait]
+impl Cluster for Kubernetes {
+    async fn request(&self, kind: &Kind, at: &ObjectRef, request: Request<'_>) -> Result<Value, Refusal> {
+        check_segment(&at.namespace)?;
+        check_segment(&at.name)?;
+        let collection = DynamicObject::url_path(&self.discover(kind).await?, Some(&at.namespace));
+        let builder = kube::core::Request::new(collection);
+        let request = match request {
+            Request::Get => builder.get(&at.name, &Default::default()),
+            Request::Apply { manager, content, dry_run } => {
+                let mut params = PatchParams::apply(manager).force().validation_strict();
+                params.dry_run = dry_run;
+                builder.patch(&at.name, &params, &Patch::Apply(content))
+            }
+            Request::TryCreate { content } => {
+                builder.create(&PostParams { dry_run: true, field_manager: None }, content.to_string().into())
+            }
+            Request::MergePatch { manager, patch } => {
+                builder.patch(&at.name, &PatchParams::apply(manager), &Patch::Merge(patch))
+            }
+            Request::Delete { preconditions } => {
+                builder.delete(&at.name, &Default::default()).map(|request| {
+                    let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+                    request.map(|_| options.to_string().into())
+                })
+            }
+        };
+        let request = request.map_err(|_| Refusal::new(Cause::Invalid, "the request can't be built"))?;
+        in_time(self.client.request(request)).await
+    }
+
+    async fn watch(&self, kind: &Kind) -> Result<Watch<Value>, Refusal> {
+        // A CRD that comes back may have another plural or scope.
+        self.discovered.lock().remove(kind);
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &self.discover(kind).await?);
+        Ok(watch(api, watcher::Config::default().labels(MANAGED_SELECTOR), |object| json!(object)))
+    }
+
+    async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal> {
+        let api = Api::<PartialObjectMeta<core::Namespace>>::all(self.client.clone());
+        Ok(watch(api, watcher::Config::default(), |namespace| Namespace {
+            name: namespace.name_any(),
+            terminating: namespace.metadata.deletion_timestamp.is_some(),
+        }))
+    }
+
+    async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal> {
+        let stored = in_time(self.config_maps.get_opt(&self.kinds_name)).await?;
+        let lines = stored.and_then(|stored| stored.data?.remove(KINDS_KEY)).unwrap_or_default();
+        let pairs = lines.lines().filter_map(|line| line.split_once(' '));
+        Ok(pairs.map(|(api_version, name)| Kind::new(api_version, name)).collect())
+    }
+
+    async fn store_kinds(&self, kinds: &BTreeSet<Kind>) -> Result<(), Refusal> {
+        let lines: String = kinds.iter().map(|kind| format!("{kind}\n")).collect();
+        let content =
+            Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {KINDS_KEY: lines}}));
+        let params = PatchParams::apply("keyfleet").force();
+        in_time(self.config_maps.patch(&self.kinds_name, &params, &content)).await.map(drop)
+    }
+}

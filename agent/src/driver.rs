@@ -1,0 +1,194 @@
+//! Runs the engine against a cluster.
+
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use keyfleet_proto::v1::Reports;
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    task::{AbortHandle, JoinSet},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use crate::{
+    Cluster, Engine, Live, Now,
+    backoff::Backoff,
+    cluster::{Event, Kind, Refusal, Watch},
+};
+
+const REWATCH: Backoff = Backoff::millis(200, 10_000);
+const LISTING_SILENCE: Duration = Duration::from_secs(60);
+
+/// A handle on the engine, shared by the cluster's side and the hub's.
+#[derive(Clone)]
+pub struct Agent(Arc<Shared>);
+
+struct Shared {
+    engine: Mutex<Engine>,
+    work: Notify,
+    kinds: Notify,
+    reports: Notify,
+}
+
+fn now() -> Now {
+    Now { instant: Instant::now().into_std(), wall: SystemTime::now() }
+}
+
+impl Agent {
+    /// `name` tells this agent's objects from those of another in the same cluster.
+    pub fn new(name: &str) -> Self {
+        let engine = Mutex::new(Engine::new(name, now()));
+        Self(Arc::new(Shared { engine, work: Notify::new(), kinds: Notify::new(), reports: Notify::new() }))
+    }
+
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Engine) -> T) -> T {
+        let result = change(&mut self.0.engine.lock());
+        self.0.work.notify_one();
+        result
+    }
+
+    /// Loses nothing when it is cancelled.
+    pub(crate) async fn next_reports(&self) -> Reports {
+        loop {
+            if let Some(reports) = self.0.engine.lock().take_reports() {
+                return reports;
+            }
+            self.0.reports.notified().await;
+        }
+    }
+
+    /// Watches and writes, with at most `concurrency` requests at a time, until it is dropped.
+    pub async fn run(self, cluster: Arc<dyn Cluster>, concurrency: usize) -> Infallible {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(self.clone().keep_kinds(cluster.clone()));
+        tasks.spawn(self.clone().watch_namespaces(cluster.clone()));
+        let mut watches = BTreeMap::<Kind, AbortHandle>::new();
+        let mut under_way = FuturesUnordered::new();
+        loop {
+            let timer = {
+                let mut engine = self.0.engine.lock();
+                engine.advance(now());
+                while under_way.len() < concurrency
+                    && let Some(action) = engine.next_action()
+                {
+                    let cluster = &*cluster;
+                    under_way.push(async move { (action.perform(cluster).await, action) });
+                }
+                let wanted = engine.kinds_to_watch();
+                watches.extract_if(.., |kind, _| !wanted.contains(kind)).for_each(|(_, watch)| watch.abort());
+                for kind in wanted {
+                    if engine.watch_is_new(&kind) {
+                        let watch = tasks.spawn(self.clone().watch_kind(cluster.clone(), kind.clone()));
+                        watches.insert(kind, watch).inspect(AbortHandle::abort);
+                    }
+                }
+                engine.next_timer().map(Instant::from_std)
+            };
+            while tasks.try_join_next().is_some() {}
+            self.0.kinds.notify_one();
+            self.0.reports.notify_one();
+            tokio::select! {
+                Some((outcome, action)) = under_way.next() => {
+                    let mut engine = self.0.engine.lock();
+                    engine.advance(now());
+                    engine.finish(action, outcome);
+                }
+                () = self.0.work.notified() => {}
+                () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+            }
+        }
+    }
+
+    async fn watch_kind(self, cluster: Arc<dyn Cluster>, kind: Kind) {
+        let mut failures = 0;
+        loop {
+            let refusal = follow(cluster.watch(&kind).await, &mut failures, |event| {
+                let event = event.map(|object| Live::new(&kind, &object));
+                self.update(|engine| engine.observe(&kind, event));
+            })
+            .await;
+            tracing::warn!(%kind, %refusal, "a watch failed");
+            self.update(|engine| engine.watch_failed(&kind, refusal));
+            pause(&mut failures).await;
+        }
+    }
+
+    async fn watch_namespaces(self, cluster: Arc<dyn Cluster>) {
+        let mut failures = 0;
+        loop {
+            let observe = |event| self.update(|engine| engine.observe_namespace(event));
+            let refusal = follow(cluster.watch_namespaces().await, &mut failures, observe).await;
+            tracing::warn!(%refusal, "the watch on namespaces failed");
+            self.update(Engine::namespace_watch_failed);
+            pause(&mut failures).await;
+        }
+    }
+
+    /// Reads the stored list of kinds, and from then on stores it whenever it changes.
+    async fn keep_kinds(self, cluster: Arc<dyn Cluster>) {
+        let mut loaded = false;
+        let mut failures = 0;
+        loop {
+            let due = self.0.engine.lock().start_storing_kinds();
+            let outcome = match due {
+                _ if !loaded => cluster.load_kinds().await,
+                Some(kinds) => cluster.store_kinds(&kinds).await.map(|()| kinds),
+                None => {
+                    self.0.kinds.notified().await;
+                    continue;
+                }
+            };
+            self.update(|engine| engine.kinds_stored(outcome.clone()));
+            match outcome {
+                Ok(_) => (loaded, failures) = (true, 0),
+                Err(refusal) => {
+                    tracing::warn!(%refusal, "the list of delivered kinds can't be read or stored");
+                    pause(&mut failures).await;
+                }
+            }
+        }
+    }
+}
+
+async fn pause(failures: &mut u32) {
+    sleep(REWATCH.jittered(*failures)).await;
+    *failures = failures.saturating_add(1);
+}
+
+/// Passes on events until the watch fails. A listing that stalls is a failure, as kube has no deadline on it.
+async fn follow<T>(
+    watch: Result<Watch<T>, Refusal>,
+    failures: &mut u32,
+    mut observe: impl FnMut(Event<T>),
+) -> Refusal {
+    let mut watch = match watch {
+        Ok(watch) => watch,
+        Err(refusal) => return refusal,
+    };
+    let mut listed_at = None;
+    let refusal = loop {
+        let next = match listed_at {
+            None => timeout(LISTING_SILENCE, watch.next()).await.ok().flatten(),
+            Some(_) => watch.next().await,
+        };
+        match next.unwrap_or_else(|| Err(Refusal::timed_out())) {
+            Ok(event) => {
+                if matches!(event, Event::ListEnded) {
+                    listed_at = Some(Instant::now());
+                }
+                observe(event);
+            }
+            Err(refusal) => break refusal,
+        }
+    };
+    if listed_at.is_some_and(|listed| listed.elapsed() > REWATCH.longest) {
+        *failures = 0;
+    }
+    refusal
+}

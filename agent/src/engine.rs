@@ -1,0 +1,372 @@
+//! Every decision of an agent, as a state machine without I/O.
+//!
+//! Directives, watch events, outcomes and the time go in. Actions, reports and the kinds to watch come out.
+
+mod claim;
+mod kinds;
+mod namespaces;
+mod resource;
+mod slot;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use keyfleet_proto::{
+    CHUNK_BYTES,
+    v1::{Directive, Drift, Held, ObjectRef, Reports, ResourceRef, Update, Verb},
+};
+use prost::Message;
+
+use self::{
+    kinds::Kinds,
+    namespaces::Namespaces,
+    resource::Resource,
+    slot::{Slot, Surroundings},
+};
+use crate::{
+    Action, Live,
+    action::Outcome,
+    cluster::{Event, Kind, Namespace, Refusal},
+    desired::Desired,
+};
+
+/// How many repairs are remembered while the hub is away.
+const UNTOLD_REPAIRS: usize = 256;
+
+/// Boxed, as the nodes of a B-tree are mostly empty space.
+type Resources = BTreeMap<ResourceRef, Box<Resource>>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    pub wall: SystemTime,
+}
+
+pub struct Engine {
+    /// Tells this agent's objects from those of another in the same cluster.
+    name: String,
+    now: Now,
+    paused: bool,
+    link: Link,
+    resources: Resources,
+    slots: BTreeMap<ObjectRef, Box<Slot>>,
+    kinds: Kinds,
+    namespaces: Namespaces,
+    /// The slots to decide on.
+    queue: VecDeque<ObjectRef>,
+    timers: BTreeSet<(Instant, ObjectRef)>,
+    /// The resources whose report may have changed.
+    unreported: BTreeSet<ResourceRef>,
+    repairs: VecDeque<Drift>,
+}
+
+enum Link {
+    /// The hub is away, or has not sent all that differs yet.
+    Behind,
+    /// These resources have not been reported on this stream.
+    Reporting(BTreeSet<ResourceRef>),
+    Complete,
+}
+
+impl Engine {
+    pub fn new(name: &str, now: Now) -> Self {
+        Self {
+            name: name.to_owned(),
+            now,
+            paused: false,
+            link: Link::Behind,
+            resources: BTreeMap::new(),
+            slots: BTreeMap::new(),
+            kinds: Kinds::new(),
+            namespaces: Namespaces::default(),
+            queue: VecDeque::new(),
+            timers: BTreeSet::new(),
+            unreported: BTreeSet::new(),
+            repairs: VecDeque::new(),
+        }
+    }
+
+    pub fn advance(&mut self, now: Now) {
+        self.now = now;
+        while self.next_timer().is_some_and(|due| due <= now.instant) {
+            if let Some((_, at)) = self.timers.pop_first() {
+                self.enqueue(&at);
+            }
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    /// The directives in memory, for the hub to compare with its own.
+    pub fn held(&self) -> impl Iterator<Item = Held> {
+        let directed = self.resources.iter().filter(|(_, resource)| !resource.revision.is_empty());
+        directed.map(|(owner, resource)| Held {
+            resource: Some(owner.clone()),
+            revision: resource.revision.clone(),
+        })
+    }
+
+    pub fn receive(&mut self, update: Update) {
+        if mem::replace(&mut self.paused, update.paused) != update.paused {
+            self.enqueue_all();
+        }
+        for directive in update.directives {
+            self.direct(directive);
+        }
+        if update.caught_up {
+            self.resources.values_mut().for_each(|resource| resource.current = true);
+            self.unreported = self.resources.keys().cloned().collect();
+            self.link = Link::Reporting(self.unreported.clone());
+            self.enqueue_all();
+        }
+    }
+
+    /// From now on objects are repaired, but none is spread or removed.
+    pub fn link_lost(&mut self) {
+        self.link = Link::Behind;
+        for resource in self.resources.values_mut() {
+            resource.current = false;
+            resource.must_report = true;
+        }
+    }
+
+    fn direct(&mut self, directive: Directive) {
+        let (verb, disposal) = (directive.verb(), directive.disposal());
+        let Some(owner) = directive.resource else { return };
+        let resource = self.resources.entry(owner.clone()).or_default();
+        resource.redirect(directive.revision, verb, disposal, directive.objects.len());
+        let mut claims = BTreeMap::new();
+        if verb == Verb::Apply {
+            for object in &directive.objects {
+                let desired = Arc::new(Desired::new(object, &owner, &self.name));
+                claims.extend(object.namespaces.iter().map(|name| (object.reference(name), desired.clone())));
+            }
+        }
+        let affected: BTreeSet<_> = resource.objects().chain(claims.keys()).cloned().collect();
+        for at in affected {
+            if matches!(verb, Verb::Apply | Verb::Leave) {
+                self.slots.entry(at.clone()).or_default().set_claim(&owner, claims.remove(&at));
+            }
+            self.resources.entry(owner.clone()).or_default().await_decision(&at);
+            self.reindex(&at);
+            self.enqueue(&at);
+        }
+        self.unreported.insert(owner);
+    }
+
+    pub fn observe(&mut self, kind: &Kind, event: Event<Live>) {
+        match event {
+            Event::ListStarted => self.kinds.list_started(kind),
+            Event::Seen(live) => {
+                let at = live.at.clone();
+                let listed = self.kinds.note_listed(kind, &at);
+                if self.slots.entry(at.clone()).or_default().seen(live, listed) {
+                    self.reindex(&at);
+                    self.enqueue_first(&at);
+                }
+            }
+            Event::Left(live) => {
+                if self.slots.get_mut(&live.at).is_some_and(|slot| slot.left(&live)) {
+                    self.reindex(&live.at);
+                    self.enqueue_first(&live.at);
+                }
+            }
+            Event::ListEnded => {
+                let listed = self.kinds.list_ended(kind);
+                for at in self.slots_of(kind) {
+                    if let Some(slot) = self.slots.get_mut(&at).filter(|_| !listed.contains(&at)) {
+                        slot.unlisted(kind);
+                    }
+                    self.reindex(&at);
+                    self.enqueue(&at);
+                }
+                self.unreported.extend(self.resources.keys().cloned());
+            }
+        }
+    }
+
+    pub fn watch_failed(&mut self, kind: &Kind, refusal: Refusal) {
+        self.kinds.failed(kind, refusal);
+        self.slots_of(kind).iter().for_each(|at| self.enqueue(at));
+    }
+
+    pub fn observe_namespace(&mut self, event: Event<Namespace>) {
+        for at in self.namespaces.observe(event) {
+            if let Some(slot) = self.slots.get_mut(&at) {
+                slot.retry_now();
+            }
+            self.enqueue(&at);
+        }
+    }
+
+    /// Without a watch on namespaces, a missing one is found out by trying.
+    pub fn namespace_watch_failed(&mut self) {
+        self.namespaces.forget().iter().for_each(|at| self.enqueue(at));
+    }
+
+    pub fn kinds_to_watch(&self) -> BTreeSet<Kind> {
+        self.kinds.watched()
+    }
+
+    /// True once for each time that a kind comes into use. Its watch must then start from a listing.
+    pub fn watch_is_new(&mut self, kind: &Kind) -> bool {
+        self.kinds.is_new(kind)
+    }
+
+    /// The list of kinds to store in the cluster, if it differs from the stored one.
+    pub fn start_storing_kinds(&mut self) -> Option<BTreeSet<Kind>> {
+        if self.paused || matches!(self.link, Link::Behind) {
+            return None;
+        }
+        self.kinds.start_storing()
+    }
+
+    /// Tells what the cluster has stored, or why it could not.
+    pub fn kinds_stored(&mut self, outcome: Result<BTreeSet<Kind>, Refusal>) {
+        self.kinds.stored(outcome);
+        self.enqueue_all();
+    }
+
+    /// An object has at most one action under way. Each must be given back to [`finish`](Self::finish).
+    pub fn next_action(&mut self) -> Option<Action> {
+        while let Some(at) = self.queue.pop_front() {
+            let Some(slot) = self.slots.get_mut(&at) else { continue };
+            if !mem::take(&mut slot.queued) || slot.busy {
+                continue;
+            }
+            let surroundings = Surroundings {
+                at: &at,
+                agent: &self.name,
+                now: self.now,
+                paused: self.paused,
+                kinds: &self.kinds,
+                namespaces: &self.namespaces,
+            };
+            let decision = slot.decide(&surroundings, &self.resources);
+            if let Some(due) = decision.wake {
+                self.timers.insert((due, at.clone()));
+            }
+            self.namespaces.set_waiting(&at, decision.waits_for_namespace);
+            let mut unblocked = Vec::new();
+            for (owner, standing) in decision.standings {
+                if let Some(resource) = self.resources.get_mut(&owner) {
+                    unblocked.extend(resource.settle(&at, standing));
+                }
+                self.unreported.insert(owner);
+            }
+            unblocked.iter().for_each(|at| self.enqueue(at));
+            if decision.action.is_some() {
+                return decision.action;
+            }
+            self.reindex(&at);
+        }
+        None
+    }
+
+    pub fn finish(&mut self, action: Action, outcome: Outcome) {
+        let at = action.at.clone();
+        let Some(slot) = self.slots.get_mut(&at) else { return };
+        if let Some(repair) = slot.finish(action, outcome, self.now) {
+            if self.repairs.len() == UNTOLD_REPAIRS {
+                self.repairs.pop_front();
+            }
+            self.repairs.push_back(repair);
+        }
+        self.reindex(&at);
+        self.enqueue_first(&at);
+    }
+
+    /// The next message for the hub, if there is anything to tell.
+    pub fn take_reports(&mut self) -> Option<Reports> {
+        if matches!(self.link, Link::Behind) || self.kinds.is_starting() {
+            return None;
+        }
+        let sees_all = self.kinds.sees_all();
+        let mut message = Reports::default();
+        let mut size = 0;
+        while size < CHUNK_BYTES
+            && let Some(repair) = self.repairs.pop_front()
+        {
+            size += repair.encoded_len();
+            message.repairs.push(repair);
+        }
+        while size < CHUNK_BYTES
+            && let Some(owner) = self.unreported.pop_first()
+        {
+            let Some(resource) = self.resources.get_mut(&owner).filter(|resource| resource.is_decided())
+            else {
+                continue;
+            };
+            let report = resource.report(&owner, self.now.wall);
+            if resource.is_empty() && sees_all {
+                self.resources.remove(&owner);
+            }
+            if let Link::Reporting(owed) = &mut self.link {
+                owed.remove(&owner);
+            }
+            size += report.as_ref().map_or(0, Message::encoded_len);
+            message.reports.extend(report);
+        }
+        if sees_all
+            && self.unreported.is_empty()
+            && matches!(&self.link, Link::Reporting(owed) if owed.is_empty())
+        {
+            self.link = Link::Complete;
+            message.complete = true;
+        }
+        (message != Reports::default()).then_some(message)
+    }
+
+    /// Brings what the resources and kinds know of a slot up to date, and drops it if nothing needs it.
+    fn reindex(&mut self, at: &ObjectRef) {
+        let Some(slot) = self.slots.get_mut(at) else { return };
+        for (owner, interest) in slot.interests(&self.name) {
+            if self.resources.entry(owner.clone()).or_default().set_interest(at, interest) {
+                self.unreported.insert(owner);
+            }
+        }
+        let kinds = slot.kinds(&self.name);
+        self.kinds.recount(&mem::replace(&mut slot.counted_kinds, kinds.clone()), &kinds);
+        if slot.is_unused() {
+            self.slots.remove(at);
+            self.namespaces.set_waiting(at, false);
+        }
+    }
+
+    fn slots_of(&self, kind: &Kind) -> Vec<ObjectRef> {
+        let first =
+            ObjectRef { group: kind.group().to_owned(), kind: kind.name().to_owned(), ..Default::default() };
+        let keys = self.slots.range(&first..).map(|(at, _)| at);
+        keys.take_while(|at| at.group == first.group && at.kind == first.kind).cloned().collect()
+    }
+
+    fn enqueue(&mut self, at: &ObjectRef) {
+        if self.slots.get_mut(at).is_some_and(|slot| !mem::replace(&mut slot.queued, true)) {
+            self.queue.push_back(at.clone());
+        }
+    }
+
+    /// A repair goes ahead of a long delivery.
+    fn enqueue_first(&mut self, at: &ObjectRef) {
+        if let Some(slot) = self.slots.get_mut(at) {
+            slot.queued = true;
+            self.queue.push_front(at.clone());
+        }
+    }
+
+    fn enqueue_all(&mut self) {
+        let idle = self
+            .slots
+            .iter_mut()
+            .filter_map(|(at, slot)| (!mem::replace(&mut slot.queued, true)).then_some(at));
+        self.queue.extend(idle.cloned());
+    }
+}

@@ -1,0 +1,274 @@
+//! A resource's wish for one object, and how the object in the cluster compares.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use keyfleet_proto::{
+    MAX_LISTED,
+    v1::{Change, Drift, State},
+};
+use serde_json::Value;
+
+use super::{
+    Now,
+    resource::Resource,
+    slot::{Presence, Surroundings, Verdict, problem},
+};
+use crate::{
+    Live,
+    action::Step,
+    backoff::Backoff,
+    desired::Desired,
+    fields::{self, Author, Path},
+    marks::field_manager,
+};
+
+/// Repairs beyond this many in a row are a fight with another controller, and slow down.
+const PROMPT_REPAIRS: u32 = 10;
+const FIGHT: Backoff = Backoff::millis(500, 60_000);
+/// An object that is left alone for this long is no longer fought over.
+const TRUCE: Duration = Duration::from_secs(30);
+
+pub struct Claim {
+    pub desired: Arc<Desired>,
+    /// The API server's reply to this revision, with whatever it normalised.
+    baseline: Option<Arc<Live>>,
+    /// The latest version of the object that was found right for this revision.
+    confirmed: Option<u64>,
+    /// The object that was last delivered. It stays ours if someone strips its marks.
+    uid: Option<String>,
+    /// A change that stands, and the version of the object that shows it.
+    drift: Option<Box<(u64, Drift)>>,
+    repairs: u32,
+    last_repair: Option<Instant>,
+}
+
+impl Claim {
+    pub fn new(desired: Arc<Desired>, earlier: Option<Self>) -> Self {
+        match earlier {
+            Some(earlier) if earlier.desired.mark == desired.mark => Self { desired, ..earlier },
+            earlier => {
+                let uid = earlier.and_then(|earlier| earlier.uid);
+                Self {
+                    desired,
+                    uid,
+                    baseline: None,
+                    confirmed: None,
+                    drift: None,
+                    repairs: 0,
+                    last_repair: None,
+                }
+            }
+        }
+    }
+
+    pub fn judge(
+        &mut self,
+        presence: &Presence,
+        resource: &Resource,
+        surroundings: &Surroundings,
+    ) -> Verdict {
+        let kind = &self.desired.kind;
+        if let Some(verdict) = Verdict::unless(surroundings.kinds.is_watched(kind)) {
+            return verdict;
+        }
+        match presence {
+            Presence::Present(live) if live.kind == *kind => self.judge_present(live, resource, surroundings),
+            Presence::Present(_) | Presence::Unknown => Verdict::Act(Step::Look(kind.clone())),
+            Presence::Unseen | Presence::Absent => self.judge_absent(resource, surroundings),
+        }
+    }
+
+    fn judge_absent(&mut self, resource: &Resource, surroundings: &Surroundings) -> Verdict {
+        if self.uid.is_none() && !resource.may_spread() {
+            return Verdict::FINE;
+        }
+        if let Some(obstacle) = surroundings.namespaces.obstacle(&surroundings.at.namespace) {
+            // It went with its namespace, which is no drift.
+            (self.confirmed, self.drift) = (None, None);
+            return Verdict::Refused(obstacle);
+        }
+        let step = Step::Create(self.desired.clone());
+        if self.confirmed.is_none() {
+            return self.deliver(step, surroundings);
+        }
+        self.note_drift(0, Change::Deleted, &[], None, surroundings);
+        self.repair(step, surroundings)
+    }
+
+    fn judge_present(
+        &mut self,
+        live: &Arc<Live>,
+        resource: &Resource,
+        surroundings: &Surroundings,
+    ) -> Verdict {
+        if let Some(conflict) = self.conflict(live) {
+            return Verdict::problem(State::Conflict, "Conflict", conflict);
+        }
+        self.uid = Some(live.uid.clone());
+        if self.confirmed != Some(live.version())
+            && let Some(verdict) = self.judge_content(live, resource, surroundings)
+        {
+            return verdict;
+        }
+        (self.confirmed, self.drift) = (Some(live.version()), None);
+        if live.terminating {
+            let message = "someone deleted the object, and it is made again once its finalizers let it go";
+            return Verdict::problem(State::Waiting, "Terminating", message);
+        }
+        Verdict::FINE
+    }
+
+    fn conflict(&self, live: &Live) -> Option<String> {
+        let own = &self.desired.mark;
+        match &live.mark {
+            Some(mark) if mark.agent != own.agent => {
+                Some("the object belongs to another keyfleet agent".to_owned())
+            }
+            Some(mark) if mark.owner != own.owner => Some(format!("the object belongs to {}", mark.owner)),
+            None if self.uid.as_ref() != Some(&live.uid) => {
+                Some("an object of this name exists, and keyfleet did not create it".to_owned())
+            }
+            _ => None,
+        }
+    }
+
+    /// `None` if the object is as it should be.
+    fn judge_content(
+        &mut self,
+        live: &Arc<Live>,
+        resource: &Resource,
+        surroundings: &Surroundings,
+    ) -> Option<Verdict> {
+        let update = Step::Update(self.desired.clone(), live.clone());
+        let Some(manifest) = self.desired.content(surroundings.at) else {
+            return Some(Verdict::write(update, surroundings));
+        };
+        let content = live.content();
+        let manager = field_manager(&self.desired.mark.owner);
+        // An object that was released under this revision has not drifted.
+        let has_revision = live.watched && live.mark.as_ref() == Some(&self.desired.mark);
+        if self.confirmed.is_none() && !has_revision {
+            if !resource.may_drop_keys() && self.drops_keys(&manifest, &content, &manager) {
+                let message = "not updated, because a key would go whose source has never been found";
+                return Some(Verdict::problem(State::Held, "UnprovenAbsence", message));
+            }
+            return Some(self.deliver(update, surroundings));
+        }
+
+        let baseline = self.baseline.as_ref().map(|baseline| baseline.content());
+        let reference = baseline.as_ref().unwrap_or(&manifest);
+        let holds_keys = self.desired.kind.holds_keys();
+        let ours = match &baseline {
+            Some(baseline) if !holds_keys => fields::applied_by(baseline, &manager),
+            _ => fields::of_manifest(&manifest),
+        };
+        let mut changed = fields::changed(ours, reference, &content);
+        if holds_keys {
+            changed.extend(fields::extra_keys(reference, &content));
+        }
+        if changed.is_empty() {
+            return None;
+        }
+        if !holds_keys && baseline.is_none() {
+            return Some(Verdict::Act(Step::Rehearse(self.desired.clone(), live.clone())));
+        }
+        let change = if live.watched { Change::Edited } else { Change::Unlabelled };
+        let author = fields::author(&changed, baseline.as_ref(), &content, &manager);
+        self.note_drift(live.version(), change, &changed, author, surroundings);
+        Some(self.repair(update, surroundings))
+    }
+
+    fn drops_keys(&self, manifest: &Value, content: &Value, manager: &str) -> bool {
+        !fields::dropped(fields::applied_by(content, manager), manifest).is_empty()
+            || (self.desired.kind.holds_keys() && !fields::extra_keys(manifest, content).is_empty())
+    }
+
+    fn deliver(&self, step: Step, surroundings: &Surroundings) -> Verdict {
+        let unstored = Verdict::unless(surroundings.kinds.is_stored(&self.desired.kind));
+        unstored.filter(|_| !surroundings.paused).unwrap_or_else(|| Verdict::write(step, surroundings))
+    }
+
+    fn note_drift(
+        &mut self,
+        version: u64,
+        change: Change,
+        changed: &[Path],
+        author: Option<Author>,
+        surroundings: &Surroundings,
+    ) {
+        if self.drift.as_ref().is_some_and(|noted| noted.0 == version) {
+            return;
+        }
+        if self.last_repair.is_some_and(|last| surroundings.now.instant > last + TRUCE) {
+            self.repairs = 0;
+        }
+        let time =
+            author.as_ref().and_then(|author| author.time).map_or(surroundings.now.wall, SystemTime::from);
+        let drift = Drift {
+            resource: Some(self.desired.mark.owner.clone()),
+            object: Some(surroundings.at.clone()),
+            change: change.into(),
+            fields: changed.iter().take(MAX_LISTED).map(Path::to_text).collect(),
+            manager: author.map(|author| author.manager).unwrap_or_default(),
+            time: Some(time.into()),
+            repair_time: None,
+        };
+        self.drift = Some(Box::new((version, drift)));
+    }
+
+    fn repair(&self, step: Step, surroundings: &Surroundings) -> Verdict {
+        let Some((_, drift)) = self.drift.as_deref() else { return Verdict::Act(step) };
+        let drifted = |reason, why| {
+            problem(State::Drifted, reason, format!("{}; {why}", describe(drift)), Some(drift.clone()))
+        };
+        if self.desired.report_only {
+            return Verdict::Stand(drifted("Drifted", "driftPolicy is Report"));
+        }
+        if surroundings.paused {
+            return Verdict::Stand(drifted("Drifted", "the cluster is paused"));
+        }
+        let due = self.repairs.checked_sub(PROMPT_REPAIRS).zip(self.last_repair);
+        match due.map(|(excess, last)| last + FIGHT.pause(excess)) {
+            Some(due) if due > surroundings.now.instant => {
+                Verdict::Until(due, drifted("Contested", "it keeps happening, so repairs have slowed down"))
+            }
+            _ => Verdict::Act(step),
+        }
+    }
+
+    /// Takes the reply to a step, and gives the drift that the step repaired.
+    pub fn answered(&mut self, step: &Step, reply: Arc<Live>, now: Now) -> Option<Drift> {
+        let (desired, before) = match step {
+            Step::Create(desired) => (desired, None),
+            Step::Update(desired, before) | Step::Rehearse(desired, before) => (desired, Some(before)),
+            _ => return None,
+        };
+        self.uid = Some(reply.uid.clone());
+        if desired.mark != self.desired.mark {
+            return None;
+        }
+        let version = reply.version();
+        self.baseline = Some(reply);
+        if matches!(step, Step::Rehearse(..)) {
+            return None;
+        }
+        self.confirmed = Some(version);
+        // A write that changed nothing shows that nothing was wrong.
+        let (_, drift) =
+            *self.drift.take().filter(|_| before.is_none_or(|before| before.version() != version))?;
+        self.repairs += 1;
+        self.last_repair = Some(now.instant);
+        Some(Drift { repair_time: Some(now.wall.into()), ..drift })
+    }
+}
+
+fn describe(drift: &Drift) -> String {
+    let author = if drift.manager.is_empty() { "someone" } else { &drift.manager };
+    match drift.change() {
+        Change::Deleted => format!("{author} deleted the object"),
+        _ => format!("{author} changed {}", drift.fields.join(", ")),
+    }
+}

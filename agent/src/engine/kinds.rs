@@ -1,0 +1,155 @@
+//! Which kinds are watched, how far each watch has come, and which kinds a restart would look for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
+
+use keyfleet_proto::v1::ObjectRef;
+
+use crate::cluster::{Cause, Kind, Refusal};
+
+/// A watch may break this often in a row, as while the API server restarts, before it is reported.
+const TOLERATED_FAILURES: u32 = 4;
+
+pub struct Kinds {
+    watches: BTreeMap<Kind, Watch>,
+    /// The list in the cluster, once it has been read.
+    stored: Option<BTreeSet<Kind>>,
+    store_refusal: Option<Refusal>,
+}
+
+#[derive(Default)]
+struct Watch {
+    uses: usize,
+    started: bool,
+    /// It may hold objects of ours that have not been listed since the agent started.
+    unexplored: bool,
+    /// Whether events have kept coming since the last listing.
+    live: bool,
+    listing: Option<BTreeSet<ObjectRef>>,
+    failures: u32,
+    refusal: Option<Refusal>,
+}
+
+/// `Err(None)` while that is still being found out.
+pub type Readiness<'a> = Result<(), Option<&'a Refusal>>;
+
+impl Kinds {
+    pub fn new() -> Self {
+        // Secrets are always watched, so that a plain installation stores no list.
+        let secrets = Watch { uses: 1, unexplored: true, ..Watch::default() };
+        Self { watches: [(Kind::secret(), secrets)].into(), stored: None, store_refusal: None }
+    }
+
+    pub fn watched(&self) -> BTreeSet<Kind> {
+        self.watches.keys().cloned().collect()
+    }
+
+    pub fn is_new(&mut self, kind: &Kind) -> bool {
+        self.watches.get_mut(kind).is_some_and(|watch| !mem::replace(&mut watch.started, true))
+    }
+
+    pub fn recount(&mut self, before: &[Kind], after: &[Kind]) {
+        for kind in after {
+            self.watches.entry(kind.clone()).or_default().uses += 1;
+        }
+        for kind in before {
+            self.update(kind, |watch| watch.uses = watch.uses.saturating_sub(1));
+        }
+    }
+
+    fn update<T>(&mut self, kind: &Kind, change: impl FnOnce(&mut Watch) -> T) -> Option<T> {
+        let watch = self.watches.get_mut(kind)?;
+        let result = change(watch);
+        if watch.uses == 0 && !watch.unexplored {
+            self.watches.remove(kind);
+        }
+        Some(result)
+    }
+
+    pub fn list_started(&mut self, kind: &Kind) {
+        self.update(kind, |watch| (watch.live, watch.listing) = (false, Some(BTreeSet::new())));
+    }
+
+    /// Whether the object is an item of a listing.
+    pub fn note_listed(&mut self, kind: &Kind, at: &ObjectRef) -> bool {
+        let listing = self.watches.get_mut(kind).and_then(|watch| watch.listing.as_mut());
+        listing.map(|listing| listing.insert(at.clone())).is_some()
+    }
+
+    pub fn list_ended(&mut self, kind: &Kind) -> BTreeSet<ObjectRef> {
+        let end = |watch: &mut Watch| {
+            mem::replace(
+                watch,
+                Watch { uses: watch.uses, started: watch.started, live: true, ..Watch::default() },
+            )
+            .listing
+        };
+        self.update(kind, end).flatten().unwrap_or_default()
+    }
+
+    pub fn failed(&mut self, kind: &Kind, refusal: Refusal) {
+        self.update(kind, |watch| {
+            (watch.live, watch.listing) = (false, None);
+            watch.failures += 1;
+            if refusal.cause != Cause::Unavailable || watch.failures > TOLERATED_FAILURES {
+                watch.refusal = Some(refusal);
+            }
+        });
+    }
+
+    /// Whether what is known of the kind's objects is current.
+    pub fn is_watched(&self, kind: &Kind) -> Readiness<'_> {
+        match self.watches.get(kind) {
+            Some(watch) if watch.live => Ok(()),
+            watch => Err(watch.and_then(|watch| watch.refusal.as_ref())),
+        }
+    }
+
+    /// Whether an object of the kind would be found again after a restart.
+    pub fn is_stored(&self, kind: &Kind) -> Readiness<'_> {
+        if *kind == Kind::secret() || self.stored.as_ref().is_some_and(|stored| stored.contains(kind)) {
+            return Ok(());
+        }
+        Err(self.store_refusal.as_ref())
+    }
+
+    pub fn start_storing(&mut self) -> Option<BTreeSet<Kind>> {
+        let stored = self.stored.as_mut()?;
+        let needed = self.watches.iter().filter(|(kind, watch)| watch.live || stored.contains(kind));
+        let needed: BTreeSet<_> =
+            needed.map(|(kind, _)| kind.clone()).filter(|kind| *kind != Kind::secret()).collect();
+        if needed == *stored {
+            return None;
+        }
+        // From now on, a kind that the list drops must be stored again before it is delivered.
+        stored.retain(|kind| needed.contains(kind));
+        Some(needed)
+    }
+
+    pub fn stored(&mut self, outcome: Result<BTreeSet<Kind>, Refusal>) {
+        self.store_refusal = outcome.as_ref().err().cloned();
+        let Ok(kinds) = outcome else { return };
+        if self.stored.is_none() {
+            for kind in &kinds {
+                let watch = self.watches.entry(kind.clone()).or_default();
+                watch.unexplored = !watch.live;
+            }
+        }
+        self.stored = Some(kinds);
+    }
+
+    /// Whether the first look at the cluster is still under way.
+    pub fn is_starting(&self) -> bool {
+        (self.stored.is_none() && self.store_refusal.is_none())
+            || self.watches.values().any(|watch| watch.unexplored && watch.refusal.is_none())
+    }
+
+    /// Whether every object of ours is known.
+    pub fn sees_all(&self) -> bool {
+        let is_missing =
+            |watch: &Watch| watch.refusal.as_ref().is_some_and(|why| why.cause == Cause::KindMissing);
+        self.stored.is_some() && self.watches.values().all(|watch| !watch.unexplored || is_missing(watch))
+    }
+}

@@ -1,0 +1,182 @@
+//! One resource of the hub: its directive, and how its objects stand.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    time::SystemTime,
+};
+
+use keyfleet_proto::{
+    MAX_LISTED,
+    v1::{Disposal, ObjectRef, Problem, Report, ResourceRef, State, Verb},
+};
+use prost::Message;
+use ring::digest::{SHA256, digest};
+
+/// How one object stands for one resource.
+pub enum Standing {
+    Fine,
+    /// An action or a listing is under way. An earlier problem stands until it ends.
+    Pending,
+    Problem(Box<Problem>),
+}
+
+/// What ties a resource to an object.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Interest {
+    /// The directive lists it.
+    pub claimed: bool,
+    /// It is in the cluster with the resource's mark.
+    pub marked: bool,
+}
+
+#[derive(Default)]
+pub struct Resource {
+    /// Empty without a directive.
+    pub revision: Vec<u8>,
+    verb: Verb,
+    disposal: Disposal,
+    has_one_object: bool,
+    /// Whether the hub has vouched for the directive on the present stream.
+    pub current: bool,
+    pub must_report: bool,
+    /// Sorted. Most resources have one object, for which a B-tree's node would be ten times too large.
+    objects: Vec<(ObjectRef, Interest)>,
+    undecided: BTreeSet<ObjectRef>,
+    problems: BTreeMap<ObjectRef, Problem>,
+    /// A hash of the last report, and since when it has held.
+    reported: Option<(Vec<u8>, SystemTime)>,
+}
+
+impl Resource {
+    pub fn redirect(&mut self, revision: Vec<u8>, verb: Verb, disposal: Disposal, objects: usize) {
+        (self.revision, self.verb, self.disposal) = (revision, verb, disposal);
+        self.has_one_object = objects == 1;
+        self.current = true;
+        self.must_report = true;
+        self.problems.clear();
+    }
+
+    /// Whether it may create an object that it has not had before.
+    pub fn may_spread(&self) -> bool {
+        self.verb == Verb::Apply && self.current
+    }
+
+    pub fn may_drop_keys(&self) -> bool {
+        self.disposal != Disposal::Refuse
+    }
+
+    /// What is due to an object that has the resource's mark and that its directive does not list.
+    pub fn disposal_of(&self, at: &ObjectRef) -> Disposal {
+        // A renamed target keeps its old name until the new one is there.
+        let awaits_successor = self.has_one_object
+            && self
+                .objects
+                .iter()
+                .any(|(other, tie)| other.namespace == at.namespace && tie.claimed && !tie.marked);
+        if self.may_spread() && !awaits_successor { self.disposal } else { Disposal::Unspecified }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.objects.iter().map(|(at, _)| at)
+    }
+
+    /// Whether that changed anything.
+    pub fn set_interest(&mut self, at: &ObjectRef, interest: Interest) -> bool {
+        let position = self.objects.binary_search_by(|(other, _)| other.cmp(at));
+        if interest == Interest::default() {
+            self.problems.remove(at);
+            return self.decided(at) | position.map(|index| self.objects.remove(index)).is_ok();
+        }
+        match position {
+            Ok(index) => mem::replace(&mut self.objects[index].1, interest) != interest,
+            Err(index) => {
+                if self.objects.is_empty() {
+                    self.objects.reserve_exact(1);
+                }
+                self.objects.insert(index, (at.clone(), interest));
+                self.await_decision(at);
+                true
+            }
+        }
+    }
+
+    pub fn await_decision(&mut self, at: &ObjectRef) {
+        self.undecided.insert(at.clone());
+    }
+
+    fn decided(&mut self, at: &ObjectRef) -> bool {
+        let was_undecided = self.undecided.remove(at);
+        if self.undecided.is_empty() {
+            // An emptied set keeps its node.
+            self.undecided = BTreeSet::new();
+        }
+        was_undecided
+    }
+
+    /// Gives the objects whose removal may have waited for this one.
+    pub fn settle(&mut self, at: &ObjectRef, standing: Standing) -> Vec<ObjectRef> {
+        match standing {
+            Standing::Pending if self.problems.contains_key(at) => {}
+            Standing::Pending => self.await_decision(at),
+            Standing::Problem(problem) => {
+                self.decided(at);
+                self.problems.insert(at.clone(), *problem);
+            }
+            Standing::Fine => {
+                if (self.decided(at) | self.problems.remove(at).is_some()) && self.has_one_object {
+                    let leftovers = self.objects.iter().filter(|(other, tie)| {
+                        !tie.claimed && other != at && other.namespace == at.namespace
+                    });
+                    let leftovers: Vec<_> = leftovers.map(|(other, _)| other.clone()).collect();
+                    if self.objects.iter().any(|(other, tie)| other == at && tie.claimed) {
+                        self.undecided.extend(leftovers.iter().cloned());
+                        return leftovers;
+                    }
+                }
+            }
+        }
+        Vec::new()
+    }
+
+    pub fn is_decided(&self) -> bool {
+        self.undecided.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+
+    /// `None` if the hub knows it already.
+    pub fn report(&mut self, owner: &ResourceRef, now: SystemTime) -> Option<Report> {
+        let marked = || self.objects.iter().filter(|(_, tie)| tie.marked);
+        let unlisted = marked().filter(|(_, tie)| !tie.claimed || self.verb != Verb::Apply);
+        let mut problems: Vec<_> = self.problems.values().collect();
+        problems.sort_by_key(|problem| Reverse(gravity(problem.state())));
+        let mut report = Report {
+            resource: Some(owner.clone()),
+            revision: self.revision.clone(),
+            object_count: marked().count().try_into().unwrap_or(u32::MAX),
+            objects: unlisted.take(MAX_LISTED).map(|(at, _)| at.clone()).collect(),
+            problems: problems.into_iter().take(MAX_LISTED).cloned().collect(),
+            since: None,
+        };
+        let hash = digest(&SHA256, &report.encode_to_vec()).as_ref().to_vec();
+        let unchanged_since =
+            self.reported.take().filter(|(known, _)| *known == hash).map(|(_, since)| since);
+        let since = unchanged_since.unwrap_or(now);
+        self.reported = Some((hash, since));
+        report.since = Some(since.into());
+        (mem::take(&mut self.must_report) || unchanged_since.is_none()).then_some(report)
+    }
+}
+
+fn gravity(state: State) -> u8 {
+    match state {
+        State::Failed | State::Conflict => 3,
+        State::Drifted => 2,
+        State::Held | State::Paused => 1,
+        _ => 0,
+    }
+}

@@ -1,0 +1,359 @@
+//! One object: what the cluster holds under its name, and the resources that have a stake in it.
+
+use std::{sync::Arc, time::Instant};
+
+use keyfleet_proto::v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, State};
+
+use super::{
+    Now, Resources,
+    claim::Claim,
+    kinds::{Kinds, Readiness},
+    namespaces::Namespaces,
+    resource::{Interest, Resource, Standing},
+};
+use crate::{
+    Action, Live,
+    action::{Outcome, Step},
+    backoff::Backoff,
+    cluster::{Cause, Kind, Refusal},
+    desired::Desired,
+};
+
+const RETRY: Backoff = Backoff::millis(250, 30_000);
+/// An object without our label is in no watch, so it is polled while a resource waits on it.
+const POLL: Backoff = Backoff::millis(500, 30_000);
+/// Losing a race with another writer this often in a row is no failure yet.
+const FREE_RACES: u32 = 3;
+
+#[derive(Default)]
+pub enum Presence {
+    /// Not in the watch: absent, or not ours. Trying to create it tells which.
+    #[default]
+    Unseen,
+    /// It has changed in a way that only a look can tell.
+    Unknown,
+    Absent,
+    Present(Arc<Live>),
+}
+
+#[derive(Default)]
+pub struct Slot {
+    presence: Presence,
+    /// The latest version seen. A watch can lag behind the replies to our own writes.
+    version: u64,
+    stakes: Vec<Stake>,
+    polls: u32,
+    next_poll: Option<Instant>,
+    pub counted_kinds: Vec<Kind>,
+    pub queued: bool,
+    pub busy: bool,
+}
+
+struct Stake {
+    owner: ResourceRef,
+    /// `None` for an object that has the resource's mark, and that no directive lists.
+    claim: Option<Claim>,
+    failures: u32,
+    retry: Option<(Instant, Refusal)>,
+}
+
+/// All that a decision depends on outside the slot.
+pub struct Surroundings<'a> {
+    pub at: &'a ObjectRef,
+    pub agent: &'a str,
+    pub now: Now,
+    pub paused: bool,
+    pub kinds: &'a Kinds,
+    pub namespaces: &'a Namespaces,
+}
+
+/// What follows for one stake.
+pub enum Verdict {
+    Stand(Standing),
+    /// Stands so until then.
+    Until(Instant, Standing),
+    Refused(Refusal),
+    Act(Step),
+}
+
+impl Verdict {
+    pub const FINE: Self = Self::Stand(Standing::Fine);
+
+    pub fn problem(state: State, reason: &str, message: impl Into<String>) -> Self {
+        Self::Stand(problem(state, reason, message, None))
+    }
+
+    pub fn unless(readiness: Readiness<'_>) -> Option<Self> {
+        readiness.err().map(|refusal| refusal.cloned().map_or(Self::Stand(Standing::Pending), Self::Refused))
+    }
+
+    /// Takes a step that writes, unless the cluster is paused.
+    pub fn write(step: Step, surroundings: &Surroundings) -> Self {
+        if surroundings.paused {
+            return Self::problem(State::Paused, "Paused", "a write is due, and the cluster is paused");
+        }
+        Self::Act(step)
+    }
+}
+
+pub fn problem(state: State, reason: &str, message: impl Into<String>, drift: Option<Drift>) -> Standing {
+    let (state, reason, message) = (state.into(), reason.to_owned(), message.into());
+    Standing::Problem(Box::new(Problem { object: None, state, reason, message, drift }))
+}
+
+#[derive(Default)]
+pub struct Decision {
+    pub standings: Vec<(ResourceRef, Standing)>,
+    pub action: Option<Action>,
+    pub wake: Option<Instant>,
+    pub waits_for_namespace: bool,
+}
+
+impl Decision {
+    fn wake_by(&mut self, due: Instant) {
+        self.wake = Some(self.wake.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    fn refused(&mut self, refusal: &Refusal) -> Standing {
+        let waits = matches!(refusal.cause, Cause::NamespaceMissing | Cause::NamespaceTerminating);
+        self.waits_for_namespace |= waits;
+        let state = if waits { State::Waiting } else { State::Failed };
+        problem(state, &format!("{:?}", refusal.cause), &refusal.message, None)
+    }
+}
+
+impl Slot {
+    fn live(&self) -> Option<&Arc<Live>> {
+        match &self.presence {
+            Presence::Present(live) => Some(live),
+            _ => None,
+        }
+    }
+
+    /// The resource for which this agent looks after the object.
+    fn holder(&self, agent: &str) -> Option<&ResourceRef> {
+        let mark = self.live().filter(|live| live.watched)?.mark.as_ref()?;
+        (mark.agent == agent).then_some(&mark.owner)
+    }
+
+    fn stake(&mut self, owner: &ResourceRef) -> &mut Stake {
+        let index = self.stakes.iter().position(|stake| stake.owner == *owner).unwrap_or_else(|| {
+            self.stakes.reserve_exact(1);
+            self.stakes.push(Stake { owner: owner.clone(), claim: None, failures: 0, retry: None });
+            self.stakes.len() - 1
+        });
+        &mut self.stakes[index]
+    }
+
+    pub fn set_claim(&mut self, owner: &ResourceRef, desired: Option<Arc<Desired>>) {
+        let stake = self.stake(owner);
+        (stake.failures, stake.retry) = (0, None);
+        stake.claim = desired.map(|desired| Claim::new(desired, stake.claim.take()));
+        (self.polls, self.next_poll) = (0, None);
+    }
+
+    /// What ties each resource to the object now. A resource that nothing ties is given once more, and dropped.
+    pub fn interests(&mut self, agent: &str) -> Vec<(ResourceRef, Interest)> {
+        let holder = self.holder(agent).cloned();
+        if let Some(holder) = &holder {
+            self.stake(holder);
+        }
+        let mut interests = Vec::new();
+        let in_doubt = matches!(self.presence, Presence::Unknown);
+        self.stakes.retain(|stake| {
+            // A removal that lost a race is not done until a look says so.
+            let marked = holder.as_ref() == Some(&stake.owner)
+                || (in_doubt && stake.claim.is_none() && stake.failures > 0);
+            let interest = Interest { claimed: stake.claim.is_some(), marked };
+            interests.push((stake.owner.clone(), interest));
+            interest != Interest::default()
+        });
+        interests
+    }
+
+    fn claimed_kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.stakes.iter().filter_map(|stake| Some(&stake.claim.as_ref()?.desired.kind))
+    }
+
+    /// The kinds that must be watched for its sake.
+    pub fn kinds(&self, agent: &str) -> Vec<Kind> {
+        match (self.holder(agent), &self.presence) {
+            (Some(_), Presence::Present(live)) => self.claimed_kinds().chain([&live.kind]).cloned().collect(),
+            _ if self.claimed_kinds().next().is_none() && !self.stakes.is_empty() => {
+                self.counted_kinds.clone()
+            }
+            _ => self.claimed_kinds().cloned().collect(),
+        }
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.stakes.is_empty() && !self.busy
+    }
+
+    /// Whether that is news. A listing always is: versions go back when a cluster is restored.
+    pub fn seen(&mut self, live: Live, listed: bool) -> bool {
+        let is_other_version = self.claimed_kinds().next().is_some_and(|kind| *kind != live.kind);
+        if is_other_version || (!listed && live.version() <= self.version) {
+            return false;
+        }
+        self.version = live.version();
+        self.presence = Presence::Present(Arc::new(live));
+        true
+    }
+
+    /// Whether that is news.
+    pub fn left(&mut self, live: &Live) -> bool {
+        if live.version() < self.version {
+            return false;
+        }
+        self.version = live.version();
+        self.presence = Presence::Unknown;
+        true
+    }
+
+    pub fn unlisted(&mut self, kind: &Kind) {
+        self.version = 0;
+        if self.live().is_some_and(|live| live.kind == *kind) {
+            self.presence = Presence::Unknown;
+        }
+    }
+
+    pub fn retry_now(&mut self) {
+        self.stakes.iter_mut().for_each(|stake| stake.retry = None);
+    }
+
+    pub fn decide(&mut self, surroundings: &Surroundings, resources: &Resources) -> Decision {
+        let now = surroundings.now.instant;
+        if self.next_poll.take_if(|due| *due <= now).is_some() {
+            self.presence = Presence::Unknown;
+        }
+        let mut decision = Decision::default();
+        let mut has_problem = false;
+        for stake in &mut self.stakes {
+            let Some(resource) = resources.get(&stake.owner) else { continue };
+            let verdict = match &mut stake.claim {
+                Some(claim) => claim.judge(&self.presence, resource, surroundings),
+                None => dispose(&self.presence, self.counted_kinds.first(), resource, surroundings),
+            };
+            let mut standing = match (verdict, &stake.retry) {
+                (Verdict::Stand(standing), _) => {
+                    if matches!(standing, Standing::Fine) {
+                        (stake.failures, stake.retry) = (0, None);
+                    }
+                    standing
+                }
+                (Verdict::Until(due, standing), _) => {
+                    decision.wake_by(due);
+                    standing
+                }
+                (Verdict::Refused(refusal), _) => decision.refused(&refusal),
+                (Verdict::Act(_), Some((due, refusal))) if *due > now => {
+                    decision.wake_by(*due);
+                    decision.refused(refusal)
+                }
+                (Verdict::Act(step), _) => {
+                    let action = || Action { at: surroundings.at.clone(), owner: stake.owner.clone(), step };
+                    decision.action.get_or_insert_with(action);
+                    Standing::Pending
+                }
+            };
+            if let Standing::Problem(problem) = &mut standing {
+                problem.object = Some(surroundings.at.clone());
+                has_problem = true;
+            }
+            decision.standings.push((stake.owner.clone(), standing));
+        }
+        self.busy = decision.action.is_some();
+        if has_problem && !self.busy && self.live().is_some_and(|live| !live.watched) {
+            let due = *self.next_poll.get_or_insert_with(|| {
+                self.polls += 1;
+                now + POLL.pause(self.polls - 1)
+            });
+            decision.wake_by(due);
+        } else {
+            self.next_poll = None;
+        }
+        decision
+    }
+
+    /// Gives the drift that the action repaired, if any.
+    pub fn finish(&mut self, action: Action, outcome: Outcome, now: Now) -> Option<Drift> {
+        self.busy = false;
+        let Action { at, owner, step } = action;
+        let reply = match outcome {
+            Ok(reply) => reply.map(Arc::new),
+            Err(refusal) => {
+                let lost_race = refusal.cause == Cause::Changed;
+                // The request may have been carried out though its reply was lost.
+                if lost_race || refusal.cause == Cause::Unavailable {
+                    self.presence = Presence::Unknown;
+                }
+                let stake = self.stake(&owner);
+                stake.failures += 1;
+                if !lost_race || stake.failures > FREE_RACES {
+                    tracing::warn!(resource = %owner, object = %at, %refusal, "a request failed");
+                    stake.retry = Some((now.instant + RETRY.pause(stake.failures - 1), refusal));
+                }
+                return None;
+            }
+        };
+        if !matches!(step, Step::Rehearse(..)) {
+            self.take_reply(&step, reply.clone());
+        }
+        let done = match &step {
+            Step::Look(_) => return None,
+            Step::Rehearse(..) => None,
+            Step::Create(_) => Some("created"),
+            Step::Update(..) => Some("updated"),
+            Step::Delete(_) => Some("deleted"),
+            Step::Release(_) => Some("released"),
+        };
+        if let Some(done) = done {
+            tracing::info!(resource = %owner, object = %at, "{done}");
+        }
+        let stake = self.stake(&owner);
+        (stake.failures, stake.retry) = (0, None);
+        stake.claim.as_mut()?.answered(&step, reply?, now)
+    }
+
+    /// The watch may have told of something later while the request was under way.
+    fn take_reply(&mut self, step: &Step, reply: Option<Arc<Live>>) {
+        match reply {
+            Some(live) if live.version() < self.version && !matches!(step, Step::Look(_)) => {}
+            Some(live) if live.version() < self.version && self.live().is_some() => {}
+            Some(live) => {
+                self.version = live.version();
+                self.presence = Presence::Present(live);
+            }
+            None => self.presence = Presence::Absent,
+        }
+    }
+}
+
+/// Decides on an object that has a resource's mark, and that its directive does not list.
+fn dispose(
+    presence: &Presence,
+    kind: Option<&Kind>,
+    resource: &Resource,
+    surroundings: &Surroundings,
+) -> Verdict {
+    let live = match (presence, kind) {
+        (Presence::Present(live), _) => live,
+        (Presence::Unknown, Some(kind)) => return Verdict::Act(Step::Look(kind.clone())),
+        _ => return Verdict::FINE,
+    };
+    let step = match resource.disposal_of(surroundings.at) {
+        Disposal::Unspecified => return Verdict::FINE,
+        Disposal::Refuse => {
+            let message = "kept, because its source has never been found under this reference";
+            return Verdict::problem(State::Held, "UnprovenAbsence", message);
+        }
+        Disposal::Delete if live.terminating => {
+            return Verdict::problem(State::Removing, "Terminating", "finalizers hold the object");
+        }
+        Disposal::Delete => Step::Delete(live.clone()),
+        Disposal::Release => Step::Release(live.clone()),
+    };
+    Verdict::unless(surroundings.kinds.is_watched(&live.kind))
+        .unwrap_or_else(|| Verdict::write(step, surroundings))
+}

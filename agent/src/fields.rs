@@ -1,0 +1,208 @@
+//! Sets of fields, in the form in which `metadata.managedFields` keeps them, and comparing objects on them.
+
+use serde_json::{Map, Value, json};
+
+/// The maps of a Secret or ConfigMap in which an owner tolerates no key but its own.
+const KEY_MAPS: [&str; 2] = ["data", "binaryData"];
+
+/// The steps from the root to a field: `f:NAME`, or `k:KEYS` or `v:VALUE` for an item of a list.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Path(Vec<String>);
+
+impl Path {
+    /// Leaves out what selects an item of a list, which may be a secret value.
+    pub fn to_text(&self) -> String {
+        let step = |step: &String| step.strip_prefix("f:").map_or("[]".to_owned(), |name| format!(".{name}"));
+        self.0.iter().map(step).collect::<String>().replacen('.', "", 1)
+    }
+
+    fn find<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+        let found = self.0.iter().try_fold(object, |value, step| follow(value, step))?;
+        // The API server drops these from its own kinds.
+        (!found.is_null() && found.as_array().is_none_or(|items| !items.is_empty())).then_some(found)
+    }
+
+    fn is_in(&self, set: &Value) -> bool {
+        self.0.iter().try_fold(set, |set, step| set.get(step)).is_some()
+    }
+
+    fn is_metadata(&self) -> bool {
+        self.0.first().is_some_and(|step| step == "f:metadata")
+    }
+}
+
+fn follow<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
+    let (form, argument) = step.split_once(':')?;
+    if form == "f" {
+        return value.get(argument);
+    }
+    let selector: Value = serde_json::from_str(argument).ok()?;
+    value.as_array()?.iter().find(|item| match (form, selector.as_object()) {
+        ("k", Some(keys)) => keys.iter().all(|(key, value)| item[key] == *value),
+        _ => **item == selector,
+    })
+}
+
+fn leaves(set: &Value) -> Vec<Path> {
+    fn descend(set: &Value, path: &mut Vec<String>, found: &mut Vec<Path>) {
+        let mut is_leaf = true;
+        for (step, inner) in set.as_object().into_iter().flatten().filter(|(step, _)| *step != ".") {
+            is_leaf = false;
+            path.push(step.clone());
+            descend(inner, path, found);
+            path.pop();
+        }
+        if is_leaf && !path.is_empty() {
+            found.push(Path(path.clone()));
+        }
+    }
+    let mut found = Vec::new();
+    descend(set, &mut Vec::new(), &mut found);
+    found
+}
+
+/// The fields that a manifest sets. Without a schema, each list but the finalizers counts as one field.
+pub fn of_manifest(manifest: &Value) -> Vec<Path> {
+    fn set(value: &Value) -> Value {
+        let members = value.as_object().into_iter().flatten();
+        members.map(|(name, member)| (format!("f:{name}"), set(member))).collect()
+    }
+    let mut fields = set(manifest);
+    if let Some(finalizers) = manifest["metadata"]["finalizers"].as_array() {
+        fields["f:metadata"]["f:finalizers"] =
+            finalizers.iter().map(|name| (format!("v:{name}"), json!({}))).collect();
+    }
+    if let Some(fields) = fields.as_object_mut() {
+        // The items of a listing lack these two.
+        fields.retain(|step, _| step != "f:apiVersion" && step != "f:kind");
+    }
+    leaves(&fields)
+}
+
+fn managers(object: &Value) -> impl Iterator<Item = &Value> {
+    object["metadata"]["managedFields"].as_array().into_iter().flatten()
+}
+
+/// The fields that the API server counts as applied by `manager`.
+pub fn applied_by(object: &Value, manager: &str) -> Vec<Path> {
+    managers(object)
+        .filter(|entry| entry["manager"] == manager && entry["operation"] == "Apply")
+        .flat_map(|entry| leaves(&entry["fieldsV1"]))
+        .collect()
+}
+
+/// Those of `fields` in which `live` differs from `reference`.
+pub fn changed(mut fields: Vec<Path>, reference: &Value, live: &Value) -> Vec<Path> {
+    fields.retain(|path| match path.find(reference) {
+        // An empty map says nothing about its members.
+        Some(Value::Object(members)) if members.is_empty() => false,
+        expected => expected != path.find(live),
+    });
+    fields
+}
+
+/// Those of `fields` that `manifest` does not set, apart from metadata.
+pub fn dropped(mut fields: Vec<Path>, manifest: &Value) -> Vec<Path> {
+    fields.retain(|path| !path.is_metadata() && path.find(manifest).is_none());
+    fields
+}
+
+fn extra_key_names<'a>(
+    reference: &'a Value,
+    live: &'a Value,
+) -> impl Iterator<Item = (&'static str, &'a String)> {
+    KEY_MAPS.into_iter().flat_map(move |map| {
+        let keys = live[map].as_object().into_iter().flat_map(Map::keys);
+        keys.filter(move |key| reference[map].get(key).is_none()).map(move |key| (map, key))
+    })
+}
+
+/// The keys of a Secret or ConfigMap that `reference` lacks.
+pub fn extra_keys(reference: &Value, live: &Value) -> Vec<Path> {
+    extra_key_names(reference, live)
+        .map(|(map, key)| Path(vec![format!("f:{map}"), format!("f:{key}")]))
+        .collect()
+}
+
+/// The merge patch that removes the [`extra_keys`], if there are any.
+pub fn extra_keys_patch(reference: &Value, live: &Value) -> Option<Value> {
+    let mut patch = Value::Null;
+    for (map, key) in extra_key_names(reference, live) {
+        patch[map][key] = Value::Null;
+    }
+    (!patch.is_null()).then_some(patch)
+}
+
+/// Who made a change, as far as the API server recorded it.
+pub struct Author {
+    pub manager: String,
+    pub time: Option<jiff::Timestamp>,
+}
+
+/// The latest manager but `own` to hold one of `fields`. A mere removal leaves no such record, so it is
+/// put down to a manager whose entry has changed since `before`, if there is one.
+pub fn author(fields: &[Path], before: Option<&Value>, live: &Value, own: &str) -> Option<Author> {
+    let others = || managers(live).filter(|entry| entry["manager"] != own && entry["subresource"].is_null());
+    let time = |entry: &&Value| entry["time"].as_str()?.parse::<jiff::Timestamp>().ok();
+    let holders = others().filter(|entry| fields.iter().any(|path| path.is_in(&entry["fieldsV1"])));
+    let entry = holders.max_by_key(time).or_else(|| {
+        let before = before?;
+        others().filter(|entry| managers(before).all(|earlier| earlier != *entry)).max_by_key(time)
+    })?;
+    Some(Author { manager: entry["manager"].as_str()?.to_owned(), time: time(&entry) })
+}
+
+/// Lays `overlay` over `base`, map by map.
+pub fn overlay(base: &mut Value, overlay_with: Value) {
+    match (base, overlay_with) {
+        (Value::Object(base), Value::Object(members)) => {
+            for (name, member) in members {
+                overlay(base.entry(name).or_insert(Value::Null), member);
+            }
+        }
+        (base, other) => *base = other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(paths: &[Path]) -> Vec<String> {
+        paths.iter().map(Path::to_text).collect()
+    }
+
+    fn service(ports: Value) -> Value {
+        let fields = json!({"f:spec": {"f:ports": {r#"k:{"name":"hunter2"}"#: {".": {}, "f:port": {}}}}});
+        let entry = json!({"manager": "me", "operation": "Apply", "fieldsV1": fields});
+        json!({"metadata": {"managedFields": [entry]}, "spec": {"ports": ports}})
+    }
+
+    #[test]
+    fn items_and_fields_of_others_are_not_drift() {
+        let reply = service(json!([{"name": "hunter2", "port": 1}]));
+        let live = service(json!([{"name": "added"}, {"name": "hunter2", "port": 1, "nodePort": 2}]));
+        assert!(changed(applied_by(&reply, "me"), &reply, &live).is_empty());
+    }
+
+    #[test]
+    fn a_changed_item_is_named_without_its_key() {
+        let reply = service(json!([{"name": "hunter2", "port": 1}]));
+        let live = service(json!([{"name": "hunter2", "port": 2}]));
+        assert_eq!(texts(&changed(applied_by(&reply, "me"), &reply, &live)), ["spec.ports[].port"]);
+    }
+
+    #[test]
+    fn what_the_server_drops_or_others_finalize_is_not_drift() {
+        let manifest = json!({"kind": "Secret", "data": {}, "list": [], "metadata": {"finalizers": ["a/b"]}});
+        let live = json!({"metadata": {"finalizers": ["c/d", "a/b"]}});
+        assert!(changed(of_manifest(&manifest), &manifest, &live).is_empty());
+    }
+
+    #[test]
+    fn an_emptied_value_is_drift() {
+        let manifest = json!({"data": {"a": "", "b": "eA=="}});
+        let live = json!({"data": {"b": ""}});
+        assert_eq!(texts(&changed(of_manifest(&manifest), &manifest, &live)), ["data.a", "data.b"]);
+    }
+}

@@ -1,0 +1,204 @@
+//! Joins a hub, stays connected to it and keeps the certificate fresh.
+
+mod identity;
+mod transport;
+
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use futures::{StreamExt, TryStreamExt, stream};
+use keyfleet_proto::v1::{JoinRequest, JoinToken, RenewRequest};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status};
+
+pub use identity::{Identity, IdentityStore, Keeper, Stored};
+pub use transport::{Client, connect};
+
+use crate::{Agent, backoff::Backoff, session};
+
+const RECONNECT: Backoff = Backoff::millis(500, 15_000);
+const RENEW: Backoff = Backoff::millis(1000, 300_000);
+const CALL_DEADLINE: Duration = Duration::from_secs(30);
+/// A stream that lasted this long was healthy, and the pauses start again from the shortest.
+const HEALTHY: Duration = Duration::from_secs(10);
+const HOW_TO_REJOIN: &str = "get a new token with `keyfleet cluster token`, and restart the agent with it; \
+    nothing is removed meanwhile";
+
+pub struct Link {
+    pub agent: Agent,
+    pub keeper: Arc<dyn Keeper>,
+    pub token: Option<JoinToken>,
+    /// Overrides the address in the token and in the stored identity.
+    pub hub_url: Option<String>,
+    /// Set once the agent has caught up with the hub.
+    pub ready: Arc<AtomicBool>,
+}
+
+enum Setback {
+    /// Trying again won't help.
+    Fatal(anyhow::Error),
+    Passing(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Setback {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Passing(error)
+    }
+}
+
+impl Link {
+    /// Returns only if the agent has never joined and can't.
+    pub async fn run(mut self) -> Result<Infallible> {
+        let mut stored = None;
+        let mut failures = 0;
+        loop {
+            let started = Instant::now();
+            match self.attempt(&mut stored).await {
+                Ok(()) => continue,
+                Err(Setback::Fatal(error)) => return Err(error),
+                Err(Setback::Passing(error)) => tracing::warn!("not connected to the hub: {error:#}"),
+            }
+            if started.elapsed() > HEALTHY {
+                failures = 0;
+            }
+            sleep(RECONNECT.jittered(failures)).await;
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    /// `Ok` when there is a new certificate to connect with.
+    async fn attempt(&mut self, stored: &mut Option<Stored>) -> Result<(), Setback> {
+        let stored = match stored {
+            Some(stored) => stored,
+            None => stored.insert(self.keeper.load().await?),
+        };
+        let Some(identity) = stored.identity.clone() else {
+            return self.join(stored).await;
+        };
+        let is_for_another_hub = self.token.as_ref().is_some_and(|token| !identity.trusts(&token.ca));
+        if self.has_fresh_token(&identity) && is_for_another_hub {
+            return self.join(stored).await;
+        }
+        let refusal = if identity.has_expired() {
+            "this agent's certificate has expired".to_owned()
+        } else {
+            let client =
+                connect(self.hub_url(&identity), identity.roots()?, Some((&stored.key_pem, &identity)))
+                    .await?;
+            let status = tokio::select! {
+                status = self.sync(client.clone()) => status,
+                () = self.renew_when_due(client, stored, &identity) => return Ok(()),
+            };
+            if status.code() != Code::Unauthenticated {
+                return Err(describe(&status).into());
+            }
+            format!("the hub refused this agent's certificate: {}", status.message())
+        };
+        if self.has_fresh_token(&identity) {
+            return self.join(stored).await;
+        }
+        Err(anyhow!("{refusal}; {HOW_TO_REJOIN}").into())
+    }
+
+    fn has_fresh_token(&self, identity: &Identity) -> bool {
+        self.token.as_ref().is_some_and(|token| !identity.came_from(token))
+    }
+
+    /// A newer token may tell of a hub that has moved.
+    fn hub_url<'a>(&'a self, identity: &'a Identity) -> &'a str {
+        let from_token =
+            self.token.as_ref().filter(|token| identity.trusts(&token.ca)).map(|token| &token.hub_url);
+        self.hub_url.as_ref().or(from_token).unwrap_or(&identity.hub_url)
+    }
+
+    async fn join(&mut self, stored: &mut Stored) -> Result<(), Setback> {
+        let Some(token) = &self.token else {
+            let advice = "this agent has not joined a hub: give it --join-token, from `keyfleet cluster add`";
+            return Err(Setback::Fatal(anyhow!(advice)));
+        };
+        // The hub lets the same key repeat a join, so the key must outlive a crash.
+        self.keeper.save(stored).await?;
+        let hub_url = self.hub_url.as_ref().unwrap_or(&token.hub_url);
+        let mut client = connect(hub_url, vec![token.ca.clone().into()], None).await?;
+        let request = JoinRequest {
+            cluster: token.cluster.clone(),
+            secret: token.secret.clone(),
+            certificate_request: stored.certificate_request()?,
+        };
+        let credentials = match in_time(client.join(request)).await {
+            Ok(reply) => reply.credentials.unwrap_or_default(),
+            Err(status) if status.code() == Code::Unauthenticated => {
+                let error = anyhow!("the hub refused the join: {}; {HOW_TO_REJOIN}", status.message());
+                self.token = None;
+                return Err(if stored.identity.is_none() {
+                    Setback::Fatal(error)
+                } else {
+                    Setback::Passing(error)
+                });
+            }
+            Err(status) => return Err(describe(&status).context("joining").into()),
+        };
+        let joined = Stored { identity: Some(Identity::joined(token, credentials)), ..stored.clone() };
+        self.keeper.save(&joined).await?;
+        tracing::info!(cluster = token.cluster, "joined");
+        *stored = joined;
+        Ok(())
+    }
+
+    async fn sync(&self, mut client: Client) -> Status {
+        let (outgoing, requests) = mpsc::channel(1);
+        let call =
+            async move { client.sync(ReceiverStream::new(requests)).await.map(tonic::Response::into_inner) };
+        let incoming = stream::once(call).try_flatten().boxed();
+        session::run(&self.agent, outgoing, incoming, || self.ready.store(true, Ordering::Relaxed)).await
+    }
+
+    /// Keeps the valid certificate for as long as renewing fails.
+    async fn renew_when_due(&self, mut client: Client, stored: &mut Stored, identity: &Identity) {
+        // The monotonic clock stands still while a machine sleeps, so look at the wall clock now and then.
+        while let Some(left) = identity.time_to_renewal() {
+            sleep(left.min(RENEW.longest)).await;
+        }
+        for failures in 0.. {
+            let renew = async {
+                let mut renewed = Stored::with_new_key()?;
+                let request = RenewRequest { certificate_request: renewed.certificate_request()? };
+                let reply = in_time(client.renew(request)).await.map_err(|status| describe(&status))?;
+                renewed.identity = Some(identity.renewed(reply.credentials.context("the reply is empty")?));
+                self.keeper.save(&renewed).await.map(|()| renewed)
+            };
+            match renew.await {
+                Ok(renewed) => {
+                    tracing::info!("renewed the certificate");
+                    *stored = renewed;
+                    return;
+                }
+                Err(error) => tracing::warn!("the certificate was not renewed: {error:#}"),
+            }
+            sleep(RENEW.jittered(failures)).await;
+        }
+    }
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<tonic::Response<T>, Status>>) -> Result<T, Status> {
+    let reply = timeout(CALL_DEADLINE, call)
+        .await
+        .map_err(|_| Status::deadline_exceeded("the hub did not answer"))?;
+    reply.map(tonic::Response::into_inner)
+}
+
+fn describe(status: &Status) -> anyhow::Error {
+    let root = std::iter::successors(std::error::Error::source(status), |error| error.source()).last();
+    anyhow!("{}{}", status.message(), root.map(|root| format!(": {root}")).unwrap_or_default())
+}

@@ -1,0 +1,181 @@
+//! An agent's key and certificate, and the Secret that keeps them.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use jiff::Timestamp;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use keyfleet_proto::v1::{Credentials, JoinToken};
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
+use ring::digest::{SHA256, digest};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::cluster::Refusal;
+
+const SECRET_NAME: &str = "keyfleet-agent-identity";
+const DOCUMENT_KEY: &str = "identity.json";
+const FORMAT_VERSION: u32 = 1;
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// Holds a private key, and so has no `Debug`.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stored {
+    version: u32,
+    pub key_pem: String,
+    /// `None` until the agent has joined.
+    pub identity: Option<Identity>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub hub_url: String,
+    pub certificate_pem: String,
+    ca_pem: String,
+    /// By the agent's own clock, which need not agree with the hub's.
+    issued: Timestamp,
+    expires: Timestamp,
+    /// Tells the token that was spent from a new one.
+    token_hash: String,
+}
+
+impl Stored {
+    pub fn with_new_key() -> Result<Self> {
+        let key_pem = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?.serialize_pem();
+        Ok(Self { version: FORMAT_VERSION, key_pem, identity: None })
+    }
+
+    pub fn certificate_request(&self) -> Result<Vec<u8>> {
+        let key = KeyPair::from_pem(&self.key_pem).map_err(|_| anyhow!("the stored key is damaged"))?;
+        Ok(CertificateParams::default().serialize_request(&key)?.der().to_vec())
+    }
+
+    pub fn decode(document: &[u8]) -> Result<Self> {
+        let stored: Self = serde_json::from_slice(document)
+            .map_err(|_| anyhow!("Secret {SECRET_NAME} is damaged: delete it, and join with a new token"))?;
+        ensure!(stored.version == FORMAT_VERSION, "Secret {SECRET_NAME} was written by a later agent");
+        Ok(stored)
+    }
+}
+
+fn token_hash(token: &JoinToken) -> String {
+    hex::encode(digest(&SHA256, &token.secret))
+}
+
+impl Identity {
+    pub fn joined(token: &JoinToken, credentials: Credentials) -> Self {
+        Self::new(token.hub_url.clone(), token_hash(token), credentials)
+    }
+
+    pub fn renewed(&self, credentials: Credentials) -> Self {
+        Self::new(self.hub_url.clone(), self.token_hash.clone(), credentials)
+    }
+
+    fn new(hub_url: String, token_hash: String, credentials: Credentials) -> Self {
+        let Credentials { certificate_pem, ca_pem, lifetime } = credentials;
+        let lifetime = lifetime.and_then(|lifetime| Duration::try_from(lifetime).ok()).unwrap_or_default();
+        let issued = Timestamp::now();
+        let expires = issued.checked_add(lifetime).unwrap_or(Timestamp::MAX);
+        Self { hub_url, certificate_pem, ca_pem, issued, expires, token_hash }
+    }
+
+    pub fn came_from(&self, token: &JoinToken) -> bool {
+        self.token_hash == token_hash(token)
+    }
+
+    pub fn roots(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let roots = CertificateDer::pem_slice_iter(self.ca_pem.as_bytes());
+        roots.collect::<Result<_, _>>().context("the stored CA is damaged")
+    }
+
+    pub fn trusts(&self, ca: &[u8]) -> bool {
+        self.roots().is_ok_and(|roots| roots.iter().any(|root| **root == *ca))
+    }
+
+    pub fn has_expired(&self) -> bool {
+        Timestamp::now() >= self.expires
+    }
+
+    /// `None` once half of the certificate's life has passed.
+    pub fn time_to_renewal(&self) -> Option<Duration> {
+        let left =
+            self.expires.duration_since(self.issued) / 2 - Timestamp::now().duration_since(self.issued);
+        Duration::try_from(left).ok().filter(|left| !left.is_zero())
+    }
+}
+
+/// Keeps an identity across restarts.
+#[async_trait]
+pub trait Keeper: Send + Sync {
+    /// Gives a new key if nothing is stored.
+    async fn load(&self) -> Result<Stored>;
+    async fn save(&self, stored: &Stored) -> Result<()>;
+}
+
+/// Keeps it in a Secret of the agent's namespace.
+pub struct IdentityStore(Api<Secret>);
+
+impl IdentityStore {
+    pub fn new(client: kube::Client, namespace: &str) -> Self {
+        Self(Api::namespaced(client, namespace))
+    }
+}
+
+async fn call<T>(verb: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    let reply = timeout(DEADLINE, request).await.map_err(|_| Refusal::timed_out());
+    let reply = reply.and_then(|reply| reply.map_err(Refusal::from));
+    reply.with_context(|| format!("{verb} Secret {SECRET_NAME} in the agent's namespace"))
+}
+
+#[async_trait]
+impl Keeper for IdentityStore {
+    async fn load(&self) -> Result<Stored> {
+        let secret = call("reading", self.0.get_opt(SECRET_NAME)).await?;
+        match secret.and_then(|secret| secret.data?.remove(DOCUMENT_KEY)) {
+            Some(document) => Stored::decode(&document.0),
+            None => Stored::with_new_key(),
+        }
+    }
+
+    async fn save(&self, stored: &Stored) -> Result<()> {
+        let document = ByteString(serde_json::to_vec(stored)?);
+        let content =
+            Patch::Apply(json!({"apiVersion": "v1", "kind": "Secret", "data": {DOCUMENT_KEY: document}}));
+        call("writing", self.0.patch(SECRET_NAME, &PatchParams::apply("keyfleet").force(), &content))
+            .await
+            .map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_opens_and_is_written_back_unchanged() {
+        let document = r#"{"version":1,"keyPem":"k","identity":{"hubUrl":"https://hub","certificatePem":"c","caPem":"a","issued":"2020-01-01T00:00:00Z","expires":"2020-04-01T00:00:00Z","tokenHash":"aa"}}"#;
+        let stored = Stored::decode(document.as_bytes()).unwrap();
+        assert_eq!(serde_json::to_string(&stored).unwrap(), document);
+        assert!(stored.identity.unwrap().has_expired());
+    }
+
+    #[test]
+    fn renewal_is_due_at_half_life() {
+        let lifetime = Some(Duration::from_secs(7200).try_into().unwrap());
+        let mut identity =
+            Identity::joined(&JoinToken::default(), Credentials { lifetime, ..Default::default() });
+        assert!(identity.time_to_renewal().is_some_and(|left| left <= Duration::from_secs(3600)));
+        identity.issued -= Duration::from_secs(3600);
+        identity.expires -= Duration::from_secs(3600);
+        assert_eq!((identity.time_to_renewal(), identity.has_expired()), (None, false));
+    }
+}

@@ -1,0 +1,60 @@
+//! An object as the API server last showed it.
+
+use keyfleet_proto::v1::ObjectRef;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::Kind,
+    marks::{MANAGED, Mark},
+};
+
+/// Holds secret values, and so has no `Debug`.
+pub struct Live {
+    pub(crate) kind: Kind,
+    pub(crate) at: ObjectRef,
+    pub(crate) uid: String,
+    resource_version: String,
+    /// Whether it has the label, and so whether the watch reports its changes.
+    pub(crate) watched: bool,
+    pub(crate) terminating: bool,
+    pub(crate) mark: Option<Mark>,
+    /// As text it takes a fraction of the memory, and it is seldom read.
+    json: Box<str>,
+}
+
+impl Live {
+    pub fn new(kind: &Kind, object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        let text = |field| metadata[field].as_str().unwrap_or_default().to_owned();
+        let at = ObjectRef {
+            group: kind.group().to_owned(),
+            kind: kind.name().to_owned(),
+            namespace: text("namespace"),
+            name: text("name"),
+        };
+        Self {
+            kind: kind.clone(),
+            uid: text("uid"),
+            resource_version: text("resourceVersion"),
+            watched: metadata["labels"][MANAGED] == "true",
+            terminating: !metadata["deletionTimestamp"].is_null(),
+            mark: Mark::read(object, &at),
+            json: object.to_string().into(),
+            at,
+        }
+    }
+
+    pub(crate) fn content(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    /// Grows with each change of the object.
+    pub(crate) fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or_default()
+    }
+
+    /// Makes a request fail unless the object is still exactly this one.
+    pub(crate) fn preconditions(&self) -> Value {
+        json!({"uid": self.uid, "resourceVersion": self.resource_version})
+    }
+}
