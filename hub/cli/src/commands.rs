@@ -1,0 +1,50 @@
+//! One module for each command.
+
+mod cluster;
+mod completions;
+mod crds;
+mod drift;
+mod prune;
+mod refresh;
+mod status;
+mod wait;
+
+use anyhow::Result;
+
+use crate::session::Session;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Say whether everything is everywhere, and name the stragglers
+    Status(status::Args),
+    /// List changes that others made to delivered objects, and recent repairs
+    Drift(drift::Args),
+    /// Wait until every cluster has confirmed the current revision
+    Wait(wait::Args),
+    /// Make the hub read the sources of resources again
+    Refresh(refresh::Args),
+    /// Remove delivered objects whose resource no longer exists
+    Prune(prune::Args),
+    /// Add, list, pause and remove workload clusters
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Status(args) => status::run(args, session).await,
+            Self::Drift(args) => drift::run(args, session).await,
+            Self::Wait(args) => wait::run(args, session).await,
+            Self::Refresh(args) => refresh::run(args, session).await,
+            Self::Prune(args) => prune::run(args, session).await,
+            Self::Cluster(command) => command.run(session).await,
+            Self::Crds => crds::run(),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! `keyfleet cluster`
+
+mod join;
+mod list;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_api::{cluster::WorkloadCluster, cluster::validate_name, records::Enrolment};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
+use serde_json::json;
+
+use crate::{
+    management::{Management, optional},
+    names, output,
+    session::Session,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Register a cluster, and print the token with which its agent joins
+    Add(join::AddArgs),
+    /// Print a new join token for a registered cluster, voiding the last one
+    Token(join::TokenArgs),
+    /// List the clusters and their agents
+    List(list::Args),
+    /// Stop a cluster's agent from writing; it still reports
+    Pause(Name),
+    /// Let a paused cluster's agent write again
+    Resume(Name),
+    /// Cut a cluster off for good; what was delivered to it stays
+    Remove(Name),
+}
+
+#[derive(clap::Args)]
+pub struct Name {
+    /// The name of the WorkloadCluster
+    #[arg(value_parser = cluster_name)]
+    name: String,
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Add(args) => join::add(args, session.management().await?).await,
+            Self::Token(args) => join::token(args, session.management().await?).await,
+            Self::List(args) => list::run(args, session).await,
+            Self::Pause(Name { name }) => set_paused(session.management().await?, &name, true).await,
+            Self::Resume(Name { name }) => set_paused(session.management().await?, &name, false).await,
+            Self::Remove(Name { name }) => remove(session.management().await?, &name).await,
+        }
+    }
+}
+
+fn cluster_name(text: &str) -> Result<String, String> {
+    validate_name(text).map_err(|invalid| invalid.cause)?;
+    Ok(names::object(text)?)
+}
+
+/// Untyped, so that a cluster with a faulty spec can still be paused and removed.
+fn clusters(management: &Management) -> Api<DynamicObject> {
+    Api::all_with(management.client.clone(), &ApiResource::erase::<WorkloadCluster>(&()))
+}
+
+fn unknown(name: &str) -> String {
+    format!(
+        "there is no cluster {name}; see `keyfleet cluster list`, or register it with `keyfleet cluster add`"
+    )
+}
+
+async fn set_paused(management: &Management, name: &str, paused: bool) -> Result<()> {
+    let patch = Patch::Merge(json!({"spec": {"paused": paused}}));
+    optional(clusters(management).patch(name, &PatchParams::default(), &patch))
+        .await?
+        .with_context(|| unknown(name))?;
+    output::print(format!("Cluster {name} is {}.", if paused { "paused" } else { "resumed" }))
+}
+
+async fn remove(management: &Management, name: &str) -> Result<()> {
+    let (clusters, params) = (clusters(management), DeleteParams::default());
+    // A dry run first, so that someone who may not finish does not cut the agent off.
+    optional(clusters.delete(name, &params.clone().dry_run())).await?.with_context(|| unknown(name))?;
+    // Without its enrolment the certificate is void, even if the hub is away just now.
+    optional(management.in_hub_namespace::<Secret>().delete(&Enrolment::secret_name(name), &params))
+        .await
+        .context("deleting the cluster's enrolment")?;
+    optional(clusters.delete(name, &params)).await?;
+    output::print(format!(
+        "Cluster {name} is removed, and its agent's certificate is void.\n\
+         The objects that were delivered to it stay there."
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_management_cluster_and_bad_names_are_refused() {
+        assert_eq!(cluster_name("eu-west.1").as_deref(), Ok("eu-west.1"));
+        assert!(cluster_name("local").unwrap_err().contains("management cluster"));
+        assert!(cluster_name("EU_West").is_err());
+    }
+}

@@ -1,0 +1,68 @@
+//! `keyfleet refresh`
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use keyfleet_api::FORCE_SYNC_ANNOTATION;
+use keyfleet_proto::v1::ResourceRef;
+use kube::api::{Patch, PatchParams};
+use ring::rand::{SystemRandom, generate};
+use serde_json::json;
+
+use super::wait::{Patience, until_ready};
+use crate::{
+    management::{Management, call},
+    names,
+    output::{self, Format, count},
+    selection::{Selection, api_for},
+    session::Session,
+};
+
+const CONCURRENT_WRITES: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Then wait until every cluster has confirmed the result
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<()> {
+    args.selection.validate()?;
+    let resources = args.selection.read(session).await?;
+    let (management, value) = (session.management().await?, unique_value()?);
+    let mut requests = stream::iter(resources.keys())
+        .map(async |resource| (names::full(resource), request(management, resource, &value).await))
+        .buffered(CONCURRENT_WRITES);
+    let mut failures = 0;
+    while let Some((name, outcome)) = requests.next().await {
+        match outcome.with_context(|| format!("Can't refresh {name}")) {
+            Ok(()) => output::print(format!("Asked the hub to refresh {name}."))?,
+            Err(error) => {
+                output::note(format!("{error:#}"));
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "{failures} of {} failed", count(resources.len(), "request"));
+    if args.wait {
+        until_ready(session, &args.selection, None, args.patience, Format::Table).await?;
+    }
+    Ok(())
+}
+
+async fn request(management: &Management, resource: &ResourceRef, value: &str) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {FORCE_SYNC_ANNOTATION: value}}}));
+    let api = api_for(management, resource)?;
+    call(api.patch_metadata(&resource.name, &PatchParams::default(), &patch)).await.map(drop)
+}
+
+/// The time is for people who read the annotation, and the rest keeps two callers apart.
+fn unique_value() -> Result<String> {
+    let random = generate(&SystemRandom::new()).map_err(|_| anyhow!("the system gives no random bytes"))?;
+    Ok(format!("{:.0}-{:016x}", Timestamp::now(), u64::from_le_bytes(random.expose())))
+}

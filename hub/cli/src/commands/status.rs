@@ -1,0 +1,262 @@
+//! `keyfleet status`
+
+use anyhow::Result;
+use jiff::Timestamp;
+use keyfleet_proto::v1::{Filter, Resource, Summary, Target};
+use serde_json::{Value, json};
+
+use crate::{
+    fleet::{Fleet, UNLIMITED},
+    names,
+    output::{
+        Format, Report, count, json,
+        table::{ago, synced, table, yes_no},
+        targets::{self, LEFT_OVER, SHOWN, fails_alone, straggling},
+    },
+    selection::Scope,
+    session::Session,
+    watch::View,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    scope: Scope,
+    /// List every target, the synced ones too
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    view: View,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<()> {
+    let filter = args.scope.filter(session).await?;
+    let fetch = async |fleet: &mut Fleet<'_>| {
+        let summary = fleet.summary(&filter).await?;
+        let resources = fleet.resources(&filter).await?;
+        let targets = match (args.all, args.view.output.format) {
+            (true, _) => fleet.targets(&filter, &[], UNLIMITED).await?,
+            (false, Format::Json) => {
+                fleet.targets(&filter, &[straggling(), LEFT_OVER.into()].concat(), UNLIMITED).await?
+            }
+            (false, Format::Table) => {
+                // Stragglers first, so that left-overs can't crowd them out.
+                let mut targets = fleet.targets(&filter, &straggling(), SHOWN).await?;
+                targets
+                    .extend(fleet.targets(&filter, &LEFT_OVER, SHOWN.saturating_sub(targets.len())).await?);
+                targets
+            }
+        };
+        Ok(Status { filter: filter.clone(), summary, resources, targets })
+    };
+    args.view.show(Fleet::new(session), &filter, fetch).await
+}
+
+#[derive(Default, PartialEq)]
+struct Status {
+    filter: Filter,
+    summary: Summary,
+    resources: Vec<Resource>,
+    targets: Vec<Target>,
+}
+
+impl Status {
+    /// Under `--cluster`, trouble elsewhere does not count.
+    fn is_ready(&self, resource: &Resource) -> bool {
+        let counts = resource.targets.unwrap_or_default();
+        if self.filter.cluster.is_empty() { resource.ready } else { counts.synced == counts.total }
+    }
+
+    fn verdict(&self) -> String {
+        let counts = self.summary.targets.unwrap_or_default();
+        let ready = self.resources.iter().filter(|resource| self.is_ready(resource)).count();
+        let share = |part: u32, whole: u32, noun| format!("{part} of {}", count(whole as usize, noun));
+        let mut facts = vec![
+            format!("{ready} of {} ready", count(self.resources.len(), "resource")),
+            format!("{} synced", share(counts.synced, counts.total, "target")),
+        ];
+        if let Some(clusters) = self.summary.clusters.filter(|clusters| clusters.total > 0) {
+            facts.push(format!("{} connected", share(clusters.connected, clusters.total, "cluster")));
+        }
+        let answer = if self.resources.is_empty() {
+            return format!("Nothing found: {}.", self.absence());
+        } else if ready < self.resources.len() || counts.synced < counts.total {
+            "Not everywhere"
+        } else if counts.total == 0 {
+            "Placed nowhere"
+        } else {
+            "Everywhere"
+        };
+        format!("{answer}: {}.", facts.join(", "))
+    }
+
+    fn absence(&self) -> String {
+        let Filter { namespace, kind, name, cluster } = &self.filter;
+        let mut text = match name.as_str() {
+            "" => "the hub shows no resource".to_owned(),
+            name => format!("the hub shows no {}/{name}", kind.to_lowercase()),
+        };
+        for (words, value) in [("in namespace", namespace), ("for cluster", cluster)] {
+            if !value.is_empty() {
+                text += &format!(" {words} {value}");
+            }
+        }
+        text
+    }
+
+    fn resource_table(&self, now: Timestamp) -> String {
+        let row = |resource: &Resource| {
+            let name = resource.resource.clone().unwrap_or_default();
+            [
+                name.namespace.clone(),
+                names::short(&name),
+                yes_no(self.is_ready(resource)),
+                synced(resource.targets),
+                resource.reason.clone(),
+                ago(resource.check_time, now),
+            ]
+        };
+        table(
+            ["NAMESPACE", "RESOURCE", "READY", "SYNCED", "REASON", "CHECKED"],
+            self.resources.iter().map(row),
+        )
+    }
+
+    fn footnotes(&self) -> Vec<String> {
+        let counts = self.summary.targets.unwrap_or_default();
+        let unsynced = [counts.total.saturating_sub(counts.synced), counts.removing, counts.orphaned];
+        let hidden =
+            unsynced.iter().map(|&number| number as usize).sum::<usize>().saturating_sub(self.targets.len());
+        let mut notes = Vec::new();
+        // The counts come from another call, so they prove nothing about a list that is not full.
+        if hidden > 0 && self.targets.len() == SHOWN {
+            notes.push(format!(
+                "... and {hidden} more: see them with --all or -o json, or narrow with --cluster."
+            ));
+        }
+        if counts.orphaned > 0 {
+            notes.push(
+                "Orphaned objects stay until their resource is back or `keyfleet prune` removes them.".into(),
+            );
+        }
+        notes
+    }
+}
+
+impl Report for Status {
+    fn text(&self, now: Timestamp) -> String {
+        let mut sections = vec![self.verdict()];
+        if !self.resources.is_empty() {
+            sections.push(self.resource_table(now));
+        }
+        let mut failing = self
+            .resources
+            .iter()
+            .filter(|resource| !self.is_ready(resource) && fails_alone(resource))
+            .peekable();
+        if failing.peek().is_some() || !self.targets.is_empty() {
+            let rows = targets::render(failing, &self.targets, now);
+            sections.push([vec![rows], self.footnotes()].concat().join("\n"));
+        }
+        sections.join("\n\n")
+    }
+
+    fn json(&self) -> Result<Value> {
+        Ok(json!({
+            "summary": json::message(&self.summary)?,
+            "resources": json::list(&self.resources)?,
+            "targets": json::list(&self.targets)?,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use keyfleet_proto::v1::{ClusterCounts, ResourceRef, State, TargetCounts};
+
+    use super::*;
+
+    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+    fn db() -> Option<ResourceRef> {
+        Some(ResourceRef::new("ExternalSecret", "apps", "db"))
+    }
+
+    fn status(ready: bool, synced: u32, total: u32) -> Status {
+        let targets = Some(TargetCounts { synced, total, ..Default::default() });
+        let resource = Resource { resource: db(), ready, targets, ..Default::default() };
+        Status {
+            summary: Summary { targets, ..Default::default() },
+            resources: vec![resource],
+            ..Default::default()
+        }
+    }
+
+    fn target(state: State) -> Target {
+        Target { resource: db(), cluster: "eu".into(), state: state.into(), ..Default::default() }
+    }
+
+    #[test]
+    fn a_straggler_is_named_with_its_reason_and_age() {
+        let mut status = status(false, 1, 2);
+        status.summary.clusters = Some(ClusterCounts { total: 2, connected: 1, paused: 0 });
+        status.resources[0].reason = "Offline".into();
+        status.resources[0].check_time = Some(prost_types::Timestamp { seconds: -7, nanos: 0 });
+        status.targets.push(Target {
+            reason: "Disconnected".into(),
+            message: "no agent".into(),
+            since: Some(prost_types::Timestamp { seconds: -180, nanos: 0 }),
+            ..target(State::Offline)
+        });
+        let expected = "\
+Not everywhere: 0 of 1 resource ready, 1 of 2 targets synced, 1 of 2 clusters connected.
+
+NAMESPACE   RESOURCE            READY   SYNCED   REASON    CHECKED
+apps        externalsecret/db   no      1/2      Offline   7s ago
+
+NAMESPACE   RESOURCE            CLUSTER   STATE     REASON         AGE   MESSAGE
+apps        externalsecret/db   eu        Offline   Disconnected   3m    no agent";
+        assert_eq!(status.text(NOW), expected);
+    }
+
+    #[test]
+    fn left_overs_are_listed_but_do_not_count() {
+        let mut status = status(true, 2, 2);
+        status.summary.targets.as_mut().unwrap().orphaned = 1;
+        status.targets.push(target(State::Orphaned));
+        let text = status.text(NOW);
+        assert!(text.starts_with("Everywhere: ") && text.contains("keyfleet prune"), "{text}");
+    }
+
+    #[test]
+    fn nothing_is_not_everywhere() {
+        assert!(status(true, 0, 0).verdict().starts_with("Placed nowhere: "));
+        let unknown = Status { filter: crate::selection::only(db().unwrap()), ..Default::default() };
+        assert_eq!(unknown.text(NOW), "Nothing found: the hub shows no externalsecret/db in namespace apps.");
+    }
+
+    #[test]
+    fn a_resource_without_targets_gives_its_own_cause() {
+        let mut status = status(false, 0, 0);
+        status.resources[0].message = "spec.data: expected a sequence".into();
+        let text = status.text(NOW);
+        assert!(
+            text.starts_with("Not everywhere") && text.ends_with("spec.data: expected a sequence"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn one_cluster_is_judged_alone() {
+        let mut status = status(false, 1, 1);
+        status.filter.cluster = "eu".into();
+        assert!(status.verdict().starts_with("Everywhere: 1 of 1 resource ready"));
+    }
+
+    #[test]
+    fn a_capped_table_says_how_to_see_the_rest() {
+        let mut status = status(false, 5, 100);
+        status.targets = vec![target(State::Pending); SHOWN];
+        assert!(status.text(NOW).contains("... and 75 more: see them with --all"));
+    }
+}

@@ -1,0 +1,138 @@
+//! `keyfleet wait`
+
+mod outcome;
+mod verdict;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use keyfleet_api::duration::GoDuration;
+use keyfleet_proto::v1::{Filter, ResourceRef, Target};
+use kube::api::ObjectMeta;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+
+use crate::{
+    error::Transient,
+    fleet::{Fleet, UNLIMITED},
+    names,
+    output::{
+        self, Format, FormatFlag, Report,
+        targets::{SHOWN, straggling},
+    },
+    selection::{Selection, only},
+    session::Session,
+};
+use outcome::Outcome;
+use verdict::{Reported, Verdict};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How long calls may run on after the timeout, so that even `--timeout 0` gets one answer.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Only this cluster need confirm
+    #[arg(long, value_parser = names::object)]
+    cluster: Option<String>,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    output: FormatFlag,
+}
+
+#[derive(clap::Args)]
+pub struct Patience {
+    /// How long to wait; 0 looks once
+    #[arg(long, value_name = "DURATION", default_value = "60s")]
+    timeout: GoDuration,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<()> {
+    args.selection.validate()?;
+    until_ready(session, &args.selection, args.cluster, args.patience, args.output.format).await
+}
+
+pub async fn until_ready(
+    session: &Session,
+    selection: &Selection,
+    cluster: Option<String>,
+    Patience { timeout: limit }: Patience,
+    format: Format,
+) -> Result<()> {
+    let deadline = Instant::now() + limit.0;
+    let filter = selection.filter(session).await?;
+    let mut wait = Wait { session, selection, fleet: Fleet::new(session), filter, cluster, wanted: None };
+    let mut pause = FIRST_PAUSE;
+    let last = loop {
+        let silence = |_| Transient("the management cluster or the hub does not answer".to_owned()).into();
+        match timeout_at(deadline + GRACE, wait.look()).await.map_err(silence).flatten() {
+            Ok(outcome) if outcome.is_ready() => return outcome.print(format),
+            Err(error) if !error.is::<Transient>() => return Err(error),
+            last if Instant::now() >= deadline => break last,
+            _ => sleep_until(deadline.min(Instant::now() + pause)).await,
+        }
+        pause = LONGEST_PAUSE.min(pause * 5 / 4);
+    };
+
+    let gave_up = format!("not ready after {limit}");
+    let mut outcome = last.map_err(|error| error.context(gave_up.clone()))?;
+    let wanted = if format == Format::Json { UNLIMITED } else { SHOWN + 1 };
+    match timeout(GRACE, wait.stragglers(&outcome, wanted)).await.map_err(Into::into).flatten() {
+        Ok(stragglers) => outcome.stragglers = stragglers,
+        Err(error) => output::note(format!("Can't list the stragglers: {error:#}")),
+    }
+    if format == Format::Json {
+        outcome.print(format)?;
+    }
+    Err(anyhow!("{gave_up}\n{}", outcome.text(Timestamp::now())))
+}
+
+struct Wait<'a> {
+    session: &'a Session,
+    selection: &'a Selection,
+    fleet: Fleet<'a>,
+    filter: Filter,
+    cluster: Option<String>,
+    /// The resources as the API server last gave them.
+    wanted: Option<BTreeMap<ResourceRef, ObjectMeta>>,
+}
+
+impl Wait<'_> {
+    async fn look(&mut self) -> Result<Outcome> {
+        let wanted = match &mut self.wanted {
+            Some(wanted) => wanted,
+            unread => unread.insert(self.selection.read(self.session).await?),
+        };
+        let everywhere = self.fleet.resources(&self.filter).await?;
+        let in_cluster = match self.cluster.clone() {
+            Some(cluster) => Some(self.fleet.resources(&Filter { cluster, ..self.filter.clone() }).await?),
+            None => None,
+        };
+        let reported = Reported::new(everywhere, in_cluster);
+        // The hub may be the one that is ahead: someone refreshed a resource again, or deleted it.
+        let disagrees =
+            |(name, stored)| matches!(reported.judge(name, stored), Verdict::Unseen | Verdict::Stale);
+        if wanted.iter().any(disagrees) {
+            *wanted = self.selection.read(self.session).await?;
+        }
+        Ok(Outcome::new(wanted, reported, self.selection.all))
+    }
+
+    async fn stragglers(&mut self, outcome: &Outcome, limit: usize) -> Result<Vec<Target>> {
+        let filters = match self.selection.all {
+            true => vec![self.filter.clone()],
+            false => outcome.unready().map(|(name, _)| only(name.clone())).collect(),
+        };
+        let mut found = Vec::new();
+        for filter in filters {
+            let filter = Filter { cluster: self.cluster.clone().unwrap_or_default(), ..filter };
+            found
+                .extend(self.fleet.targets(&filter, &straggling(), limit.saturating_sub(found.len())).await?);
+        }
+        Ok(found)
+    }
+}

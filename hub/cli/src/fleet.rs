@@ -1,0 +1,183 @@
+//! The client of the hub's Fleet API.
+
+mod connection;
+
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, anyhow};
+use keyfleet_proto::v1::{
+    Cluster, ClusterDrift, Filter, GetSummaryRequest, ListClustersRequest, ListDriftRequest,
+    ListResourcesRequest, ListTargetsRequest, Resource, State, Summary, Target, WatchRequest, WatchResponse,
+    fleet_client::FleetClient,
+};
+use tonic::{Code, Request, Response, Status, Streaming, transport::Channel};
+
+use crate::{
+    error::{Transient, root_cause},
+    output::one_line,
+    session::Session,
+};
+use connection::{Connection, Credentials};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+const PAGE_SIZE: usize = 1000;
+/// A full page of targets can pass gRPC's usual 4 MiB.
+const MAX_REPLY_BYTES: usize = 64 << 20;
+
+/// As a limit: every entry.
+pub const UNLIMITED: usize = usize::MAX;
+
+/// Connects on first use, and again after a failure.
+pub struct Fleet<'a> {
+    session: &'a Session,
+    connection: Option<Connection>,
+    credentials: Credentials,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(session: &'a Session) -> Self {
+        Self { session, connection: None, credentials: Credentials::default() }
+    }
+
+    pub async fn summary(&mut self, filter: &Filter) -> Result<Summary> {
+        let request = GetSummaryRequest { filter: Some(filter.clone()) };
+        let reply = self.call(request, async |hub, request| hub.get_summary(request).await).await?;
+        reply.summary.context("the hub sent no summary")
+    }
+
+    pub async fn clusters(&mut self) -> Result<Vec<Cluster>> {
+        pages(UNLIMITED, async |page_size, page_token| {
+            let request = ListClustersRequest { filter: None, page_size, page_token };
+            let page = self.call(request, async |hub, request| hub.list_clusters(request).await).await?;
+            Ok((page.clusters, page.next_page_token))
+        })
+        .await
+    }
+
+    pub async fn resources(&mut self, filter: &Filter) -> Result<Vec<Resource>> {
+        pages(UNLIMITED, async |page_size, page_token| {
+            let request = ListResourcesRequest { filter: Some(filter.clone()), page_size, page_token };
+            let page = self.call(request, async |hub, request| hub.list_resources(request).await).await?;
+            Ok((page.resources, page.next_page_token))
+        })
+        .await
+    }
+
+    /// No `states` means all of them.
+    pub async fn targets(&mut self, filter: &Filter, states: &[State], limit: usize) -> Result<Vec<Target>> {
+        pages(limit, async |page_size, page_token| {
+            let states = states.iter().map(|&state| state.into()).collect();
+            let request = ListTargetsRequest { filter: Some(filter.clone()), page_size, page_token, states };
+            let page = self.call(request, async |hub, request| hub.list_targets(request).await).await?;
+            Ok((page.targets, page.next_page_token))
+        })
+        .await
+    }
+
+    pub async fn drift(&mut self, filter: &Filter) -> Result<Vec<ClusterDrift>> {
+        pages(UNLIMITED, async |page_size, page_token| {
+            let request = ListDriftRequest { filter: Some(filter.clone()), page_size, page_token };
+            let page = self.call(request, async |hub, request| hub.list_drift(request).await).await?;
+            Ok((page.drift, page.next_page_token))
+        })
+        .await
+    }
+
+    pub async fn watch(&mut self, filter: &Filter) -> Result<Streaming<WatchResponse>> {
+        let request = WatchRequest { filter: Some(filter.clone()) };
+        self.call(request, async |hub, request| hub.watch(request).await).await
+    }
+
+    async fn call<M, R>(
+        &mut self,
+        message: M,
+        method: impl AsyncFnOnce(&mut FleetClient<Channel>, Request<M>) -> Result<Response<R>, Status>,
+    ) -> Result<R> {
+        // Put back only after a success: a restarted hub may have published another address.
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => Connection::open(self.session).await?,
+        };
+        let mut request = Request::new(message);
+        request.metadata_mut().insert("authorization", self.credentials.header(self.session).await?);
+        let mut hub = FleetClient::new(connection.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
+        let reply = tokio::time::timeout(DEADLINE, method(&mut hub, request))
+            .await
+            .map_err(|_| Transient(format!("the hub at {} did not answer in {DEADLINE:?}", connection.url)))?
+            .map_err(|status| explain(&status, &connection.url))?;
+        self.connection = Some(connection);
+        Ok(reply.into_inner())
+    }
+}
+
+/// Follows page tokens up to the end or the limit.
+async fn pages<T>(
+    limit: usize,
+    mut fetch: impl AsyncFnMut(u32, String) -> Result<(Vec<T>, String)>,
+) -> Result<Vec<T>> {
+    let (mut entries, mut token) = (Vec::new(), String::new());
+    while entries.len() < limit {
+        let (page, next) = fetch(PAGE_SIZE.min(limit - entries.len()) as u32, token).await?;
+        entries.extend(page);
+        if next.is_empty() {
+            break;
+        }
+        token = next;
+    }
+    Ok(entries)
+}
+
+fn explain(status: &Status, url: &str) -> Error {
+    // Only a status that was made on this side has a cause.
+    if let Some(cause) = std::error::Error::source(status).map(root_cause) {
+        let advice = "check that it runs, or pass an address that you can reach as --hub-url";
+        return Transient(format!("can't reach the hub at {url}: {cause}; {advice}")).into();
+    }
+    let message = one_line(status.message());
+    match status.code() {
+        Code::Unauthenticated => anyhow!(
+            "the hub refused the token: {message}; it must be a current token of the management cluster \
+             for the audience {}",
+            keyfleet_api::TOKEN_AUDIENCE
+        ),
+        Code::PermissionDenied => anyhow!(
+            "the hub denied access: {message}; the token's account needs the right to list what you ask \
+             about, so try another -n or --service-account"
+        ),
+        Code::Unimplemented => anyhow!("{url} does not serve this call of the Fleet API; check --hub-url"),
+        Code::Unavailable | Code::Cancelled | Code::DeadlineExceeded | Code::ResourceExhausted => {
+            Transient(format!("the hub is not ready: {message}; try again shortly")).into()
+        }
+        code => anyhow!("the hub failed ({code:?}): {message}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn numbers(available: usize, limit: usize) -> Vec<usize> {
+        let fetch = async |size: u32, token: String| {
+            let start = token.parse().unwrap_or(0);
+            let end = available.min(start + size as usize);
+            Ok(((start..end).collect(), if end < available { end.to_string() } else { String::new() }))
+        };
+        pages(limit, fetch).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn pages_are_followed_to_the_end_or_the_limit() {
+        assert_eq!(numbers(2500, UNLIMITED).await, Vec::from_iter(0..2500));
+        assert_eq!(numbers(2500, 1200).await, Vec::from_iter(0..1200));
+        assert!(numbers(2500, 0).await.is_empty());
+    }
+
+    #[test]
+    fn an_absent_hub_is_waited_for_and_a_refusal_is_not() {
+        let transient = |status| explain(&status, "https://hub").is::<Transient>();
+        assert!(transient(Status::unavailable("starting")));
+        assert!(transient(Status::from_error(Box::new(std::io::Error::other("connection reset")))));
+        assert!(!transient(Status::unauthenticated("expired")));
+        assert!(!transient(Status::permission_denied("no rights")));
+    }
+}
