@@ -1,0 +1,155 @@
+//! Resolves the references in a store's spec, within the namespaces that the store may reach.
+
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use keyfleet_api::{
+    external_secret::{StoreKind, is_valid_name},
+    store::reference::{CaKind, CaProvider, SecretKeyRef, ServiceAccountRef},
+    value::{SecretData, SecretValue},
+};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+
+use crate::{Error, References, Tokens, guard::Guard};
+
+/// Text that logs in somewhere, and so can't be printed.
+#[derive(Clone, Hash)]
+pub(crate) struct Credential(String);
+
+impl Credential {
+    /// Drops the white space around it: a Secret made from a file usually ends in a newline.
+    pub fn new(bytes: &[u8]) -> Result<Self, Error> {
+        match str::from_utf8(bytes).map(str::trim) {
+            Ok("") => Err(Error::invalid("the credential is empty")),
+            Ok(text) => Ok(Self(text.to_owned())),
+            Err(_) => Err(Error::invalid("the credential is not text")),
+        }
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Hash)]
+pub(crate) struct ServiceAccount {
+    namespace: String,
+    name: String,
+    audiences: Vec<String>,
+}
+
+impl ServiceAccount {
+    pub async fn token(&self, tokens: &dyn Tokens, lifetime: Duration) -> Result<Credential, Error> {
+        let Self { namespace, name, audiences } = self;
+        let token = tokens.service_account_token(namespace, name, audiences, lifetime).await;
+        token
+            .and_then(|token| Credential::new(token.expose()))
+            .map_err(|error| error.within(format_args!("no token for ServiceAccount {namespace}/{name}")))
+    }
+}
+
+/// One store's view of the cluster. Each method takes the path of the field, to name it in errors.
+pub(crate) struct Scope<'a> {
+    pub kind: StoreKind,
+    /// A SecretStore's own, or that of a ClusterSecretStore's consumer.
+    pub namespace: Option<&'a str>,
+    pub references: &'a dyn References,
+    pub tokens: &'a dyn Tokens,
+    pub guard: Guard,
+}
+
+impl Scope<'_> {
+    pub async fn credential(&self, field: &str, reference: &SecretKeyRef) -> Result<Credential, Error> {
+        let SecretKeyRef { name, key, namespace } = reference;
+        let value = self.key_of(CaKind::Secret, namespace, name, key).await;
+        value.and_then(|value| Credential::new(value.expose())).map_err(|error| error.within(field))
+    }
+
+    pub fn service_account(&self, field: &str, account: &ServiceAccountRef) -> Result<ServiceAccount, Error> {
+        let ServiceAccountRef { name, namespace, audiences } = account;
+        let namespace = self.namespace_of(namespace, name).map_err(|error| error.within(field))?;
+        Ok(ServiceAccount { namespace, name: name.clone(), audiences: audiences.clone() })
+    }
+
+    /// The roots, in DER, that `caBundle` or `caProvider` under `parent` give. None if neither is set.
+    pub async fn roots(
+        &self,
+        parent: &str,
+        bundle: &Option<String>,
+        provider: &Option<CaProvider>,
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        match (given(bundle), provider) {
+            (Some(bundle), _) => certificates(bundle.as_bytes())
+                .map_err(|error| error.within(format_args!("{parent}.caBundle"))),
+            (None, Some(provider)) => {
+                let roots = self.provided_roots(provider).await;
+                roots.map_err(|error| error.within(format_args!("{parent}.caProvider")))
+            }
+            (None, None) => Ok(Vec::new()),
+        }
+    }
+
+    async fn provided_roots(&self, provider: &CaProvider) -> Result<Vec<Vec<u8>>, Error> {
+        let CaProvider { kind, name, key, namespace } = provider;
+        // A consumer must not choose whom a shared credential is sent to.
+        if self.kind == StoreKind::ClusterSecretStore && given(namespace).is_none() {
+            return Err(Error::invalid("needs a namespace on a ClusterSecretStore"));
+        }
+        certificates(self.key_of(*kind, namespace, name, key).await?.expose())
+    }
+
+    async fn key_of(
+        &self,
+        kind: CaKind,
+        namespace: &Option<String>,
+        name: &str,
+        key: &str,
+    ) -> Result<SecretValue, Error> {
+        let namespace = self.namespace_of(namespace, name)?;
+        let object: Option<SecretData> = match kind {
+            CaKind::Secret => self.references.secret(&namespace, name).await,
+            CaKind::ConfigMap => self.references.config_map(&namespace, name).await,
+        }
+        .map_err(Error::never_absent)?;
+        let invalid = |cause: &str| Error::invalid(format!("{kind:?} {namespace}/{name} {cause}"));
+        let value = object.ok_or_else(|| invalid("does not exist"))?.remove(key);
+        value.ok_or_else(|| invalid(&format!("has no key {key:?}")))
+    }
+
+    fn namespace_of(&self, named: &Option<String>, name: &str) -> Result<String, Error> {
+        let namespace = match (self.kind, given(named), self.namespace) {
+            (StoreKind::ClusterSecretStore, Some(named), _) => named,
+            (_, None, Some(own)) => own,
+            (_, Some(named), Some(own)) if named == own => own,
+            (StoreKind::SecretStore, Some(named), _) => {
+                return Err(Error::invalid(format!(
+                    "a SecretStore may refer only to its own namespace, not to {named:?}"
+                )));
+            }
+            (_, None, None) => return Err(Error::invalid("needs a namespace")),
+        };
+        match [namespace, name].into_iter().find(|name| !is_valid_name(name)) {
+            Some(bad) => Err(Error::invalid(format!("{bad:?} is not a valid name"))),
+            None => Ok(namespace.to_owned()),
+        }
+    }
+}
+
+/// An optional field, where empty means unset.
+pub(crate) fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}
+
+/// Takes PEM or base64 of PEM, and gives PEM.
+pub(crate) fn pem(text: &[u8]) -> Vec<u8> {
+    let packed: Vec<u8> = text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    BASE64_STANDARD.decode(packed).unwrap_or_else(|_| text.to_vec())
+}
+
+/// Takes PEM or base64 of PEM, and gives DER.
+pub(crate) fn certificates(text: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    let pem = pem(text);
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec())).collect();
+    found.ok().filter(|found| !found.is_empty()).ok_or_else(|| Error::invalid("holds no certificates in PEM"))
+}

@@ -1,0 +1,82 @@
+//! Why a read gave no value.
+
+use std::{fmt::Display, time::Duration};
+
+use keyfleet_api::Invalid;
+use tokio::time::Instant;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The store is sure that there is no such secret. No other kind may delete anything.
+    Absent,
+    Denied,
+    Throttled,
+    Unavailable,
+    /// The store's spec or the reference is wrong, or does not fit the secret.
+    Invalid,
+}
+
+/// The message holds no value and no credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    /// When the store's backoff lets a call through again. Set only if the store failed as a whole.
+    pub retry_at: Option<Instant>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_at: None }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn within(self, context: impl Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// For a failure to get a credential, which says nothing about the secrets that it would read.
+    pub(crate) fn never_absent(self) -> Self {
+        match self.kind {
+            ErrorKind::Absent => Self::invalid(self.message),
+            _ => self,
+        }
+    }
+}
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Self {
+        Self::invalid(invalid.to_string())
+    }
+}
+
+/// A failed call to a provider, and how far the failure reaches.
+#[derive(Clone, Debug)]
+pub(crate) enum Failure {
+    /// The store works, and this is its answer to this request.
+    Request(Error),
+    /// Any other request would fail too.
+    Store { error: Error, retry_after: Option<Duration> },
+}
+
+impl Failure {
+    pub fn request(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::Request(Error::new(kind, message))
+    }
+
+    pub fn store(error: Error) -> Self {
+        Self::Store { error: error.never_absent(), retry_after: None }
+    }
+
+    /// For a request that every other depends on, such as a login.
+    pub fn of_whole_store(self) -> Self {
+        match self {
+            Self::Request(error) => Self::store(error),
+            store => store,
+        }
+    }
+}

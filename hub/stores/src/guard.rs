@@ -1,0 +1,231 @@
+//! Keeps a tenant's store from pointing the hub at addresses that only the hub can reach.
+
+use std::{
+    hash::{Hash, Hasher},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    str::FromStr,
+    sync::Arc,
+};
+
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+use crate::Error;
+
+/// The addresses that a namespaced store may name.
+#[derive(Clone, Debug)]
+pub enum AddressPolicy {
+    Unrestricted,
+    /// Any that is not loopback, link-local or unspecified.
+    Public,
+    Listed(Vec<UrlPattern>),
+}
+
+/// A scheme, host and port, such as `https://*.corp.example` or `http://127.0.0.1:*`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UrlPattern {
+    scheme: String,
+    host: HostPattern,
+    /// `None` matches any.
+    port: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum HostPattern {
+    Any,
+    /// With its leading dot.
+    Suffix(String),
+    Exact(Host),
+}
+
+impl FromStr for UrlPattern {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text).ok_or_else(|| {
+            Error::invalid(
+                "expected http:// or https://, a host, *.DOMAIN or *, and optionally :PORT or :*, with no path",
+            )
+        })
+    }
+}
+
+impl UrlPattern {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.strip_suffix('/').unwrap_or(text);
+        let fixed_part = text.strip_suffix(":*");
+        let url = Url::parse(fixed_part.unwrap_or(text)).ok()?;
+        let is_bare = url.as_str() == format!("{}/", url.origin().ascii_serialization());
+        if !is_web(&url) || !is_bare || (fixed_part.is_some() && url.port().is_some()) {
+            return None;
+        }
+        let host = match url.host()? {
+            Host::Domain("*") => HostPattern::Any,
+            Host::Domain(name) if name.contains('*') => {
+                let suffix =
+                    name.strip_prefix('*').filter(|rest| rest.starts_with('.') && !rest.contains('*'));
+                HostPattern::Suffix(suffix?.to_owned())
+            }
+            host => HostPattern::Exact(host.to_owned()),
+        };
+        let port = url.port_or_known_default().filter(|_| fixed_part.is_none());
+        Some(Self { scheme: url.scheme().to_owned(), host, port })
+    }
+
+    fn matches(&self, url: &Url) -> bool {
+        let host_matches = match &self.host {
+            HostPattern::Any => true,
+            HostPattern::Suffix(suffix) => url.domain().is_some_and(|name| name.ends_with(suffix)),
+            HostPattern::Exact(host) => url.host().is_some_and(|found| found == *host),
+        };
+        host_matches
+            && url.scheme() == self.scheme
+            && self.port.is_none_or(|port| url.port_or_known_default() == Some(port))
+    }
+}
+
+/// The policy as it applies to one store.
+#[derive(Clone)]
+pub(crate) struct Guard(Arc<AddressPolicy>);
+
+/// A pool has one policy, so the variant tells guards apart.
+impl Hash for Guard {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(&*self.0).hash(state);
+    }
+}
+
+impl Guard {
+    pub fn new(policy: AddressPolicy) -> Self {
+        Self(Arc::new(policy))
+    }
+
+    pub fn none() -> Self {
+        Self::new(AddressPolicy::Unrestricted)
+    }
+
+    /// Checks all that can be known without resolving a name. The [`Resolve`] implementation does the rest.
+    pub fn admit(&self, url: &Url) -> Result<(), Error> {
+        if !is_web(url) {
+            return Err(Error::invalid("the URL must start with https:// or http://"));
+        }
+        let origin = url.origin().ascii_serialization();
+        match &*self.0 {
+            AddressPolicy::Public if literal_address(url).is_some_and(is_internal) => Err(internal(&origin)),
+            AddressPolicy::Listed(patterns) if !patterns.iter().any(|pattern| pattern.matches(url)) => {
+                Err(Error::invalid(format!("{origin} matches no --allow-store-url of the hub")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether it has to see the addresses that names resolve to.
+    pub fn checks_addresses(&self) -> bool {
+        matches!(*self.0, AddressPolicy::Public)
+    }
+}
+
+/// The client connects to the very addresses that were checked, so a name can't change in between.
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        let checks_addresses = self.checks_addresses();
+        Box::pin(async move {
+            let found: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            if checks_addresses && found.iter().any(|address| is_internal(address.ip())) {
+                return Err(internal(name.as_str()).into());
+            }
+            Ok(Box::new(found.into_iter()) as Addrs)
+        })
+    }
+}
+
+pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Domain(_) => None,
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+    }
+}
+
+fn is_web(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+fn is_internal(address: IpAddr) -> bool {
+    let is_internal_v4 = |v4: Ipv4Addr| v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0;
+    match address {
+        IpAddr::V4(v4) => is_internal_v4(v4),
+        // `::` and `::1` convert to addresses in 0.0.0.0/8.
+        IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.to_ipv4().is_some_and(is_internal_v4),
+    }
+}
+
+fn internal(place: &str) -> Error {
+    Error::invalid(format!(
+        "{place} is a loopback or link-local address, which a SecretStore may use only if the hub's \
+         --allow-store-url lists it"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn admits(policy: &AddressPolicy, url: &str) -> bool {
+        Guard::new(policy.clone()).admit(&url.parse().unwrap()).is_ok()
+    }
+
+    #[test]
+    fn internal_addresses_are_refused_in_every_spelling() {
+        let hosts = "127.0.0.1 127.9.9.9 2130706433 0x7f.1 0177.0.0.1 0 0.0.0.0 169.254.7.7 [::] [::1] [fe80::1] \
+                     [::ffff:127.0.0.1] [::ffff:a9fe:707] [::127.0.0.1]";
+        for host in hosts.split(' ') {
+            let url = format!("http://{host}:8200");
+            assert!(!admits(&AddressPolicy::Public, &url), "{host}");
+            assert!(admits(&AddressPolicy::Unrestricted, &url), "{host}");
+        }
+        for host in ["10.0.0.1", "192.0.2.1", "[2001:db8::1]", "vault.example"] {
+            assert!(admits(&AddressPolicy::Public, &format!("https://{host}")), "{host}");
+        }
+        assert!(!admits(&AddressPolicy::Unrestricted, "file:///token"));
+    }
+
+    #[test]
+    fn patterns_match_the_parsed_scheme_host_and_port() {
+        let patterns =
+            ["https://*.corp.example", "http://127.0.0.1:*", "https://[::1]:8200/", "https://*:8443"];
+        let policy = AddressPolicy::Listed(patterns.map(|text| text.parse().unwrap()).into());
+        for url in [
+            "https://vault.corp.example",
+            "https://A.B.Corp.Example:443/vault",
+            "http://127.0.0.1:9",
+            "https://[0::1]:8200",
+            "https://other.example:8443",
+        ] {
+            assert!(admits(&policy, url), "{url}");
+        }
+        for url in [
+            "http://vault.corp.example",
+            "https://vault.corp.example:8200",
+            "https://corp.example",
+            "https://notcorp.example",
+            "https://vault.corp.example.other.example",
+            "https://vault.corp.example@other.example",
+            "https://other.example/.corp.example",
+            "https://other.example#.corp.example",
+            "http://127.0.0.1.other.example",
+            "https://127.0.0.1",
+        ] {
+            assert!(!admits(&policy, url), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_would_mislead_is_refused() {
+        let texts = "corp.example ftp://a https://a/path https://u@a https://a?q https://a*.example https://10.0.* \
+                     https://*.*.example https://a:1:* https://";
+        for text in texts.split(' ') {
+            assert!(text.parse::<UrlPattern>().is_err(), "{text}");
+        }
+    }
+}

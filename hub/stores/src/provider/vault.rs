@@ -1,0 +1,145 @@
+//! The `vault` provider: a KV engine of HashiCorp Vault, version 1 or 2.
+
+mod api;
+mod mount;
+mod secret;
+mod session;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use keyfleet_api::external_secret::RemoteRef;
+use reqwest::{StatusCode, header::HeaderValue};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+pub(crate) use self::settings::{VaultSettings, credential_namespaces};
+use self::{
+    api::{Api, Envelope, failure},
+    mount::Mount,
+    secret::KvSecret,
+    session::Session,
+};
+use super::{Key, Provider, Secret, no_such_secret};
+use crate::{Error, ErrorKind, error::Failure, http::Reply};
+
+struct Vault {
+    api: Api,
+    mount: Mount,
+    session: Session,
+}
+
+#[async_trait]
+impl Provider for Vault {
+    fn locate(&self, reference: &RemoteRef) -> Result<Key, Error> {
+        self.mount.locate(reference)
+    }
+
+    async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
+        let version = [("version", key.version.as_str())];
+        let query: &[_] = if key.version.is_empty() { &[] } else { &version };
+        let (reply, token) = self.get(&key.name, query).await?;
+        let Some(envelope) = Envelope::of(&reply) else {
+            return Err(self.blame(&reply, &token).await);
+        };
+        match (reply.status, envelope.data) {
+            (StatusCode::OK, Some(data)) if !self.mount.is_versioned => secret(data),
+            (StatusCode::OK | StatusCode::NOT_FOUND, Some(data)) if self.mount.is_versioned => {
+                match serde_json::from_str(data.get()) {
+                    Ok(Version { data: Some(data), .. }) if reply.status.is_success() => secret(data),
+                    Ok(Version { data: None, metadata }) if metadata.is_deleted() => {
+                        Err(Failure::request(ErrorKind::Absent, "the version is deleted"))
+                    }
+                    _ => Err(Failure::request(ErrorKind::Invalid, "the reply is not that of a KV v2 engine")),
+                }
+            }
+            (StatusCode::NOT_FOUND, None) if envelope.gives_no_reason() => {
+                self.confirm_mount(&key.name).await?;
+                Err(no_such_secret())
+            }
+            _ => Err(self.blame(&reply, &token).await),
+        }
+    }
+
+    async fn check(&self) -> Result<(), Failure> {
+        let token = self.session.token().await?;
+        if !self.session.is_accepted(&token).await? {
+            self.session.replace(&token).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Vault {
+    /// Logs in again, once, if Vault no longer knows the token. So a 403 that it returns is about the path.
+    async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<(Reply, HeaderValue), Failure> {
+        let token = self.session.token().await?;
+        let reply = self.api.get(path, query, &token).await?;
+        if reply.status != StatusCode::FORBIDDEN || self.session.is_accepted(&token).await? {
+            return Ok((reply, token));
+        }
+        let token = self.session.replace(&token).await?;
+        Ok((self.api.get(path, query, &token).await?, token))
+    }
+
+    /// Decides whether a bad reply is about one key or the whole store, so that one key can't stall the rest.
+    async fn blame(&self, reply: &Reply, token: &HeaderValue) -> Failure {
+        let is_doubtful = match reply.status.as_u16() {
+            500 => true,
+            401 | 403 | 408 | 429 | 501.. => false,
+            _ => Envelope::of(reply).is_none(),
+        };
+        match failure(reply, "") {
+            failure if !is_doubtful => failure,
+            failure if !matches!(self.session.is_accepted(token).await, Ok(true)) => failure.of_whole_store(),
+            Failure::Request(error) | Failure::Store { error, .. } => Failure::Request(error),
+        }
+    }
+
+    /// A KV v1 engine that is read as v2 gives the same bare 404 as a missing secret, and so might a proxy.
+    /// Any token with rights in a mount may ask what it is.
+    async fn confirm_mount(&self, path: &str) -> Result<(), Failure> {
+        let (reply, _) = self.get(&format!("sys/internal/ui/mounts/{path}"), &[]).await?;
+        let mount = reply.json::<Value>().filter(|_| reply.status.is_success()).unwrap_or_default();
+        let is_versioned = mount["data"]["options"]["version"] == "2";
+        let mismatch = match mount["data"]["type"].as_str() {
+            None => {
+                return Err(failure(
+                    &reply,
+                    "not found, but sys/internal/ui/mounts did not confirm the mount: ",
+                ));
+            }
+            Some("kv" | "generic") if is_versioned == self.mount.is_versioned => return Ok(()),
+            Some("kv" | "generic") if is_versioned => "the mount is KV v2, but the store's version is v1",
+            Some("kv" | "generic") => "the mount is KV v1, but the store's version is v2",
+            Some(_) => "the mount is not a KV engine",
+        };
+        Err(Failure::request(ErrorKind::Invalid, mismatch))
+    }
+}
+
+fn secret(data: &RawValue) -> Result<Arc<dyn Secret>, Failure> {
+    Ok(Arc::new(KvSecret::new(data.get()).map_err(Failure::Request)?))
+}
+
+#[derive(Deserialize)]
+struct Version<'a> {
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+    metadata: VersionMetadata,
+}
+
+#[derive(Deserialize)]
+struct VersionMetadata {
+    deletion_time: String,
+    destroyed: bool,
+}
+
+impl VersionMetadata {
+    fn is_deleted(&self) -> bool {
+        self.destroyed || !self.deletion_time.is_empty()
+    }
+}

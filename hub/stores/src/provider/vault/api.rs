@@ -1,0 +1,114 @@
+//! Vault's HTTP API: requests within one Vault namespace, and the shape of replies.
+
+use reqwest::{
+    Method, RequestBuilder, StatusCode,
+    header::{HeaderMap, HeaderValue},
+};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use crate::{
+    ErrorKind,
+    error::Failure,
+    http::{Client, Reply},
+};
+
+/// What Vault may say, and what we say for it. Its own text is not passed on, as it can quote the request.
+const REASONS: [(&str, &str); 12] = [
+    ("Vault is sealed", "it is sealed"),
+    ("no handler for route", "nothing is mounted at this path"),
+    ("Invalid path for a versioned K/V", "the mount is KV v2, so the store's version or path is wrong"),
+    ("unsupported path", "the engine at this mount has no such path"),
+    ("invalid role or secret ID", "the role ID or secret ID is wrong"),
+    ("invalid role name", "there is no such role"),
+    ("service account name not authorized", "the role does not admit this ServiceAccount"),
+    ("namespace not authorized", "the role does not admit this namespace"),
+    ("invalid audience", "the role expects another audience"),
+    ("rate limit quota exceeded", "a rate limit is exceeded"),
+    ("invalid token", "the token is wrong or has expired"),
+    ("permission denied", "permission denied"),
+];
+
+#[derive(Clone)]
+pub(super) struct Api {
+    pub client: Client,
+    pub headers: HeaderMap,
+}
+
+impl Api {
+    pub async fn get(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        token: &HeaderValue,
+    ) -> Result<Reply, Failure> {
+        self.client.send(self.request(Method::GET, path, query, Some(token))).await
+    }
+
+    pub async fn post(
+        &self,
+        path: &str,
+        body: &Value,
+        token: Option<&HeaderValue>,
+    ) -> Result<Reply, Failure> {
+        self.client.send(self.request(Method::POST, path, &[], token).json(body)).await
+    }
+
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+        token: Option<&HeaderValue>,
+    ) -> RequestBuilder {
+        let mut headers = self.headers.clone();
+        if let Some(token) = token {
+            headers.insert("x-vault-token", token.clone());
+        }
+        self.client.request(method, &format!("v1/{path}"), query).headers(headers)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Envelope<'a> {
+    #[serde(borrow)]
+    pub data: Option<&'a RawValue>,
+    errors: Option<Vec<String>>,
+    warnings: Option<Vec<String>>,
+}
+
+impl<'a> Envelope<'a> {
+    /// `None` if the reply does not look like one of Vault's.
+    pub fn of(reply: &'a Reply) -> Option<Self> {
+        reply.json().filter(|it: &Self| it.data.is_some() || it.errors.is_some() || it.warnings.is_some())
+    }
+
+    pub fn gives_no_reason(&self) -> bool {
+        self.errors.as_ref().is_some_and(Vec::is_empty) && self.remarks().next().is_none()
+    }
+
+    fn remarks(&self) -> impl Iterator<Item = &String> {
+        self.errors.iter().chain(&self.warnings).flatten()
+    }
+
+    fn reason(&self) -> Option<&'static str> {
+        let is_said = |phrase: &str| self.remarks().any(|remark| remark.contains(phrase));
+        REASONS.into_iter().find(|(phrase, _)| is_said(phrase)).map(|(_, reason)| reason)
+    }
+}
+
+/// For a reply that is not the one hoped for.
+pub(super) fn failure(reply: &Reply, prefix: &str) -> Failure {
+    let status = reply.status.as_u16();
+    match Envelope::of(reply).map(|envelope| envelope.reason()) {
+        None => reply.failure(format!("{prefix}got HTTP {status} with a reply that is not Vault's")),
+        Some(None) => reply.failure(format!("{prefix}Vault answered HTTP {status}")),
+        Some(Some(reason)) => {
+            let message = format!("{prefix}Vault answered HTTP {status}: {reason}");
+            match reply.status {
+                StatusCode::NOT_FOUND => Failure::request(ErrorKind::Invalid, message),
+                _ => reply.failure(message),
+            }
+        }
+    }
+}

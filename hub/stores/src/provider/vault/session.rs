@@ -1,0 +1,216 @@
+//! The token that one store's requests share: logging in, renewing, and logging in again.
+
+use std::{sync::Arc, time::Duration};
+
+use reqwest::{StatusCode, header::HeaderValue};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::{
+    sync::{Mutex, watch},
+    task::JoinHandle,
+    time::{Instant, sleep, timeout},
+};
+
+use super::api::{Api, Envelope, failure};
+use crate::{
+    Error, ErrorKind, Tokens,
+    backoff::DEADLINE,
+    credentials::{Credential, ServiceAccount},
+    error::Failure,
+    http::{Reply, sensitive_header},
+};
+
+/// The shortest that the API server grants.
+const JWT_LIFETIME: Duration = Duration::from_secs(600);
+/// Stands in for a lease without end.
+const LONGEST_LEASE: Duration = Duration::from_secs(365 * 24 * 3600);
+/// With less of a lease left, a renewal is not worth trying.
+const SHORTEST_RENEWABLE: Duration = Duration::from_secs(1);
+
+#[derive(Hash)]
+pub(super) enum Login {
+    Token(HeaderValue),
+    AppRole { mount: String, role_id: Credential, secret_id: Credential },
+    Kubernetes { mount: String, role: String, jwt: Jwt },
+}
+
+#[derive(Hash)]
+pub(super) enum Jwt {
+    Minted(ServiceAccount),
+    Stored(Credential),
+    Hub,
+}
+
+pub(super) struct Session {
+    api: Api,
+    login: Login,
+    tokens: Arc<dyn Tokens>,
+    state: Mutex<State>,
+}
+
+enum State {
+    LoggedOut,
+    LoggedIn(Lease),
+    Failed { at: Instant, failure: Failure },
+}
+
+struct Lease {
+    token: HeaderValue,
+    usable_until: watch::Receiver<Instant>,
+    renewal: Option<JoinHandle<()>>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewal.iter().for_each(JoinHandle::abort);
+    }
+}
+
+impl Session {
+    pub fn new(api: Api, login: Login, tokens: Arc<dyn Tokens>) -> Self {
+        Self { api, login, tokens, state: Mutex::new(State::LoggedOut) }
+    }
+
+    pub async fn token(&self) -> Result<HeaderValue, Failure> {
+        self.token_other_than(None).await
+    }
+
+    /// Whether Vault knows the token. Every token may ask that, unless it lacks the `default` policy.
+    pub async fn is_accepted(&self, token: &HeaderValue) -> Result<bool, Failure> {
+        let reply =
+            self.api.get("auth/token/lookup-self", &[], token).await.map_err(Failure::of_whole_store)?;
+        match reply.status {
+            StatusCode::OK if Envelope::of(&reply).is_some() => Ok(true),
+            StatusCode::FORBIDDEN => Ok(false),
+            _ => Err(failure(&reply, "").of_whole_store()),
+        }
+    }
+
+    /// Gives a token that Vault accepts in place of one that it does not.
+    pub async fn replace(&self, refused: &HeaderValue) -> Result<HeaderValue, Failure> {
+        let token = self.token_other_than(Some(refused)).await?;
+        if token != refused && self.is_accepted(&token).await? {
+            return Ok(token);
+        }
+        let message =
+            "Vault refuses the token: it is wrong, has expired, or may not read auth/token/lookup-self";
+        Err(Failure::store(Error::new(ErrorKind::Denied, message)))
+    }
+
+    async fn token_other_than(&self, refused: Option<&HeaderValue>) -> Result<HeaderValue, Failure> {
+        let asked = Instant::now();
+        let mut state = self.state.lock().await;
+        match &*state {
+            State::LoggedIn(lease)
+                if Some(&lease.token) != refused && *lease.usable_until.borrow() > Instant::now() =>
+            {
+                return Ok(lease.token.clone());
+            }
+            // Those who waited for a login share its failure, as Vault locks a role out after five.
+            State::Failed { at, failure } if *at >= asked => return Err(failure.clone()),
+            _ => *state = State::LoggedOut,
+        }
+        match self.log_in().await.map_err(Failure::of_whole_store) {
+            Ok(lease) => {
+                let token = lease.token.clone();
+                *state = State::LoggedIn(lease);
+                Ok(token)
+            }
+            Err(failure) => {
+                *state = State::Failed { at: Instant::now(), failure: failure.clone() };
+                Err(failure)
+            }
+        }
+    }
+
+    async fn log_in(&self) -> Result<Lease, Failure> {
+        let (mount, body) = match &self.login {
+            // Whoever issued the token renews it.
+            Login::Token(token) => {
+                let usable_until = watch::channel(Instant::now() + LONGEST_LEASE).1;
+                return Ok(Lease { token: token.clone(), usable_until, renewal: None });
+            }
+            Login::AppRole { mount, role_id, secret_id } => {
+                (mount, json!({"role_id": role_id.expose(), "secret_id": secret_id.expose()}))
+            }
+            Login::Kubernetes { mount, role, jwt } => {
+                (mount, json!({"role": role, "jwt": self.jwt(jwt).await.map_err(Failure::store)?.expose()}))
+            }
+        };
+        let sent = Instant::now();
+        let reply = self.api.post(&format!("auth/{mount}/login"), &body, None).await?;
+        let granted =
+            Grant::of(&reply).and_then(|grant| Some((sensitive_header(&grant.client_token).ok()?, grant)));
+        let Some((token, grant)) = granted else {
+            return Err(match failure(&reply, &format!("login at auth/{mount} failed: ")) {
+                Failure::Request(error) if reply.status == StatusCode::BAD_REQUEST => {
+                    Failure::request(ErrorKind::Denied, error.message)
+                }
+                failure => failure,
+            });
+        };
+        let (extend, usable_until) = watch::channel(sent + grant.usable_for());
+        let renewal = grant.renewable.then(|| tokio::spawn(renew(self.api.clone(), token.clone(), extend)));
+        Ok(Lease { token, usable_until, renewal })
+    }
+
+    async fn jwt(&self, source: &Jwt) -> Result<Credential, Error> {
+        match source {
+            Jwt::Minted(account) => account.token(&*self.tokens, JWT_LIFETIME).await,
+            Jwt::Stored(jwt) => Ok(jwt.clone()),
+            Jwt::Hub => Credential::new(self.tokens.own_token().await?.expose()),
+        }
+    }
+}
+
+/// Tries whenever half of what is left has passed. Once it gives up, the lease runs out and the next request
+/// logs in.
+async fn renew(api: Api, token: HeaderValue, usable_until: watch::Sender<Instant>) {
+    let body = json!({});
+    loop {
+        let left = *usable_until.borrow() - Instant::now();
+        if left < SHORTEST_RENEWABLE {
+            return;
+        }
+        sleep(left / 2).await;
+        let sent = Instant::now();
+        let request = api.post("auth/token/renew-self", &body, Some(&token));
+        let Ok(Ok(reply)) = timeout(DEADLINE, request).await else { continue };
+        match Grant::of(&reply) {
+            Some(grant) => {
+                let until = sent + grant.usable_for();
+                let has_reached_its_maximum = until < usable_until.send_replace(until) + left / 4;
+                if has_reached_its_maximum || !grant.renewable {
+                    return;
+                }
+            }
+            None if matches!(reply.status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) => return,
+            None => {}
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Grant {
+    client_token: String,
+    lease_duration: u64,
+    renewable: bool,
+}
+
+impl Grant {
+    fn of(reply: &Reply) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Granted {
+            auth: Grant,
+        }
+        reply.json().filter(|_| reply.status.is_success()).map(|Granted { auth }| auth)
+    }
+
+    /// Short of the lease, so that a token does not expire on its way.
+    fn usable_for(&self) -> Duration {
+        match self.lease_duration {
+            0 => LONGEST_LEASE,
+            seconds => LONGEST_LEASE.min(Duration::from_secs(seconds)).mul_f64(0.9),
+        }
+    }
+}

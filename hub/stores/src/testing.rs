@@ -1,0 +1,149 @@
+//! A cluster in memory, and a loopback server for the replies that real ones can't be made to give.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use keyfleet_api::{
+    external_secret::{RemoteRef, StoreKind},
+    parse_spec,
+    store::StoreSpec,
+    value::{SecretData, SecretValue},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    net::TcpListener,
+    time::Instant,
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::{AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens};
+
+/// Secrets by `namespace/name`, each with the one key `k`.
+#[derive(Default)]
+pub struct Objects(pub BTreeMap<&'static str, String>);
+
+impl Objects {
+    pub fn with_token() -> Self {
+        Self([("apps/token", "hunter2\n".to_owned())].into())
+    }
+}
+
+#[async_trait]
+impl References for Objects {
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>, Error> {
+        let value = self.0.get(format!("{namespace}/{name}").as_str());
+        Ok(value.map(|value| [("k".to_owned(), value.clone().into())].into()))
+    }
+
+    async fn config_map(&self, _: &str, _: &str) -> Result<Option<SecretData>, Error> {
+        Err(Error::new(ErrorKind::Absent, "there are no ConfigMaps"))
+    }
+}
+
+struct NoTokens;
+
+#[async_trait]
+impl Tokens for NoTokens {
+    async fn service_account_token(
+        &self,
+        _: &str,
+        _: &str,
+        _: &[String],
+        _: Duration,
+    ) -> Result<SecretValue, Error> {
+        Err(Error::new(ErrorKind::Absent, "there are no ServiceAccounts"))
+    }
+
+    async fn own_token(&self) -> Result<SecretValue, Error> {
+        Err(Error::new(ErrorKind::Absent, "there is no identity"))
+    }
+
+    fn own_api_server(&self) -> Option<ApiServer> {
+        None
+    }
+}
+
+pub fn stores(policy: AddressPolicy) -> Stores {
+    Stores::new(policy, Arc::new(NoTokens))
+}
+
+pub fn spec(provider: Value) -> StoreSpec {
+    parse_spec(&json!({"provider": provider})).unwrap()
+}
+
+/// A SecretStore in `apps`.
+pub async fn open(policy: AddressPolicy, provider: Value, objects: &Objects) -> Store {
+    stores(policy).open(StoreKind::SecretStore, Some("apps"), &spec(provider), objects).await.unwrap()
+}
+
+pub fn key(key: &str) -> RemoteRef {
+    RemoteRef { key: key.to_owned(), ..RemoteRef::default() }
+}
+
+pub async fn failure(store: &Store, name: &str) -> Error {
+    store.value(&key(name), Instant::now()).await.outcome.unwrap_err()
+}
+
+/// `status` may be followed by header lines.
+pub fn reply(status: &str, body: impl ToString) -> String {
+    let body = body.to_string();
+    format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+}
+
+pub struct Server {
+    pub port: u16,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Server {
+    /// `answer` gets the path and query of each request.
+    pub async fn start(answer: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        Self::start_with(None, answer).await
+    }
+
+    pub async fn start_with(
+        tls: Option<TlsAcceptor>,
+        answer: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let requests = Arc::clone(&server.requests);
+        let answer = move |target: &str| {
+            requests.lock().push(target.to_owned());
+            answer(target)
+        };
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                // A client that hangs up is part of some tests.
+                let _ = match &tls {
+                    Some(tls) => async { serve(tls.accept(stream).await?, &answer).await }.await,
+                    None => serve(stream, &answer).await,
+                };
+            }
+        });
+        server
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().clone()
+    }
+}
+
+async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    answer: impl Fn(&str) -> String,
+) -> std::io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    let mut head = String::new();
+    while stream.read_line(&mut head).await? > "\r\n".len() {}
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    stream.read_exact(&mut vec![0; length.unwrap_or(0)]).await?;
+    stream.write_all(answer(head.split(' ').nth(1).unwrap_or_default()).as_bytes()).await?;
+    stream.shutdown().await
+}
