@@ -6,11 +6,11 @@ mod refusal;
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
 use keyfleet_proto::v1::ObjectRef;
 use serde_json::Value;
 
-pub use kubernetes::Kubernetes;
+use crate::watching::Watch;
+pub use kubernetes::{Kubernetes, in_time};
 pub use refusal::{Cause, Refusal};
 
 /// A kind at one version.
@@ -49,30 +49,6 @@ impl fmt::Display for Kind {
         write!(f, "{} {}", self.api_version(), self.name())
     }
 }
-
-/// What a watch says. It starts with a listing, and may list again at any time.
-pub enum Event<T> {
-    ListStarted,
-    /// An item of the listing, or a later change.
-    Seen(T),
-    ListEnded,
-    /// It was deleted, or no longer has the label.
-    Left(T),
-}
-
-impl<T> Event<T> {
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
-        match self {
-            Self::ListStarted => Event::ListStarted,
-            Self::Seen(item) => Event::Seen(convert(item)),
-            Self::ListEnded => Event::ListEnded,
-            Self::Left(item) => Event::Left(convert(item)),
-        }
-    }
-}
-
-/// Of no more use after an error.
-pub type Watch<T> = BoxStream<'static, Result<Event<T>, Refusal>>;
 
 pub struct Namespace {
     pub name: String,

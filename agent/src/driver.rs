@@ -1,11 +1,6 @@
 //! Runs the engine against a cluster.
 
-use std::{
-    collections::BTreeMap,
-    convert::Infallible,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::SystemTime};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use keyfleet_proto::v1::Reports;
@@ -13,17 +8,17 @@ use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     task::{AbortHandle, JoinSet},
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::{
     Cluster, Engine, Live, Now,
     backoff::Backoff,
-    cluster::{Event, Kind, Refusal, Watch},
+    cluster::Kind,
+    watching::{Event, keep_watching},
 };
 
-const REWATCH: Backoff = Backoff::millis(200, 10_000);
-const LISTING_SILENCE: Duration = Duration::from_secs(60);
+const RETRY: Backoff = Backoff::millis(200, 10_000);
 
 /// A handle on the engine, shared by the cluster's side and the hub's.
 #[derive(Clone)]
@@ -36,14 +31,16 @@ struct Shared {
     reports: Notify,
 }
 
-fn now() -> Now {
-    Now { instant: Instant::now().into_std(), wall: SystemTime::now() }
+impl Now {
+    pub fn read() -> Self {
+        Self { instant: Instant::now().into_std(), wall: SystemTime::now() }
+    }
 }
 
 impl Agent {
     /// `name` tells this agent's objects from those of another in the same cluster.
     pub fn new(name: &str) -> Self {
-        let engine = Mutex::new(Engine::new(name, now()));
+        let engine = Mutex::new(Engine::new(name, Now::read()));
         Self(Arc::new(Shared { engine, work: Notify::new(), kinds: Notify::new(), reports: Notify::new() }))
     }
 
@@ -73,7 +70,7 @@ impl Agent {
         loop {
             let timer = {
                 let mut engine = self.0.engine.lock();
-                engine.advance(now());
+                engine.advance(Now::read());
                 while under_way.len() < concurrency
                     && let Some(action) = engine.next_action()
                 {
@@ -96,7 +93,7 @@ impl Agent {
             tokio::select! {
                 Some((outcome, action)) = under_way.next() => {
                     let mut engine = self.0.engine.lock();
-                    engine.advance(now());
+                    engine.advance(Now::read());
                     engine.finish(action, outcome);
                 }
                 () = self.0.work.notified() => {}
@@ -106,28 +103,22 @@ impl Agent {
     }
 
     async fn watch_kind(self, cluster: Arc<dyn Cluster>, kind: Kind) {
-        let mut failures = 0;
-        loop {
-            let refusal = follow(cluster.watch(&kind).await, &mut failures, |event| {
+        let observe = |event: Result<Event<_>, _>| match event {
+            Ok(event) => {
                 let event = event.map(|object| Live::new(&kind, &object));
                 self.update(|engine| engine.observe(&kind, event));
-            })
-            .await;
-            tracing::warn!(%kind, %refusal, "a watch failed");
-            self.update(|engine| engine.watch_failed(&kind, refusal));
-            pause(&mut failures).await;
-        }
+            }
+            Err(refusal) => self.update(|engine| engine.watch_failed(&kind, refusal)),
+        };
+        keep_watching(kind.name(), || cluster.watch(&kind), observe).await;
     }
 
     async fn watch_namespaces(self, cluster: Arc<dyn Cluster>) {
-        let mut failures = 0;
-        loop {
-            let observe = |event| self.update(|engine| engine.observe_namespace(event));
-            let refusal = follow(cluster.watch_namespaces().await, &mut failures, observe).await;
-            tracing::warn!(%refusal, "the watch on namespaces failed");
-            self.update(Engine::namespace_watch_failed);
-            pause(&mut failures).await;
-        }
+        let observe = |event| match event {
+            Ok(event) => self.update(|engine| engine.observe_namespace(event)),
+            Err(_) => self.update(Engine::namespace_watch_failed),
+        };
+        keep_watching("Namespace", || cluster.watch_namespaces(), observe).await;
     }
 
     /// Reads the stored list of kinds, and from then on stores it whenever it changes.
@@ -149,46 +140,10 @@ impl Agent {
                 Ok(_) => (loaded, failures) = (true, 0),
                 Err(refusal) => {
                     tracing::warn!(%refusal, "the list of delivered kinds can't be read or stored");
-                    pause(&mut failures).await;
+                    sleep(RETRY.jittered(failures)).await;
+                    failures = failures.saturating_add(1);
                 }
             }
         }
     }
-}
-
-async fn pause(failures: &mut u32) {
-    sleep(REWATCH.jittered(*failures)).await;
-    *failures = failures.saturating_add(1);
-}
-
-/// Passes on events until the watch fails. A listing that stalls is a failure, as kube has no deadline on it.
-async fn follow<T>(
-    watch: Result<Watch<T>, Refusal>,
-    failures: &mut u32,
-    mut observe: impl FnMut(Event<T>),
-) -> Refusal {
-    let mut watch = match watch {
-        Ok(watch) => watch,
-        Err(refusal) => return refusal,
-    };
-    let mut listed_at = None;
-    let refusal = loop {
-        let next = match listed_at {
-            None => timeout(LISTING_SILENCE, watch.next()).await.ok().flatten(),
-            Some(_) => watch.next().await,
-        };
-        match next.unwrap_or_else(|| Err(Refusal::timed_out())) {
-            Ok(event) => {
-                if matches!(event, Event::ListEnded) {
-                    listed_at = Some(Instant::now());
-                }
-                observe(event);
-            }
-            Err(refusal) => break refusal,
-        }
-    };
-    if listed_at.is_some_and(|listed| listed.elapsed() > REWATCH.longest) {
-        *failures = 0;
-    }
-    refusal
 }

@@ -32,8 +32,9 @@ use self::{
 use crate::{
     Action, Live,
     action::Outcome,
-    cluster::{Event, Kind, Namespace, Refusal},
+    cluster::{Kind, Namespace, Refusal},
     desired::Desired,
+    watching::Event,
 };
 
 /// How many repairs are remembered while the hub is away.
@@ -244,7 +245,6 @@ impl Engine {
             }
             let surroundings = Surroundings {
                 at: &at,
-                agent: &self.name,
                 now: self.now,
                 paused: self.paused,
                 kinds: &self.kinds,

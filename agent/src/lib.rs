@@ -15,6 +15,7 @@ mod live;
 pub mod marks;
 pub mod process;
 pub mod session;
+pub mod watching;
 
 pub use action::Action;
 pub use cluster::Cluster;

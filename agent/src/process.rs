@@ -87,9 +87,14 @@ impl ProcessOptions {
     }
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is our only provider")]
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 async fn kubernetes_client() -> Result<kube::Client> {
     // It fails only if a provider is installed already.
-    rustls::crypto::ring::default_provider().install_default().ok();
+    crypto_provider().install_default().ok();
     let mut config =
         kube::Config::infer().await.context("no cluster found: set KUBECONFIG, or run in a pod")?;
     // Callers back off by themselves, and report while they do.

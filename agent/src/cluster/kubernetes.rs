@@ -2,12 +2,10 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fmt::Debug,
     time::Duration,
 };
 
 use async_trait::async_trait;
-use futures::StreamExt;
 use k8s_openapi::api::core::v1 as core;
 use keyfleet_proto::v1::ObjectRef;
 use kube::{
@@ -16,17 +14,15 @@ use kube::{
     runtime::watcher,
 };
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Cause, Cluster, Event, Kind, Namespace, Refusal, Request, Watch};
-use crate::marks::MANAGED_SELECTOR;
+use super::{Cause, Cluster, Kind, Namespace, Refusal, Request};
+use crate::{
+    marks::MANAGED_SELECTOR,
+    watching::{Watch, watch},
+};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// Small pages bound the memory that a listing takes.
-const PAGE_SIZE: u32 = 100;
-/// The API server ends each watch after this long, which is how a silent one is noticed.
-const WATCH_SECONDS: u32 = 60;
 const KINDS_KEY: &str = "kinds";
 
 pub struct Kubernetes {
@@ -88,29 +84,9 @@ fn check_segment(name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
+/// kube has no deadline of its own.
+pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
     Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| Refusal::timed_out())??)
-}
-
-fn watch<K, T>(api: Api<K>, config: watcher::Config, convert: fn(K) -> T) -> Watch<T>
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-    T: 'static,
-{
-    let events = watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS));
-    let translate = move |event| match event {
-        Ok(watcher::Event::Init) => Ok(Event::ListStarted),
-        Ok(watcher::Event::InitApply(item) | watcher::Event::Apply(item)) => Ok(Event::Seen(convert(item))),
-        Ok(watcher::Event::InitDone) => Ok(Event::ListEnded),
-        Ok(watcher::Event::Delete(item)) => Ok(Event::Left(convert(item))),
-        Err(
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error),
-        ) => Err(Refusal::from(error)),
-        Err(_) => Err(Refusal::new(Cause::Unavailable, "the API server ended the watch")),
-    };
-    events.map(translate).boxed()
 }
 
 #[async_trait]

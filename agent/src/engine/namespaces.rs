@@ -7,7 +7,10 @@ use std::{
 
 use keyfleet_proto::v1::ObjectRef;
 
-use crate::cluster::{Event, Namespace, Refusal};
+use crate::{
+    cluster::{Namespace, Refusal},
+    watching::Event,
+};
 
 #[derive(Default)]
 pub struct Namespaces {

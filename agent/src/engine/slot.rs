@@ -60,7 +60,6 @@ struct Stake {
 /// All that a decision depends on outside the slot.
 pub struct Surroundings<'a> {
     pub at: &'a ObjectRef,
-    pub agent: &'a str,
     pub now: Now,
     pub paused: bool,
     pub kinds: &'a Kinds,

@@ -16,20 +16,18 @@ use ring::digest::{SHA256, digest};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::timeout;
 
-use crate::cluster::Refusal;
+use crate::cluster::in_time;
 
 const SECRET_NAME: &str = "keyfleet-agent-identity";
 const DOCUMENT_KEY: &str = "identity.json";
 const FORMAT_VERSION: u32 = 1;
-const DEADLINE: Duration = Duration::from_secs(30);
 
 /// Holds a private key, and so has no `Debug`.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stored {
-    version: u32,
+    pub(super) version: u32,
     pub key_pem: String,
     /// `None` until the agent has joined.
     pub identity: Option<Identity>,
@@ -131,9 +129,7 @@ impl IdentityStore {
 }
 
 async fn call<T>(verb: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    let reply = timeout(DEADLINE, request).await.map_err(|_| Refusal::timed_out());
-    let reply = reply.and_then(|reply| reply.map_err(Refusal::from));
-    reply.with_context(|| format!("{verb} Secret {SECRET_NAME} in the agent's namespace"))
+    in_time(request).await.with_context(|| format!("{verb} Secret {SECRET_NAME} in the agent's namespace"))
 }
 
 #[async_trait]

@@ -10,13 +10,13 @@ use rustls::{
         WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
-    crypto::ring::default_provider,
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 use tokio::time::timeout;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 use super::Identity;
+use crate::process::crypto_provider;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -32,7 +32,7 @@ pub async fn connect(
     ensure!(endpoint.uri().scheme_str() == Some("https"), "the hub's URL must start with https://");
     let mut trusted = RootCertStore::empty();
     trusted.add_parsable_certificates(roots);
-    let verifier = WebPkiServerVerifier::builder_with_provider(trusted.into(), default_provider().into());
+    let verifier = WebPkiServerVerifier::builder_with_provider(trusted.into(), crypto_provider().into());
     let verifier = HubVerifier(verifier.build().context("the hub's CA is damaged")?);
     let mut tls = ClientTlsConfig::new();
     if let Some((key_pem, identity)) = credentials {

@@ -1,0 +1,113 @@
+//! Checks removals against the API server before they are ordered, and erases spent tombstones.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::ConfigMap;
+use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
+use keyfleet_proto::v1::ResourceRef;
+use kube::ResourceExt;
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    fleet::{Key, Name, Removal, Version},
+    hub::Hub,
+    management::{DELIVERING, WORKLOAD_CLUSTERS},
+};
+
+const REQUESTS_AT_ONCE: usize = 16;
+/// Between two rounds, so that a burst is handled in few.
+const PAUSE: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(1);
+
+pub async fn run(hub: Arc<Hub>) {
+    let due = hub.fleet().chores.clone();
+    let mut removals = BTreeSet::new();
+    loop {
+        removals.extend(hub.fleet().take_unchecked_removals());
+        check_removals(&hub, &mut removals).await;
+        let all_erased = erase_tombstones(&hub).await;
+        sleep(PAUSE).await;
+        if removals.is_empty() && all_erased {
+            due.notified().await;
+        } else {
+            timeout(RETRY, due.notified()).await.ok();
+        }
+    }
+}
+
+/// Leaves those that could not be settled.
+async fn check_removals(hub: &Hub, removals: &mut BTreeSet<Removal>) {
+    let (keys, names): (BTreeSet<_>, BTreeSet<_>) = removals.iter().cloned().unzip();
+    let versions = gather(keys.into_iter().map(|key| version_of(hub, key)).collect()).await;
+    let labels = gather(names.into_iter().map(|name| labels_of(hub, name)).collect()).await;
+    let mut fleet = hub.fleet();
+    removals.retain(|removal| match (versions.get(&removal.0), labels.get(&removal.1)) {
+        (Some(version), Some(Some(labels))) => !fleet.check_removal(removal, version.as_ref(), labels),
+        // The objects of a removed cluster stay.
+        (_, Some(None)) => false,
+        _ => true,
+    });
+}
+
+async fn gather<K: Ord, V>(reads: Vec<impl Future<Output = Option<(K, V)>>>) -> BTreeMap<K, V> {
+    stream::iter(reads)
+        .buffer_unordered(REQUESTS_AT_ONCE)
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+async fn version_of(hub: &Hub, key: Key) -> Option<(Key, Option<Version>)> {
+    let kind = DELIVERING.iter().find(|kind| kind.kind == key.kind)?;
+    let object = hub.management.get_living(kind, &key.namespace, &key.name).await;
+    let object =
+        object.inspect_err(|refusal| tracing::warn!(resource = %key, %refusal, "a removal waits")).ok()?;
+    let version = object.map(|object| Version {
+        uid: object.uid().unwrap_or_default(),
+        generation: object.metadata.generation.unwrap_or_default(),
+    });
+    Some((key, version))
+}
+
+async fn labels_of(hub: &Hub, name: Name) -> Option<(Name, Option<Labels>)> {
+    if &*name == LOCAL_CLUSTER {
+        return Some((name, Some(Labels::new())));
+    }
+    let object = hub.management.get_living(&WORKLOAD_CLUSTERS, "", &name).await;
+    let object =
+        object.inspect_err(|refusal| tracing::warn!(cluster = %name, %refusal, "a removal waits")).ok()?;
+    Some((name, object.map(|object| object.labels().clone())))
+}
+
+async fn erase_tombstones(hub: &Hub) -> bool {
+    let spent = hub.fleet().spent_tombstones();
+    let mut all_erased = true;
+    for stored in spent {
+        let tombstone = &stored.tombstone;
+        let resource = ResourceRef::new(&tombstone.kind, &tombstone.namespace, &tombstone.name);
+        match hub
+            .management
+            .delete_own::<ConfigMap>(&tombstone.config_map_name(), Some(&stored.resource_version))
+            .await
+        {
+            Ok(()) => {
+                let mut fleet = hub.fleet();
+                if fleet.tombstone(&resource).as_ref() == Some(&stored) {
+                    fleet.set_tombstone(&resource, None);
+                }
+            }
+            Err(refusal) => {
+                tracing::warn!(%resource, %refusal, "a tombstone was not erased");
+                all_erased = false;
+            }
+        }
+    }
+    all_erased
+}

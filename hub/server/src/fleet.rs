@@ -1,0 +1,192 @@
+//! What should be where and how it stands, as a state machine without I/O.
+//!
+//! A *target* is one resource in one cluster. Whenever an input changes, the targets that it bears on are
+//! decided again, and the sessions and workers that must act are woken.
+
+mod cluster;
+mod drift;
+mod grants;
+mod order;
+mod removal;
+mod resource;
+mod sessions;
+mod status;
+mod target;
+#[cfg(test)]
+mod tests;
+mod views;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use keyfleet_agent::Now;
+use keyfleet_api::{LOCAL_CLUSTER, grant::PlacementGrantSpec, placement::Labels};
+use keyfleet_proto::v1::ResourceRef;
+use tokio::sync::Notify;
+
+use self::{cluster::Cluster, grants::Grants, order::Orders, resource::Resource, target::Role};
+pub use self::{
+    cluster::{ClusterRecord, Connection},
+    removal::{Removal, StoredTombstone},
+    resource::{Delivery, Failure, Publication, Version},
+    sessions::{Ended, Greeting, SessionId},
+    status::StatusChange,
+    views::{Scope, Sight},
+};
+use crate::hashing::HashKey;
+
+/// The name of a resource.
+pub type Key = Arc<ResourceRef>;
+/// The name of a cluster.
+pub type Name = Arc<str>;
+
+pub struct Fleet {
+    pub now: Now,
+    /// Grows with each change that the Fleet API shows.
+    pub changes: u64,
+    /// Woken when there are removals to check or tombstones to erase.
+    pub chores: Arc<Notify>,
+    hash_key: HashKey,
+    grace: Duration,
+    resources: BTreeMap<Key, Resource>,
+    clusters: BTreeMap<Name, Cluster>,
+    grants: Grants,
+    orders: Orders,
+    removals: removal::Removals,
+    sessions_begun: u64,
+}
+
+impl Fleet {
+    /// For `grace` after it was last heard of, stored status does not count a cluster as offline.
+    pub fn new(hub_namespace: &str, hash_key: HashKey, grace: Duration, now: Now) -> Self {
+        let mut fleet = Self {
+            now,
+            changes: 0,
+            chores: Arc::default(),
+            hash_key,
+            grace,
+            resources: BTreeMap::new(),
+            clusters: BTreeMap::new(),
+            grants: Grants::new(hub_namespace),
+            orders: Orders::new(),
+            removals: Default::default(),
+            sessions_begun: 0,
+        };
+        fleet.set_cluster(LOCAL_CLUSTER, Some(ClusterRecord::default()));
+        fleet
+    }
+
+    /// `None` for a grant that is gone or invalid.
+    pub fn set_grant(&mut self, name: &str, grant: Option<PlacementGrantSpec>) {
+        if self.grants.set(name, grant) {
+            self.place_where(|_| true);
+        }
+    }
+
+    pub fn set_namespace(&mut self, name: &str, labels: Option<Labels>) {
+        if self.grants.set_namespace(name, labels) {
+            self.place_where(|key| key.namespace == name);
+        }
+    }
+
+    fn place_where(&mut self, chosen: impl Fn(&ResourceRef) -> bool) {
+        let keys: Vec<_> = self.resources.keys().filter(|key| chosen(key)).cloned().collect();
+        keys.iter().for_each(|key| self.place(key));
+    }
+
+    /// The shared name of a resource, for which there is an entry afterwards.
+    fn resource_key(&mut self, resource: &ResourceRef) -> Key {
+        if let Some((key, _)) = self.resources.get_key_value(resource) {
+            return key.clone();
+        }
+        let key = Arc::new(resource.clone());
+        self.resources.insert(key.clone(), Resource::default());
+        key
+    }
+
+    /// The shared name of a cluster, for which there is an entry afterwards.
+    fn cluster_name(&mut self, name: &str) -> Name {
+        if let Some((name, _)) = self.clusters.get_key_value(name) {
+            return name.clone();
+        }
+        let name = Name::from(name);
+        self.clusters.insert(name.clone(), Cluster::new(self.now.wall));
+        name
+    }
+
+    /// Decides a resource's targets in every cluster.
+    fn place(&mut self, key: &Key) {
+        let Some(resource) = self.resources.get(key) else { return };
+        let placement = resource.placement();
+        let named = placement.map(|placement| placement.clusters.clone()).unwrap_or_default();
+        let mut names: Vec<_> = match placement.and_then(|placement| placement.cluster_selector.as_ref()) {
+            Some(_) => self.clusters.keys().cloned().collect(),
+            None => resource.targets.keys().cloned().collect(),
+        };
+        names.extend(named.iter().map(|name| self.cluster_name(name)));
+        for name in &names {
+            self.decide(key, name);
+            self.forget_cluster_if_unused(name);
+        }
+        self.touch(key);
+    }
+
+    /// Decides one target.
+    fn decide(&mut self, key: &Key, name: &Name) {
+        let (Some(resource), Some(cluster)) = (self.resources.get_mut(key), self.clusters.get_mut(name))
+        else {
+            return;
+        };
+        let role = resource.role(key, name, cluster, &self.grants);
+        let earlier = resource.targets.get_mut(name);
+        if earlier.is_none() && !role.is_placed() {
+            return;
+        }
+        let target = match earlier {
+            Some(target) => target,
+            None => resource.targets.entry(name.clone()).or_default(),
+        };
+        let before = target.tally();
+        target.assume(role, cluster, self.now.wall);
+        let after = target.is_needed().then(|| target.tally()).flatten();
+        if after.is_none() {
+            resource.targets.remove(name);
+            cluster.resources.remove(key);
+        } else {
+            if before.is_none() {
+                cluster.resources.insert(key.clone());
+            }
+            if let Some(session) = &mut cluster.session {
+                if target.due_order(&self.orders).is_some() {
+                    session.mark_dirty(key);
+                } else if matches!(target.role, Role::Unplaced { checked: false, .. }) {
+                    self.removals.unchecked.insert((key.clone(), name.clone()));
+                    self.chores.notify_one();
+                }
+            }
+        }
+        if before != after {
+            resource.counts.replace(before, after);
+            self.touch(key);
+        }
+    }
+
+    /// Tells those who follow a resource that it changed, and drops it if nothing is left of it.
+    fn touch(&mut self, key: &Key) {
+        let Some(resource) = self.resources.get_mut(key) else { return };
+        self.changes += 1;
+        resource.changed = self.changes;
+        match (&resource.record, &resource.tombstone) {
+            (None, None) if resource.targets.is_empty() => drop(self.resources.remove(key)),
+            (record, tombstone) => {
+                record.iter().for_each(|record| record.status_due.notify_one());
+                tombstone.iter().for_each(|_| self.chores.notify_one());
+            }
+        }
+    }
+
+    fn forget_cluster_if_unused(&mut self, name: &Name) {
+        if self.clusters.get(name).is_some_and(Cluster::is_unused) {
+            self.clusters.remove(name);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What the hub knows of a cluster.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
+use keyfleet_proto::v1::Drift;
+use tokio::sync::Notify;
+
+use super::{Fleet, Key, Name, sessions::Session};
+
+/// What a `WorkloadCluster` says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterRecord {
+    pub labels: Labels,
+    pub paused: bool,
+}
+
+pub struct Cluster {
+    /// `None` for a name that a placement or an enrolment has, and no `WorkloadCluster`.
+    pub record: Option<ClusterRecord>,
+    /// What the certificate of its agent must name.
+    pub membership: Option<String>,
+    pub session: Option<Session>,
+    /// The resources that have a target here.
+    pub resources: BTreeSet<Key>,
+    /// Until then its agent is expected back.
+    pub grace_until: Option<Instant>,
+    /// Whether its agent has told this hub all that it holds.
+    pub surveyed: bool,
+    pub since: SystemTime,
+    pub agent_version: String,
+    pub repairs: VecDeque<Drift>,
+    pub status_due: Arc<Notify>,
+}
+
+/// How a cluster's link stands.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Connection {
+    NotJoined,
+    Connected {
+        agent_version: String,
+    },
+    /// Not connected, and given until then to come back.
+    Expected(Instant),
+    Offline,
+}
+
+impl Cluster {
+    pub fn new(now: SystemTime) -> Self {
+        Self {
+            record: None,
+            membership: None,
+            session: None,
+            resources: BTreeSet::new(),
+            grace_until: None,
+            surveyed: false,
+            since: now,
+            agent_version: String::new(),
+            repairs: VecDeque::new(),
+            status_due: Arc::default(),
+        }
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.record.is_none() && self.membership.is_none() && self.resources.is_empty()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.record.as_ref().is_none_or(|record| record.paused)
+    }
+
+    pub fn has_joined(&self, name: &str) -> bool {
+        self.record.is_some() && (self.membership.is_some() || name == LOCAL_CLUSTER)
+    }
+}
+
+impl Fleet {
+    pub fn set_cluster(&mut self, name: &str, record: Option<ClusterRecord>) {
+        let name = self.cluster_name(name);
+        let Some(cluster) = self.clusters.get_mut(&name) else { return };
+        if cluster.record != record {
+            if cluster.record.is_none() {
+                cluster.grace_until = Some(self.now.instant + self.grace);
+            }
+            let is_gone = record.is_none();
+            cluster.record = record;
+            cluster.session.iter().for_each(|session| session.wake.notify_one());
+            if is_gone {
+                self.lose_member(&name);
+            }
+            let keys: Vec<_> = self.resources.keys().cloned().collect();
+            keys.iter().for_each(|key| self.decide(key, &name));
+            self.changes += 1;
+        }
+        self.forget_cluster_if_unused(&name);
+    }
+
+    pub fn set_membership(&mut self, name: &str, membership: Option<String>) {
+        let name = self.cluster_name(name);
+        let Some(cluster) = self.clusters.get_mut(&name).filter(|_| &*name != LOCAL_CLUSTER) else { return };
+        let earlier = std::mem::replace(&mut cluster.membership, membership);
+        if earlier != cluster.membership {
+            cluster.status_due.notify_one();
+            if earlier.is_some() {
+                self.lose_member(&name);
+            }
+            self.decide_cluster(&name);
+        }
+        self.forget_cluster_if_unused(&name);
+    }
+
+    /// Ends the session, and forgets what the agent held: the next one may be in another cluster.
+    fn lose_member(&mut self, name: &Name) {
+        self.end_session(name);
+        if let Some(cluster) = self.clusters.get_mut(name) {
+            (cluster.surveyed, cluster.grace_until) = (false, None);
+            cluster.repairs.clear();
+        }
+        self.change_targets(name, |target| target.forget_holdings());
+        self.chores.notify_one();
+    }
+
+    pub(super) fn decide_cluster(&mut self, name: &Name) {
+        self.change_targets(name, |_| {});
+    }
+
+    /// Whether an agent with this certificate may connect.
+    pub fn admits(&self, name: &str, membership: &str) -> bool {
+        let cluster = self.clusters.get(name).filter(|cluster| cluster.record.is_some());
+        cluster.is_some_and(|cluster| cluster.membership.as_deref() == Some(membership))
+    }
+
+    /// Ends the cluster's grace if it is over. The `Notify` is woken when the answer may have changed.
+    pub fn connection(&mut self, name: &str) -> Option<(Connection, Arc<Notify>)> {
+        let name = self.clusters.get_key_value(name)?.0.clone();
+        if self.clusters.get_mut(&name)?.grace_until.take_if(|until| *until <= self.now.instant).is_some() {
+            self.decide_cluster(&name);
+        }
+        let cluster = self.clusters.get(&name)?;
+        let connection = match (&cluster.session, cluster.grace_until) {
+            (Some(_), _) => Connection::Connected { agent_version: cluster.agent_version.clone() },
+            _ if cluster.membership.is_none() => Connection::NotJoined,
+            (None, Some(until)) => Connection::Expected(until),
+            (None, None) => Connection::Offline,
+        };
+        Some((connection, cluster.status_due.clone()))
+    }
+}

@@ -1,0 +1,239 @@
+//! What is sent to a connected agent, and what is made of its reports.
+
+use std::{collections::BTreeSet, mem, sync::Arc, time::SystemTime};
+
+use keyfleet_api::LOCAL_CLUSTER;
+use keyfleet_proto::{
+    CHUNK_BYTES, MAX_LISTED,
+    v1::{Held, Report, Reports, ResourceRef, State, Update},
+};
+use prost::Message;
+use tokio::sync::Notify;
+
+use super::{
+    Fleet, Key, Name,
+    drift::{clean_object, clean_text},
+    target::{Details, Target},
+};
+
+/// The most resources that one agent may tell of beyond those that the hub has.
+const MAX_STRANGERS: usize = 10_000;
+
+pub struct Session {
+    number: u64,
+    pub wake: Arc<Notify>,
+    /// A set, so that a slow agent skips versions and costs bounded memory.
+    dirty: BTreeSet<Key>,
+    told_paused: Option<bool>,
+    caught_up: bool,
+    complete: bool,
+    strangers: usize,
+}
+
+impl Session {
+    pub fn mark_dirty(&mut self, key: &Key) {
+        self.dirty.insert(key.clone());
+        self.wake.notify_one();
+    }
+}
+
+#[derive(Clone)]
+pub struct SessionId {
+    pub cluster: Name,
+    number: u64,
+    /// Woken when there is something to send, or the session has ended.
+    pub wake: Arc<Notify>,
+}
+
+/// Who connects, and what it holds.
+#[derive(Default)]
+pub struct Greeting {
+    pub cluster: String,
+    /// From the certificate. `None` for the hub's own agent.
+    pub membership: Option<String>,
+    pub agent_version: String,
+    pub held: Vec<Held>,
+}
+
+/// The session was refused, or is over: its cluster was removed, or another agent has connected for it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Ended;
+
+impl Fleet {
+    pub fn connect(&mut self, greeting: Greeting) -> Result<SessionId, Ended> {
+        let admitted = match &greeting.membership {
+            Some(membership) => self.admits(&greeting.cluster, membership),
+            None => greeting.cluster == LOCAL_CLUSTER,
+        };
+        if !admitted {
+            return Err(Ended);
+        }
+        let name = self.cluster_name(&greeting.cluster);
+        self.end_session(&name);
+        self.sessions_begun += 1;
+        let id = SessionId { cluster: name.clone(), number: self.sessions_begun, wake: Arc::default() };
+        let cluster = self.clusters.get_mut(&name).ok_or(Ended)?;
+        cluster.session = Some(Session {
+            number: id.number,
+            wake: id.wake.clone(),
+            dirty: BTreeSet::new(),
+            told_paused: None,
+            caught_up: false,
+            complete: false,
+            strangers: 0,
+        });
+        cluster.since = self.now.wall;
+        cluster.agent_version = clean_text(&greeting.agent_version);
+        cluster.status_due.notify_one();
+        for Held { resource, revision } in greeting.held {
+            if let Some((_, target)) = resource.and_then(|resource| self.reported_target(&resource, &name)) {
+                // A revision of another form matches none of ours.
+                target.sent = Some(revision.try_into().unwrap_or_default());
+            }
+        }
+        self.decide_cluster(&name);
+        Ok(id)
+    }
+
+    pub fn disconnect(&mut self, id: &SessionId) {
+        if self.session(id).is_ok() {
+            self.end_session(&id.cluster);
+        }
+    }
+
+    pub(super) fn end_session(&mut self, name: &Name) {
+        let Some(cluster) = self.clusters.get_mut(name) else { return };
+        let Some(session) = cluster.session.take() else { return };
+        session.wake.notify_one();
+        cluster.since = self.now.wall;
+        // An agent that keeps connecting and failing earns no new grace.
+        if session.complete {
+            cluster.grace_until = Some(self.now.instant + self.grace);
+        }
+        cluster.status_due.notify_one();
+        self.change_targets(name, Target::link_lost);
+    }
+
+    pub(super) fn change_targets(&mut self, name: &Name, change: impl Fn(&mut Target)) {
+        let keys = self.clusters.get(name).map(|cluster| cluster.resources.clone()).unwrap_or_default();
+        for key in &keys {
+            if let Some(target) =
+                self.resources.get_mut(key).and_then(|resource| resource.targets.get_mut(name))
+            {
+                change(target);
+            }
+            self.decide(key, name);
+        }
+        self.changes += 1;
+    }
+
+    fn session(&mut self, id: &SessionId) -> Result<&mut Session, Ended> {
+        let session = self.clusters.get_mut(&id.cluster).and_then(|cluster| cluster.session.as_mut());
+        session.filter(|session| session.number == id.number).ok_or(Ended)
+    }
+
+    /// The next message for the agent, if there is anything to tell.
+    pub fn next_update(&mut self, id: &SessionId) -> Result<Option<Update>, Ended> {
+        let paused = self.clusters.get(&id.cluster).ok_or(Ended)?.is_paused();
+        let mut update = Update { paused, ..Update::default() };
+        let mut size = 0;
+        while size < CHUNK_BYTES
+            && let Some(key) = self.session(id)?.dirty.pop_first()
+        {
+            let target =
+                self.resources.get_mut(&key).and_then(|resource| resource.targets.get_mut(&id.cluster));
+            let Some(target) = target else { continue };
+            let Some(order) = target.due_order(&self.orders) else { continue };
+            let directive = order.directive(&key);
+            (target.sent, target.confirmed) = (Some(order.revision), None);
+            size += directive.encoded_len();
+            update.directives.push(directive);
+        }
+        let session = self.session(id)?;
+        update.caught_up = session.dirty.is_empty() && !mem::replace(&mut session.caught_up, true);
+        let pause_changed = session.told_paused.replace(paused) != Some(paused);
+        Ok((pause_changed || update.caught_up || !update.directives.is_empty()).then_some(update))
+    }
+
+    /// An update that says nothing new.
+    pub fn heartbeat(&mut self, id: &SessionId) -> Result<Update, Ended> {
+        Ok(Update { paused: self.session(id)?.told_paused.unwrap_or(true), ..Update::default() })
+    }
+
+    /// Whatever an agent says, it bears only on the targets of its own cluster.
+    pub fn receive(&mut self, id: &SessionId, reports: Reports) -> Result<(), Ended> {
+        self.session(id)?;
+        for report in reports.reports {
+            self.receive_report(&id.cluster, report);
+        }
+        for repair in reports.repairs {
+            self.note_repair(&id.cluster, repair);
+        }
+        if reports.complete && !mem::replace(&mut self.session(id)?.complete, true) {
+            self.clusters.get_mut(&id.cluster).ok_or(Ended)?.surveyed = true;
+            self.change_targets(&id.cluster, |target| {
+                if !target.reported {
+                    target.forget_holdings();
+                }
+            });
+            self.chores.notify_one();
+        }
+        Ok(())
+    }
+
+    fn receive_report(&mut self, name: &Name, report: Report) -> Option<()> {
+        let Report { resource, revision, object_count, mut objects, mut problems, since } = report;
+        let revision = revision.try_into().ok();
+        let is_parting = revision.is_some_and(|revision| self.orders.is_parting(revision));
+        let (key, target) = self.reported_target(&resource?, name)?;
+        let has_forgotten = match revision {
+            None => target.confirmed == target.sent,
+            Some(_) => is_parting && object_count == 0 && revision == target.sent,
+        };
+        if has_forgotten {
+            target.sent = None;
+        }
+        objects.truncate(MAX_LISTED);
+        objects.iter_mut().for_each(clean_object);
+        problems.truncate(MAX_LISTED);
+        for problem in &mut problems {
+            use State::{Conflict, Drifted, Held, Paused, Waiting};
+            if !matches!(problem.state(), Conflict | Drifted | Held | Paused | Waiting) {
+                problem.set_state(State::Failed);
+            }
+            problem.reason = problem.reason.chars().filter(char::is_ascii_alphabetic).take(64).collect();
+            problem.message = clean_text(&problem.message);
+            problem.object.iter_mut().for_each(clean_object);
+            problem.drift.iter_mut().for_each(|drift| super::drift::clean(drift, &key));
+        }
+        let since = since.and_then(|since| SystemTime::try_from(since).ok());
+        let is_plain = objects.is_empty() && problems.is_empty();
+        let had_details = target.details.is_some();
+        target.details = (!is_plain).then(|| Box::new(Details { objects, problems, since }));
+        (target.confirmed, target.reported, target.holds) = (revision, true, object_count > 0);
+        self.decide(&key, name);
+        if had_details || !is_plain {
+            self.touch(&key);
+        }
+        Some(())
+    }
+
+    /// The target that an agent speaks of, made if need be.
+    fn reported_target(&mut self, resource: &ResourceRef, name: &Name) -> Option<(Key, &mut Target)> {
+        if self
+            .resources
+            .get(resource)
+            .is_none_or(|known| known.record.is_none() && !known.targets.contains_key(name))
+        {
+            let session = self.clusters.get_mut(name)?.session.as_mut()?;
+            session.strangers += 1;
+            if session.strangers > MAX_STRANGERS || !resource.is_well_formed() {
+                return None;
+            }
+        }
+        let key = self.resource_key(resource);
+        self.clusters.get_mut(name)?.resources.insert(key.clone());
+        let target = self.resources.get_mut(&key)?.targets.entry(name.clone()).or_default();
+        Some((key, target))
+    }
+}

@@ -1,0 +1,170 @@
+//! Whether a resource is ready, and when its stored status needs a write.
+
+use keyfleet_api::status::{ClusterCounts, DeliveryStatus, Readiness, ready_condition};
+use keyfleet_proto::v1::{ResourceRef, State};
+
+use super::{
+    Fleet, Scope,
+    grants::missing_grant,
+    resource::Resource,
+    target::{Counts, Role, Target},
+};
+
+/// The states that count as failed, the gravest first.
+const FAILURES: [State; 4] = [State::Forbidden, State::Conflict, State::Failed, State::Drifted];
+/// The other states that keep a resource from being ready.
+const DELAYS: [State; 5] = [State::Held, State::Waiting, State::Paused, State::Offline, State::Pending];
+
+pub struct StatusChange {
+    pub status: DeliveryStatus,
+    /// Agents are still to answer, so a short wait may save a write.
+    pub in_flux: bool,
+    /// Whether the reason is one to warn of.
+    pub is_failure: bool,
+}
+
+fn cluster_counts(counts: &Counts) -> ClusterCounts {
+    let sum = |states: &[State]| states.iter().map(|state| counts.of(*state) as i32).sum();
+    ClusterCounts {
+        total: counts.total() as i32,
+        synced: sum(&[State::Synced]),
+        pending: sum(&[State::Pending, State::Held, State::Waiting, State::Paused]),
+        offline: sum(&[State::Offline]),
+        failed: sum(&FAILURES),
+    }
+}
+
+/// Whether the targets that the hub is unsure of could make up the difference to the stored counts.
+fn could_be(counts: &Counts, stored: ClusterCounts) -> bool {
+    let now = cluster_counts(counts);
+    let (unheard, expected) = (counts.of(State::Pending) as i32, counts.expected as i32);
+    unheard + expected > 0
+        && now.total == stored.total
+        && now.synced <= stored.synced
+        && now.failed <= stored.failed
+        && now.pending - unheard <= stored.pending
+        && now.offline - expected <= stored.offline
+}
+
+fn clusters(count: u32) -> String {
+    format!("{count} cluster{}", if count == 1 { "" } else { "s" })
+}
+
+impl Fleet {
+    /// The reason and message of a target.
+    pub(super) fn explain(
+        &self,
+        key: &ResourceRef,
+        resource: &Resource,
+        name: &str,
+        target: &Target,
+    ) -> (String, String) {
+        let cluster = self.clusters.get(name);
+        let offline = match cluster {
+            Some(cluster) if cluster.session.is_some() => None,
+            Some(cluster) if cluster.has_joined(name) => {
+                Some(("Offline", "the cluster's agent is not connected"))
+            }
+            Some(cluster) if cluster.record.is_some() => {
+                Some(("NotJoined", "no agent has joined for the cluster"))
+            }
+            _ => Some(("UnknownCluster", "no WorkloadCluster has this name")),
+        };
+        let published = resource.published();
+        let problem = target.problem().filter(|_| target.confirmed == target.sent);
+        let (reason, message) = match (&target.role, published, offline, problem) {
+            (Role::Orphaned, ..) => {
+                ("Orphaned", "the hub knows no such resource; `keyfleet prune` removes its objects".into())
+            }
+            (Role::Forbidden, Some(published), ..) => {
+                ("Forbidden", missing_grant(&key.namespace, &published.kind, name))
+            }
+            (Role::Held { .. }, Some(published), ..) if let Err(failure) = &published.outcome => {
+                (failure.reason, failure.message.clone())
+            }
+            (_, _, Some((reason, message)), _) => (reason, message.into()),
+            _ if target.state() == State::Pending => {
+                ("Pending", "the agent has not confirmed this revision yet".into())
+            }
+            (.., Some(problem)) => {
+                let reason = if problem.reason.is_empty() { "Failed" } else { &problem.reason };
+                (reason, format!("{}: {}", problem.object.clone().unwrap_or_default(), problem.message))
+            }
+            (Role::Unplaced { .. }, ..) => ("Removing", "the agent has not confirmed the removal yet".into()),
+            _ => ("Synced", String::new()),
+        };
+        (reason.to_owned(), message)
+    }
+
+    /// `counts` are those of the targets in `scope`.
+    pub(super) fn readiness(
+        &self,
+        key: &ResourceRef,
+        resource: &Resource,
+        scope: &Scope,
+        counts: &Counts,
+    ) -> Readiness {
+        let order = match resource.published().map(|published| &published.outcome) {
+            None => return Readiness::failed("Pending", "the sources are being read"),
+            Some(Err(failure)) => return Readiness::failed(failure.reason, &failure.message),
+            Some(Ok(order)) => order,
+        };
+        let (total, synced) = (counts.total(), counts.of(State::Synced));
+        let gravest = FAILURES.into_iter().chain(DELAYS).find(|state| counts.of(*state) > 0);
+        let straggler = gravest
+            .and_then(|state| scope.targets(resource, None).find(|(_, target)| target.state() == state));
+        match straggler {
+            Some((name, target)) => {
+                let (reason, message) = self.explain(key, resource, name, target);
+                Readiness::failed(
+                    reason,
+                    format!("synced to {synced} of {}; {name}: {message}", clusters(total)),
+                )
+            }
+            None if total == 0 => Readiness::failed("NoClusters", "spec.placement matches no cluster"),
+            None if order.objects.is_empty() => Readiness::ready(
+                "SourceAbsent",
+                format!("the sources are absent, so there is no target in {}", clusters(total)),
+            ),
+            None => Readiness::ready("Synced", format!("synced to {}", clusters(total))),
+        }
+    }
+
+    /// `None` unless something that the hub is sure of contradicts `stored`.
+    pub fn status_change(
+        &mut self,
+        key: &ResourceRef,
+        uid: &str,
+        stored: &DeliveryStatus,
+    ) -> Option<StatusChange> {
+        let resource = self.resources.get(key)?;
+        let counts = resource.counts.clone();
+        let readiness = self.readiness(key, resource, &Scope::everything(), &counts);
+        if readiness.ready {
+            self.accept_absences(key, uid);
+        }
+        let now = jiff::Timestamp::try_from(self.now.wall).unwrap_or_default();
+        let record = self.record(key, uid).filter(|record| !record.terminating)?;
+        let published = record.published.as_ref()?;
+        let total = stored.clusters.total;
+        let status = DeliveryStatus {
+            conditions: readiness.into_conditions(&stored.conditions, published.generation, now),
+            observed_generation: published.generation,
+            revision: if published.outcome.is_ok() { &published.revision } else { &stored.revision }.clone(),
+            clusters: match published.placement {
+                Some(_) => cluster_counts(&counts),
+                None => ClusterCounts { total, pending: total, ..ClusterCounts::default() },
+            },
+            resolved_references: record.proven.iter().cloned().collect(),
+        };
+        let is_same_render = published.outcome.is_ok()
+            && ready_condition(&stored.conditions).is_some()
+            && (status.observed_generation, &status.revision, &status.resolved_references)
+                == (stored.observed_generation, &stored.revision, &stored.resolved_references);
+        if status == *stored || (is_same_render && could_be(&counts, stored.clusters)) {
+            return None;
+        }
+        let is_failure = published.outcome.is_err() || status.clusters.failed > 0;
+        Some(StatusChange { status, in_flux: counts.of(State::Pending) > 0, is_failure })
+    }
+}

@@ -1,0 +1,232 @@
+//! What the Fleet API shows. Each listing gives its entries with the page token that continues after them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
+
+use keyfleet_api::LOCAL_CLUSTER;
+use keyfleet_proto::{
+    MAX_LISTED,
+    v1::{self, Filter, ResourceRef, State, Summary},
+};
+
+use super::{
+    Fleet, Key, Name,
+    cluster::Cluster,
+    resource::Resource,
+    target::{Counts, Role, Target},
+};
+
+/// What a caller may see of one kind of resource.
+#[derive(Clone, Debug)]
+pub enum Sight {
+    Everywhere,
+    In(BTreeSet<String>),
+}
+
+/// What a caller asked for and may see.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub filter: Filter,
+    /// By kind. `None` for the hub itself.
+    pub sights: Option<BTreeMap<&'static str, Sight>>,
+    pub sees_clusters: bool,
+}
+
+impl Scope {
+    pub(super) fn everything() -> Self {
+        Self { sees_clusters: true, ..Self::default() }
+    }
+
+    pub(super) fn includes(&self, key: &ResourceRef) -> bool {
+        let Filter { namespace, kind, name, .. } = &self.filter;
+        let passes = |wanted: &String, found| wanted.is_empty() || wanted == found;
+        let may_see = self.sights.as_ref().is_none_or(|sights| match sights.get(key.kind.as_str()) {
+            Some(Sight::Everywhere) => true,
+            Some(Sight::In(namespaces)) => namespaces.contains(&key.namespace),
+            None => false,
+        });
+        may_see && passes(namespace, &key.namespace) && passes(kind, &key.kind) && passes(name, &key.name)
+    }
+
+    fn by_cluster<'a, T>(
+        &'a self,
+        map: &'a BTreeMap<Name, T>,
+        after: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a Name, &'a T)> {
+        let range = match self.filter.cluster.as_str() {
+            "" => (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded),
+            only => (Bound::Included(only), Bound::Included(only)),
+        };
+        map.range::<str, _>(range).skip_while(move |(name, _)| after.is_some_and(|after| ***name <= *after))
+    }
+
+    pub(super) fn targets<'a>(
+        &'a self,
+        resource: &'a Resource,
+        after: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a Name, &'a Target)> {
+        self.by_cluster(&resource.targets, after)
+    }
+
+    pub(super) fn clusters<'a>(
+        &'a self,
+        fleet: &'a Fleet,
+        after: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a Name, &'a Cluster)> {
+        self.by_cluster(&fleet.clusters, after).filter(|(_, cluster)| cluster.record.is_some())
+    }
+
+    fn counts(&self, resource: &Resource) -> Counts {
+        if self.filter.cluster.is_empty() {
+            return resource.counts.clone();
+        }
+        let mut counts = Counts::default();
+        self.targets(resource, None).for_each(|(_, target)| counts.replace(None, target.tally()));
+        counts
+    }
+}
+
+impl Fleet {
+    pub(super) fn resources_in<'a>(
+        &'a self,
+        scope: &'a Scope,
+        from: Option<ResourceRef>,
+    ) -> impl Iterator<Item = (&'a Key, &'a Resource)> {
+        let cluster = scope.filter.cluster.as_str();
+        self.resources.range(from.unwrap_or_default()..).filter(move |(key, resource)| {
+            scope.includes(key) && (cluster.is_empty() || resource.targets.contains_key(cluster))
+        })
+    }
+
+    /// The namespaces that have a resource of a kind.
+    pub fn namespaces_of(&self, kind: &str) -> BTreeSet<String> {
+        let namespaces: BTreeSet<_> =
+            self.resources.keys().filter(|key| key.kind == kind).map(|key| &key.namespace).collect();
+        namespaces.into_iter().cloned().collect()
+    }
+
+    /// Also gives a number that grows whenever a resource in scope changes.
+    pub fn summary(&self, scope: &Scope) -> (Summary, u64) {
+        let mut summary = Summary::default();
+        let (mut all, mut changed) = (Counts::default(), 0);
+        for (_, resource) in self.resources_in(scope, None) {
+            let counts = scope.counts(resource);
+            let is_rendered = resource.published().is_some_and(|published| published.outcome.is_ok());
+            let is_everywhere = counts.total() > 0 && counts.total() == counts.of(State::Synced);
+            summary.resources += u32::from(resource.record.is_some());
+            summary.ready_resources += u32::from(is_rendered && is_everywhere);
+            all.add(&counts);
+            changed = changed.max(resource.changed);
+        }
+        summary.targets = Some(all.to_message());
+        summary.clusters = scope.sees_clusters.then(|| {
+            let mut counts = v1::ClusterCounts::default();
+            for (_, cluster) in scope.clusters(self, None).filter(|(name, _)| &***name != LOCAL_CLUSTER) {
+                counts.total += 1;
+                counts.connected += u32::from(cluster.session.is_some());
+                counts.paused += u32::from(cluster.is_paused());
+            }
+            counts
+        });
+        (summary, changed)
+    }
+
+    pub fn list_clusters(&self, scope: &Scope, after: &str, limit: usize) -> Vec<(String, v1::Cluster)> {
+        let entry = |(name, cluster): (&Name, &Cluster)| {
+            let mut counts = Counts::default();
+            let resources = cluster.resources.iter().filter(|key| scope.includes(key));
+            let targets = resources.filter_map(|key| self.resources.get(key)?.targets.get(name));
+            targets.for_each(|target| counts.replace(None, target.tally()));
+            let message = v1::Cluster {
+                name: name.to_string(),
+                labels: cluster.record.iter().flat_map(|record| record.labels.clone()).collect(),
+                joined: cluster.has_joined(name),
+                connected: cluster.session.is_some(),
+                paused: cluster.is_paused(),
+                since: Some(cluster.since.into()),
+                agent_version: cluster.agent_version.clone(),
+                targets: Some(counts.to_message()),
+            };
+            (name.to_string(), message)
+        };
+        scope.clusters(self, Some(after)).take(limit).map(entry).collect()
+    }
+
+    pub fn list_resources(
+        &self,
+        scope: &Scope,
+        after: Option<&ResourceRef>,
+        limit: usize,
+    ) -> Vec<(String, v1::Resource)> {
+        let entry = |(key, resource): (&Key, &Resource)| {
+            let counts = scope.counts(resource);
+            let readiness = self.readiness(key, resource, scope, &counts);
+            let published = resource.published();
+            let message = v1::Resource {
+                resource: Some(ResourceRef::clone(key)),
+                ready: readiness.ready,
+                reason: readiness.reason,
+                message: readiness.message,
+                observed_generation: published.map_or(0, |published| published.generation),
+                observed_force_sync: published
+                    .map(|published| published.force_sync.clone())
+                    .unwrap_or_default(),
+                revision: published.map(|published| published.revision.clone()).unwrap_or_default(),
+                check_time: published.map(|published| published.check_time.into()),
+                targets: Some(counts.to_message()),
+            };
+            (key.to_string(), message)
+        };
+        let resources = self.resources_in(scope, after.cloned());
+        resources
+            .filter(|(key, resource)| resource.record.is_some() && Some(&***key) != after)
+            .take(limit)
+            .map(entry)
+            .collect()
+    }
+
+    pub fn list_targets(
+        &self,
+        scope: &Scope,
+        states: &[State],
+        after: Option<(&ResourceRef, &str)>,
+        limit: usize,
+    ) -> Vec<(String, v1::Target)> {
+        let resources = self.resources_in(scope, after.map(|(key, _)| key.clone()));
+        let resources = resources.filter(|(_, resource)| {
+            states.is_empty() || states.iter().any(|state| resource.counts.of(*state) > 0)
+        });
+        let targets = resources.flat_map(|(key, resource)| {
+            let after = after.filter(|(last, _)| *last == &**key).map(|(_, cluster)| cluster);
+            let targets = scope.targets(resource, after);
+            let targets = targets.filter(|(_, target)| states.is_empty() || states.contains(&target.state()));
+            targets.map(move |(name, target)| {
+                (format!("{key} {name}"), self.target_message(key, resource, name, target))
+            })
+        });
+        targets.take(limit).collect()
+    }
+
+    fn target_message(&self, key: &Key, resource: &Resource, name: &str, target: &Target) -> v1::Target {
+        let (reason, message) = self.explain(key, resource, name, target);
+        let listed = match &target.role {
+            Role::Deliver(order) => &order.objects[..],
+            _ => &[],
+        };
+        let listed = listed
+            .iter()
+            .flat_map(|object| object.namespaces.iter().map(|namespace| object.reference(namespace)));
+        let unlisted = target.details.iter().flat_map(|details| details.objects.iter().cloned());
+        v1::Target {
+            resource: Some(ResourceRef::clone(key)),
+            cluster: name.to_owned(),
+            state: target.state().into(),
+            reason,
+            message,
+            since: target.since.map(Into::into),
+            objects: listed.chain(unlisted).take(MAX_LISTED).collect(),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Reads and writes in the management cluster.
+
+use std::{sync::LazyLock, time::Duration};
+
+use anyhow::Result;
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{ConfigMap, Event},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use keyfleet_agent::{
+    backoff::Backoff,
+    cluster::{Cause, Refusal, in_time},
+};
+use keyfleet_api::{
+    FINALIZER,
+    cluster::WorkloadCluster,
+    external_secret::ExternalSecret,
+    grant::PlacementGrant,
+    records::Tombstone,
+    store::{ClusterSecretStore, SecretStore},
+};
+use keyfleet_proto::v1::ResourceRef;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use crate::fleet::StoredTombstone;
+
+pub const FIELD_MANAGER: &str = "keyfleet-hub";
+pub const RETRY: Backoff = Backoff::millis(250, 30_000);
+/// Status and Events have their own share, so that they never hold up a delivery.
+const FINALIZER_WRITES: usize = 16;
+const STATUS_WRITES: usize = 4;
+
+/// One of our resource kinds. They are read untyped, so that a bad spec fails alone.
+pub type Kind = &'static LazyLock<ApiResource>;
+
+pub static EXTERNAL_SECRETS: LazyLock<ApiResource> =
+    LazyLock::new(|| ApiResource::erase::<ExternalSecret>(&()));
+pub static SECRET_STORES: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<SecretStore>(&()));
+pub static CLUSTER_SECRET_STORES: LazyLock<ApiResource> =
+    LazyLock::new(|| ApiResource::erase::<ClusterSecretStore>(&()));
+pub static WORKLOAD_CLUSTERS: LazyLock<ApiResource> =
+    LazyLock::new(|| ApiResource::erase::<WorkloadCluster>(&()));
+pub static PLACEMENT_GRANTS: LazyLock<ApiResource> =
+    LazyLock::new(|| ApiResource::erase::<PlacementGrant>(&()));
+
+/// The kinds that deliver objects.
+pub static DELIVERING: [Kind; 1] = [&EXTERNAL_SECRETS];
+
+pub fn key_of(kind: Kind, object: &DynamicObject) -> ResourceRef {
+    ResourceRef::new(&kind.kind, object.namespace().unwrap_or_default(), object.name_any())
+}
+
+pub fn is_terminating(object: &DynamicObject) -> bool {
+    object.metadata.deletion_timestamp.is_some()
+}
+
+pub fn has_finalizer(object: &DynamicObject) -> bool {
+    object.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+/// Tries until it works, and logs why it has not.
+pub async fn persist<T, F: Future<Output = Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
+    let mut failures = 0;
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(error) => tracing::warn!("{what} failed: {error:#}"),
+        }
+        tokio::time::sleep(RETRY.jittered(failures).min(Duration::from_secs(5))).await;
+        failures = failures.saturating_add(1);
+    }
+}
+
+pub struct Management {
+    client: Client,
+    pub namespace: String,
+    finalizer_writes: Semaphore,
+    status_writes: Semaphore,
+}
+
+impl Management {
+    pub fn new(client: Client, namespace: &str) -> Self {
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            finalizer_writes: Semaphore::new(FINALIZER_WRITES),
+            status_writes: Semaphore::new(STATUS_WRITES),
+        }
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// The objects of the hub's own namespace.
+    pub fn own<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.client(), &self.namespace)
+    }
+
+    /// With an empty namespace, those of all namespaces or of none.
+    pub fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
+        match namespace {
+            "" => Api::all_with(self.client(), kind),
+            namespace => Api::namespaced_with(self.client(), namespace, kind),
+        }
+    }
+
+    fn api_of(&self, kind: Kind, object: &DynamicObject) -> Api<DynamicObject> {
+        self.api(kind, object.metadata.namespace.as_deref().unwrap_or_default())
+    }
+
+    /// As it is now. `None` if it is gone or being deleted; an error if its CRD is gone.
+    pub async fn get_living(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<DynamicObject>, Refusal> {
+        match in_time(self.api(kind, namespace).get(name)).await {
+            Ok(object) => Ok(Some(object).filter(|object| !is_terminating(object))),
+            Err(Refusal { cause: Cause::NotFound, .. }) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// Deleting a CRD deletes its resources, and says nothing of what their authors want.
+    pub async fn is_being_uninstalled(&self, kind: Kind) -> Result<bool, Refusal> {
+        let _permit = self.finalizer_writes.acquire().await;
+        let name = format!("{}.{}", kind.plural, kind.group);
+        let crd =
+            in_time(Api::<CustomResourceDefinition>::all(self.client()).get_metadata_opt(&name)).await?;
+        Ok(crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()))
+    }
+
+    /// Fails with `Cause::Changed` unless `object` is the latest version.
+    pub async fn set_finalizer(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+        present: bool,
+    ) -> Result<(), Refusal> {
+        let others =
+            object.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
+        let finalizers: Vec<_> = others.chain(present.then_some(FINALIZER)).collect();
+        let metadata = json!({"resourceVersion": object.metadata.resource_version, "finalizers": finalizers});
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let _permit = self.finalizer_writes.acquire().await;
+        in_time(self.api_of(kind, object).patch(
+            &object.name_any(),
+            &PatchParams::apply(FIELD_MANAGER),
+            &patch,
+        ))
+        .await
+        .map(drop)
+    }
+
+    /// Asks `status` only when it is this write's turn, so that what is written is fresh.
+    pub async fn write_status<S: Serialize>(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+        status: impl FnOnce() -> Option<S>,
+    ) -> Result<Option<DynamicObject>, Refusal> {
+        let _permit = self.status_writes.acquire().await;
+        let Some(status) = status().map(|status| json!(status)) else { return Ok(None) };
+        let patch = Patch::Merge(json!({"metadata": {"uid": object.metadata.uid}, "status": status}));
+        let params = PatchParams::apply(FIELD_MANAGER);
+        in_time(self.api_of(kind, object).patch_status(&object.name_any(), &params, &patch)).await.map(Some)
+    }
+
+    /// An Event is a courtesy, so a failure is only logged.
+    pub async fn record_event(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+        is_warning: bool,
+        reason: &str,
+        message: &str,
+    ) {
+        let now = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(jiff::Timestamp::now());
+        let mut event = Event {
+            involved_object: object.object_ref(kind),
+            type_: Some(if is_warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(reason.to_owned()),
+            message: Some(message.to_owned()),
+            first_timestamp: Some(now.clone()),
+            last_timestamp: Some(now),
+            count: Some(1),
+            reporting_component: Some(FIELD_MANAGER.to_owned()),
+            ..Event::default()
+        };
+        // The API server cuts a long prefix, and a name may not have a dot before a dash.
+        event.metadata.generate_name =
+            Some(format!("{}-", object.name_any().replace('.', "-")).chars().take(58).collect());
+        let events =
+            Api::namespaced(self.client(), object.metadata.namespace.as_deref().unwrap_or("default"));
+        let _permit = self.status_writes.acquire().await;
+        if let Err(refusal) = in_time(events.create(&Default::default(), &event)).await {
+            tracing::warn!(resource = %key_of(kind, object), %refusal, "an Event was not recorded");
+        }
+    }
+
+    pub async fn store_tombstone(&self, tombstone: Tombstone) -> Result<StoredTombstone, Refusal> {
+        let content = Patch::Apply(tombstone.to_config_map());
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let _permit = self.finalizer_writes.acquire().await;
+        let stored =
+            in_time(self.own::<ConfigMap>().patch(&tombstone.config_map_name(), &params, &content)).await?;
+        Ok(StoredTombstone { tombstone, resource_version: stored.resource_version().unwrap_or_default() })
+    }
+
+    /// Deletes an object of the hub's namespace. With a version, fails if it has changed since.
+    pub async fn delete_own<K>(&self, name: &str, version: Option<&str>) -> Result<(), Refusal>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+            + Clone
+            + DeserializeOwned
+            + std::fmt::Debug,
+    {
+        let preconditions = Preconditions { resource_version: version.map(str::to_owned), uid: None };
+        match in_time(self.own::<K>().delete(name, &DeleteParams::default().preconditions(preconditions)))
+            .await
+        {
+            Ok(_) | Err(Refusal { cause: Cause::NotFound, .. }) => Ok(()),
+            Err(refusal) => Err(refusal),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The hub's flags.
+
+use std::{net::SocketAddr, time::Duration};
+
+use clap::Parser;
+use keyfleet_agent::process::ProcessOptions;
+use keyfleet_api::duration::GoDuration;
+use keyfleet_stores::{AddressPolicy, UrlPattern};
+use url::Url;
+
+/// Resolves secrets once and streams them to the agents of a fleet.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Options {
+    /// Where to serve gRPC, for agents and the Fleet API
+    #[arg(long, env = "KEYFLEET_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    pub listen: SocketAddr,
+    /// The URL at which agents reach --listen. Default: that of Service keyfleet-hub
+    #[arg(long, env = "KEYFLEET_PUBLIC_URL", value_name = "URL", value_parser = https_url)]
+    public_url: Option<Url>,
+    /// Serve the Fleet API here, and not on --listen
+    #[arg(long, env = "KEYFLEET_FLEET_LISTEN", value_name = "ADDR")]
+    pub fleet_listen: Option<SocketAddr>,
+    /// The URL at which callers reach the Fleet API. Default: --public-url, with the port of --fleet-listen
+    #[arg(long, env = "KEYFLEET_FLEET_URL", value_name = "URL", value_parser = https_url)]
+    fleet_url: Option<Url>,
+    /// The only addresses that a SecretStore may name, such as https://*.corp.example. Repeatable.
+    /// Default: any but loopback and link-local ones
+    #[arg(long, env = "KEYFLEET_ALLOW_STORE_URL", value_name = "PATTERN", value_delimiter = ',')]
+    allow_store_url: Vec<UrlPattern>,
+    /// How long an agent's certificate lasts. Agents renew at half of it
+    #[arg(long, env = "KEYFLEET_AGENT_CERTIFICATE_LIFETIME", value_name = "DURATION", default_value = "2160h", value_parser = duration)]
+    pub agent_certificate_lifetime: Duration,
+    /// How often both ends of a quiet link say that they are there. Three missed intervals end it
+    #[arg(long, env = "KEYFLEET_HEARTBEAT_INTERVAL", value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    pub heartbeat_interval: Duration,
+    /// How long stored status waits for an agent to come back before it counts the cluster as offline
+    #[arg(long, env = "KEYFLEET_RECONNECT_GRACE", value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    pub reconnect_grace: Duration,
+    #[command(flatten)]
+    pub process: ProcessOptions,
+}
+
+fn https_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| error.to_string())?;
+    if url.scheme() != "https" || url.path() != "/" {
+        return Err("must be https://HOST or https://HOST:PORT".to_owned());
+    }
+    Ok(url)
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    match text.parse::<GoDuration>() {
+        Ok(GoDuration(length)) if length >= Duration::from_secs(1) => Ok(length),
+        Ok(_) => Err("must be at least 1s".to_owned()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+impl Options {
+    /// The URLs for agents and for the Fleet API.
+    pub(crate) fn urls(&self) -> anyhow::Result<[Url; 2]> {
+        let service = || {
+            Url::parse(&format!("https://keyfleet-hub.{}.svc:{}", self.process.namespace, self.listen.port()))
+        };
+        let public = self.public_url.clone().map_or_else(service, Ok)?;
+        let mut fleet = public.clone();
+        if let Some(address) = self.fleet_listen {
+            fleet.set_port(Some(address.port())).map_err(|()| anyhow::anyhow!("--public-url has no host"))?;
+        }
+        Ok([public, self.fleet_url.clone().unwrap_or(fleet)])
+    }
+
+    pub(crate) fn address_policy(&self) -> AddressPolicy {
+        match self.allow_store_url.as_slice() {
+            [] => AddressPolicy::Public,
+            patterns => AddressPolicy::Listed(patterns.to_vec()),
+        }
+    }
+}

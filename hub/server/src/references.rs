@@ -1,0 +1,168 @@
+//! The stores, Secrets and ConfigMaps that resources refer to, and telling them when one changes.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use async_trait::async_trait;
+use futures::future::select_all;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use keyfleet_agent::cluster::{Refusal, in_time};
+use keyfleet_api::{
+    Invalid,
+    external_secret::is_valid_name,
+    store::StoreSpec,
+    value::{SecretData, SecretValue},
+};
+use keyfleet_proto::v1::ResourceRef;
+use keyfleet_stores::{Error, ErrorKind, References};
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+type Entries = Arc<Mutex<HashMap<ResourceRef, Weak<Entry>>>>;
+pub type ParsedStore = Arc<Result<StoreSpec, Invalid>>;
+
+/// Holds a Secret or ConfigMap only while a resource depends on it.
+pub struct Catalog {
+    client: Client,
+    stores: Mutex<HashMap<ResourceRef, ParsedStore>>,
+    entries: Entries,
+}
+
+/// One object as it is until its next change.
+struct Entry {
+    key: ResourceRef,
+    entries: Entries,
+    changed: CancellationToken,
+    content: OnceCell<Option<SecretData>>,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let mut entries = self.entries.lock();
+        if entries.get(&self.key).is_some_and(|entry| entry.strong_count() == 0) {
+            entries.remove(&self.key);
+        }
+    }
+}
+
+impl Catalog {
+    pub fn new(client: Client) -> Self {
+        Self { client, stores: Mutex::default(), entries: Entries::default() }
+    }
+
+    pub fn set_store(&self, key: &ResourceRef, store: Option<ParsedStore>) {
+        let earlier = match store.clone() {
+            Some(store) => self.stores.lock().insert(key.clone(), store),
+            None => self.stores.lock().remove(key),
+        };
+        if earlier != store {
+            self.changed(key);
+        }
+    }
+
+    pub fn changed(&self, key: &ResourceRef) {
+        let entry = self.entries.lock().remove(key);
+        entry.and_then(|entry| entry.upgrade()).inspect(|entry| entry.changed.cancel());
+    }
+
+    /// For when a watch may have missed changes.
+    pub fn all_changed(&self, kind: &str) {
+        let keys: Vec<_> = self.entries.lock().keys().filter(|key| key.kind == kind).cloned().collect();
+        keys.iter().for_each(|key| self.changed(key));
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { catalog: self, read: Mutex::default() }
+    }
+}
+
+/// Reads from the catalog, and remembers what it read.
+pub struct Reader<'a> {
+    catalog: &'a Catalog,
+    read: Mutex<Vec<Arc<Entry>>>,
+}
+
+impl Reader<'_> {
+    fn depend_on(&self, key: &ResourceRef) -> Arc<Entry> {
+        let mut entries = self.catalog.entries.lock();
+        let entry = entries.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let entry = Arc::new(Entry {
+                key: key.clone(),
+                entries: self.catalog.entries.clone(),
+                changed: CancellationToken::new(),
+                content: OnceCell::new(),
+            });
+            entries.insert(key.clone(), Arc::downgrade(&entry));
+            entry
+        });
+        self.read.lock().push(entry.clone());
+        entry
+    }
+
+    pub fn store(&self, key: &ResourceRef) -> Option<ParsedStore> {
+        self.depend_on(key);
+        self.catalog.stores.lock().get(key).cloned()
+    }
+
+    /// Resolves once something that was read has changed.
+    pub async fn changed(&self) {
+        let changes = self
+            .read
+            .lock()
+            .iter()
+            .map(|entry| Box::pin(entry.changed.clone().cancelled_owned()))
+            .collect::<Vec<_>>();
+        if changes.is_empty() {
+            return std::future::pending().await;
+        }
+        select_all(changes).await;
+    }
+
+    async fn content(
+        &self,
+        key: ResourceRef,
+        fetch: impl Future<Output = Result<Option<SecretData>, Refusal>>,
+    ) -> Result<Option<SecretData>, Error> {
+        if !is_valid_name(&key.namespace) || !is_valid_name(&key.name) {
+            return Ok(None);
+        }
+        let entry = self.depend_on(&key);
+        let content = entry.content.get_or_try_init(|| fetch).await;
+        content
+            .cloned()
+            .map_err(|refusal| Error::new(ErrorKind::Unavailable, format!("reading {key}: {refusal}")))
+    }
+}
+
+#[async_trait]
+impl References for Reader<'_> {
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>, Error> {
+        let fetch = async {
+            let secret =
+                in_time(Api::<Secret>::namespaced(self.catalog.client.clone(), namespace).get_opt(name))
+                    .await?;
+            Ok(secret.map(|secret| {
+                secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect()
+            }))
+        };
+        self.content(ResourceRef::new("Secret", namespace, name), fetch).await
+    }
+
+    async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<SecretData>, Error> {
+        let fetch = async {
+            let map =
+                in_time(Api::<ConfigMap>::namespaced(self.catalog.client.clone(), namespace).get_opt(name))
+                    .await?;
+            Ok(map.map(|map| {
+                let text = map.data.into_iter().flatten().map(|(key, value)| (key, SecretValue::from(value)));
+                text.chain(map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0.into())))
+                    .collect()
+            }))
+        };
+        self.content(ResourceRef::new("ConfigMap", namespace, name), fetch).await
+    }
+}

@@ -1,0 +1,175 @@
+//! Who calls the Fleet API, and what Kubernetes RBAC lets them see.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use keyfleet_agent::cluster::{Refusal, in_time};
+use keyfleet_api::TOKEN_AUDIENCE;
+use keyfleet_proto::v1::Filter;
+use kube::Api;
+use parking_lot::Mutex;
+use ring::digest::{SHA256, digest};
+use tokio::{sync::Semaphore, time::Instant};
+use tonic::{Status, metadata::MetadataMap};
+
+use crate::{
+    fleet::{Scope, Sight},
+    hub::Hub,
+    management::{DELIVERING, Kind, WORKLOAD_CLUSTERS},
+};
+
+/// How long the API server's answers on a caller are used. A revoked right lasts at most this long.
+pub const TRUST: Duration = Duration::from_secs(10);
+const MAX_CALLERS: usize = 1024;
+const REVIEWS_AT_ONCE: usize = 8;
+
+pub struct Access {
+    hub: Arc<Hub>,
+    /// By a hash of the token.
+    callers: Mutex<HashMap<Vec<u8>, Arc<Caller>>>,
+    reviews: Semaphore,
+}
+
+struct Caller {
+    user: UserInfo,
+    reviewed: Instant,
+    /// Whether it may list a kind in a namespace, or in all if that is empty.
+    rights: Mutex<HashMap<(&'static str, String), bool>>,
+}
+
+fn unavailable(refusal: Refusal) -> Status {
+    tracing::warn!(%refusal, "a caller was not checked");
+    Status::unavailable("the hub can't check the token with its API server")
+}
+
+impl Access {
+    pub fn new(hub: Arc<Hub>) -> Self {
+        Self { hub, callers: Mutex::default(), reviews: Semaphore::new(REVIEWS_AT_ONCE) }
+    }
+
+    /// Refuses a caller who could see nothing of what it asks for.
+    pub async fn scope(&self, metadata: &MetadataMap, filter: Option<Filter>) -> Result<Scope, Status> {
+        let caller = self.authenticate(metadata).await?;
+        let filter = filter.unwrap_or_default();
+        let mut sights = BTreeMap::new();
+        for kind in DELIVERING {
+            if let Some(sight) = self.sight(&caller, kind, &filter.namespace).await? {
+                sights.insert(kind.kind.as_str(), sight);
+            }
+        }
+        let sees_clusters = self.may_list(&caller, &WORKLOAD_CLUSTERS, "").await?;
+        if sights.is_empty() && !(sees_clusters && filter.namespace.is_empty()) {
+            let user = caller.user.username.as_deref().unwrap_or_default();
+            let place =
+                if filter.namespace.is_empty() { "any namespace that has them" } else { "that namespace" };
+            return Err(Status::permission_denied(format!(
+                "{user} may not list keyfleet's resources in {place}"
+            )));
+        }
+        Ok(Scope { filter, sights: Some(sights), sees_clusters })
+    }
+
+    async fn sight(&self, caller: &Caller, kind: Kind, asked: &str) -> Result<Option<Sight>, Status> {
+        if self.may_list(caller, kind, "").await? {
+            return Ok(Some(Sight::Everywhere));
+        }
+        let candidates = match asked {
+            "" => {
+                let account = caller
+                    .user
+                    .username
+                    .as_deref()
+                    .and_then(|name| name.strip_prefix("system:serviceaccount:"));
+                let mut candidates = self.hub.fleet().namespaces_of(&kind.kind);
+                candidates.extend(account.and_then(|account| account.split(':').next()).map(str::to_owned));
+                candidates
+            }
+            asked => [asked.to_owned()].into(),
+        };
+        let check = |namespace: String| async move {
+            Ok::<_, Status>(self.may_list(caller, kind, &namespace).await?.then_some(namespace))
+        };
+        let checked: Vec<_> =
+            stream::iter(candidates).map(check).buffer_unordered(REVIEWS_AT_ONCE).try_collect().await?;
+        let namespaces: BTreeSet<_> = checked.into_iter().flatten().collect();
+        Ok((!namespaces.is_empty()).then_some(Sight::In(namespaces)))
+    }
+
+    async fn authenticate(&self, metadata: &MetadataMap) -> Result<Arc<Caller>, Status> {
+        let refused = |why| {
+            Status::unauthenticated(format!(
+                "{why}; send a Kubernetes token for the audience {TOKEN_AUDIENCE}"
+            ))
+        };
+        let header = metadata.get("authorization").and_then(|header| header.to_str().ok()?.split_once(' '));
+        let header = header
+            .filter(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty());
+        let token = header.ok_or_else(|| refused("the call has no bearer token"))?.1.trim();
+        let hash = digest(&SHA256, token.as_bytes()).as_ref().to_vec();
+        if let Some(caller) =
+            self.callers.lock().get(&hash).filter(|caller| caller.reviewed.elapsed() < TRUST)
+        {
+            return Ok(caller.clone());
+        }
+
+        let spec = TokenReviewSpec {
+            token: token.to_owned().into(),
+            audiences: Some(vec![TOKEN_AUDIENCE.to_owned()]),
+        };
+        let review = TokenReview { spec, ..TokenReview::default() };
+        let _permit = self.reviews.acquire().await;
+        let review =
+            in_time(Api::all(self.hub.management.client()).create(&Default::default(), &review)).await;
+        let verdict = review.map_err(unavailable)?.status.unwrap_or_default();
+        // An authenticator that knows nothing of audiences accepts the token and names none.
+        let is_for_us = verdict.audiences.iter().flatten().any(|audience| audience == TOKEN_AUDIENCE);
+        let user = verdict.user.filter(|_| verdict.authenticated == Some(true) && is_for_us);
+        let user = user.ok_or_else(|| refused("the token is not valid"))?;
+
+        let caller = Arc::new(Caller { user, reviewed: Instant::now(), rights: Mutex::default() });
+        let mut callers = self.callers.lock();
+        callers.retain(|_, caller| caller.reviewed.elapsed() < TRUST);
+        if callers.len() < MAX_CALLERS {
+            callers.insert(hash, caller.clone());
+        }
+        Ok(caller)
+    }
+
+    async fn may_list(&self, caller: &Caller, kind: Kind, namespace: &str) -> Result<bool, Status> {
+        let right = (kind.plural.as_str(), namespace.to_owned());
+        if let Some(known) = caller.rights.lock().get(&right) {
+            return Ok(*known);
+        }
+        let UserInfo { extra, groups, uid, username } = caller.user.clone();
+        let attributes = ResourceAttributes {
+            group: Some(kind.group.clone()),
+            resource: Some(kind.plural.clone()),
+            namespace: Some(namespace.to_owned()),
+            verb: Some("list".to_owned()),
+            ..Default::default()
+        };
+        let spec = SubjectAccessReviewSpec {
+            extra,
+            groups,
+            uid,
+            user: username,
+            resource_attributes: Some(attributes),
+            ..Default::default()
+        };
+        let review = SubjectAccessReview { spec, ..Default::default() };
+        let _permit = self.reviews.acquire().await;
+        let review =
+            in_time(Api::all(self.hub.management.client()).create(&Default::default(), &review)).await;
+        let allowed = review.map_err(unavailable)?.status.is_some_and(|verdict| verdict.allowed);
+        caller.rights.lock().insert(right, allowed);
+        Ok(allowed)
+    }
+}

@@ -1,0 +1,138 @@
+//! `keyfleet.v1.Fleet`: the read-only view of the fleet.
+
+use std::{sync::Arc, time::Duration};
+
+use keyfleet_proto::v1::{
+    GetSummaryRequest, GetSummaryResponse, ListClustersRequest, ListClustersResponse, ListDriftRequest,
+    ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListTargetsRequest, ListTargetsResponse,
+    ResourceRef, State, WatchRequest, WatchResponse, fleet_server,
+};
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
+};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use super::access::{Access, TRUST};
+use crate::hub::Hub;
+
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1000;
+/// A watcher is told of changes at most this often.
+const WATCH_PAUSE: Duration = Duration::from_millis(100);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub struct FleetApi {
+    hub: Arc<Hub>,
+    access: Arc<Access>,
+}
+
+impl FleetApi {
+    pub fn new(hub: Arc<Hub>) -> Self {
+        Self { access: Arc::new(Access::new(hub.clone())), hub }
+    }
+}
+
+/// Gives a page and the token of the next. `list` is asked for one entry more, to see whether there is one.
+fn page<T>(size: u32, list: impl FnOnce(usize) -> Vec<(String, T)>) -> (Vec<T>, String) {
+    let size = if size == 0 { DEFAULT_PAGE_SIZE } else { MAX_PAGE_SIZE.min(size as usize) };
+    let mut entries = list(size + 1);
+    let has_more = entries.len() > size;
+    entries.truncate(size);
+    let token = entries.last().filter(|_| has_more).map(|(token, _)| token.clone()).unwrap_or_default();
+    (entries.into_iter().map(|(_, entry)| entry).collect(), token)
+}
+
+fn position<'a, T>(token: &'a str, parse: impl FnOnce(&'a str) -> Option<T>) -> Result<Option<T>, Status> {
+    let position = (!token.is_empty()).then(|| parse(token));
+    position
+        .map(|position| position.ok_or_else(|| Status::invalid_argument("page_token is not from this call")))
+        .transpose()
+}
+
+#[tonic::async_trait]
+impl fleet_server::Fleet for FleetApi {
+    type WatchStream = ReceiverStream<Result<WatchResponse, Status>>;
+
+    async fn get_summary(&self, request: Request<GetSummaryRequest>) -> Reply<GetSummaryResponse> {
+        let (metadata, _, request) = request.into_parts();
+        let scope = self.access.scope(&metadata, request.filter).await?;
+        Ok(Response::new(GetSummaryResponse { summary: Some(self.hub.fleet().summary(&scope).0) }))
+    }
+
+    async fn list_clusters(&self, request: Request<ListClustersRequest>) -> Reply<ListClustersResponse> {
+        let (metadata, _, request) = request.into_parts();
+        let filter = request
+            .filter
+            .map(|filter| keyfleet_proto::v1::Filter { cluster: filter.cluster, ..Default::default() });
+        let scope = self.access.scope(&metadata, filter).await?;
+        if !scope.sees_clusters {
+            return Err(Status::permission_denied("the caller may not list WorkloadClusters"));
+        }
+        let (clusters, next_page_token) = page(request.page_size, |limit| {
+            self.hub.fleet().list_clusters(&scope, &request.page_token, limit)
+        });
+        Ok(Response::new(ListClustersResponse { clusters, next_page_token }))
+    }
+
+    async fn list_resources(&self, request: Request<ListResourcesRequest>) -> Reply<ListResourcesResponse> {
+        let (metadata, _, request) = request.into_parts();
+        let scope = self.access.scope(&metadata, request.filter).await?;
+        let after = position(&request.page_token, ResourceRef::parse)?;
+        let (resources, next_page_token) =
+            page(request.page_size, |limit| self.hub.fleet().list_resources(&scope, after.as_ref(), limit));
+        Ok(Response::new(ListResourcesResponse { resources, next_page_token }))
+    }
+
+    async fn list_targets(&self, request: Request<ListTargetsRequest>) -> Reply<ListTargetsResponse> {
+        let (metadata, _, request) = request.into_parts();
+        let scope = self.access.scope(&metadata, request.filter).await?;
+        let after = position(&request.page_token, |token| {
+            let (resource, cluster) = token.split_once(' ')?;
+            Some((ResourceRef::parse(resource)?, cluster))
+        })?;
+        let after = after.as_ref().map(|(resource, cluster)| (resource, *cluster));
+        let mut states: Vec<_> =
+            request.states.iter().map(|state| State::try_from(*state).unwrap_or_default()).collect();
+        states.sort_unstable();
+        states.dedup();
+        let (targets, next_page_token) =
+            page(request.page_size, |limit| self.hub.fleet().list_targets(&scope, &states, after, limit));
+        Ok(Response::new(ListTargetsResponse { targets, next_page_token }))
+    }
+
+    async fn list_drift(&self, request: Request<ListDriftRequest>) -> Reply<ListDriftResponse> {
+        let (metadata, _, request) = request.into_parts();
+        let scope = self.access.scope(&metadata, request.filter).await?;
+        let (drift, next_page_token) =
+            page(request.page_size, |limit| self.hub.fleet().list_drift(&scope, &request.page_token, limit));
+        Ok(Response::new(ListDriftResponse { drift, next_page_token }))
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
+        let (metadata, _, request) = request.into_parts();
+        self.access.scope(&metadata, request.filter.clone()).await?;
+        let (hub, access) = (self.hub.clone(), self.access.clone());
+        let (sender, responses) = mpsc::channel(1);
+        tokio::spawn(async move {
+            let mut changes = hub.changes();
+            let mut told = None;
+            while let Ok(permit) = sender.reserve().await {
+                // The token may expire and rights may change while the stream lasts.
+                let scope = match access.scope(&metadata, request.filter.clone()).await {
+                    Ok(scope) => scope,
+                    Err(status) => return permit.send(Err(status)),
+                };
+                let latest = hub.fleet().summary(&scope);
+                if told.replace(latest) != Some(latest) {
+                    permit.send(Ok(WatchResponse { summary: Some(latest.0) }));
+                }
+                sleep(WATCH_PAUSE).await;
+                timeout(TRUST, changes.changed()).await.ok();
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(responses)))
+    }
+}

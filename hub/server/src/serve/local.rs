@@ -1,0 +1,33 @@
+//! The agent that serves the management cluster, joined to the hub by channels.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use keyfleet_agent::{Agent, cluster::Kubernetes};
+use keyfleet_api::LOCAL_CLUSTER;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+
+use super::session;
+use crate::{fleet::Greeting, hub::Hub};
+
+pub async fn run(hub: Arc<Hub>, heartbeat: Duration, concurrency: usize) {
+    let namespace = &hub.management.namespace;
+    let agent = Agent::new(&format!("hub/{namespace}"));
+    let cluster = Arc::new(Kubernetes::new(hub.management.client(), namespace, "keyfleet-hub-kinds"));
+    let link = async {
+        // A stream ends only when the process stood still for longer than the heartbeats allow.
+        loop {
+            let (up, from_agent) = mpsc::channel(1);
+            let (down, from_hub) = mpsc::channel(1);
+            let greeting = Greeting { cluster: LOCAL_CLUSTER.to_owned(), ..Greeting::default() };
+            let status = tokio::select! {
+                Err(status) = session::run(&hub, greeting, heartbeat, ReceiverStream::new(from_agent).map(Ok), &down) => status,
+                status = keyfleet_agent::session::run(&agent, up, ReceiverStream::new(from_hub), || {}) => status,
+            };
+            tracing::warn!(cluster = LOCAL_CLUSTER, "the link ended: {}", status.message());
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::join!(agent.clone().run(cluster, concurrency), link);
+}

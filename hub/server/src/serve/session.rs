@@ -1,0 +1,141 @@
+//! The hub's side of one `Sync` stream, whatever carries it.
+
+use std::{convert::Infallible, time::Duration};
+
+use futures::{Stream, StreamExt};
+use keyfleet_proto::{
+    PROTOCOL_VERSION, SILENT_INTERVALS,
+    v1::{SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout, timeout_at},
+};
+use tonic::Status;
+
+use crate::{
+    fleet::{Ended, Greeting, SessionId},
+    hub::Hub,
+};
+
+const GREETING_DEADLINE: Duration = Duration::from_secs(60);
+/// The most directives that an agent may say it holds.
+const MAX_HELD: usize = 100_000;
+
+pub type Outgoing = mpsc::Sender<Result<SyncResponse, Status>>;
+
+pub trait Incoming: Stream<Item = Result<SyncRequest, Status>> + Unpin {}
+impl<S: Stream<Item = Result<SyncRequest, Status>> + Unpin> Incoming for S {}
+
+impl From<Ended> for Status {
+    fn from(_: Ended) -> Self {
+        Self::aborted("the cluster was removed or enrolled anew, or another agent has connected for it")
+    }
+}
+
+/// Disconnects, also when the session is cancelled.
+struct Session<'a> {
+    hub: &'a Hub,
+    id: SessionId,
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.hub.fleet().disconnect(&self.id);
+    }
+}
+
+/// Runs until the stream fails. `greeting` says who the agent is, and the rest of it comes from the stream.
+pub async fn run(
+    hub: &Hub,
+    mut greeting: Greeting,
+    heartbeat: Duration,
+    mut incoming: impl Incoming,
+    outgoing: &Outgoing,
+) -> Result<Infallible, Status> {
+    let greeted = timeout(GREETING_DEADLINE, read_greeting(&mut incoming, &mut greeting)).await;
+    greeted.map_err(|_| Status::deadline_exceeded("the agent did not finish its hello"))??;
+    let session = Session { id: hub.fleet().connect(greeting)?, hub };
+    tracing::info!(cluster = %session.id.cluster, "an agent connected");
+    tokio::select! {
+        failure = speak(&session, heartbeat, outgoing) => failure,
+        failure = listen(&session, heartbeat * SILENT_INTERVALS, &mut incoming) => failure,
+    }
+}
+
+async fn receive(incoming: &mut impl Incoming) -> Result<Option<sync_request::Message>, Status> {
+    Ok(incoming.next().await.ok_or_else(|| Status::cancelled("the agent ended the stream"))??.message)
+}
+
+async fn read_greeting(incoming: &mut impl Incoming, greeting: &mut Greeting) -> Result<(), Status> {
+    loop {
+        let Some(sync_request::Message::Hello(hello)) = receive(incoming).await? else {
+            return Err(Status::invalid_argument("the stream must begin with a hello"));
+        };
+        if hello.protocol_version == 0 {
+            return Err(Status::failed_precondition("the hello states no protocol version"));
+        }
+        if greeting.held.len() + hello.held.len() > MAX_HELD {
+            return Err(Status::resource_exhausted(format!("a hello may list at most {MAX_HELD} resources")));
+        }
+        let plausible = hello.held.into_iter().filter(|held| {
+            held.revision.len() <= 64
+                && held.resource.as_ref().is_some_and(|resource| resource.is_well_formed())
+        });
+        greeting.held.extend(plausible);
+        greeting.agent_version = hello.agent_version;
+        if !hello.more {
+            return Ok(());
+        }
+    }
+}
+
+async fn speak(
+    session: &Session<'_>,
+    heartbeat: Duration,
+    outgoing: &Outgoing,
+) -> Result<Infallible, Status> {
+    let Session { hub, id } = session;
+    // Room comes first, so that what is taken from the fleet is the latest.
+    let room = async || match timeout(heartbeat * SILENT_INTERVALS * 4, outgoing.reserve()).await {
+        Ok(permit) => permit.map_err(|_| Status::cancelled("the agent ended the stream")),
+        Err(_) => Err(Status::deadline_exceeded("the agent does not read")),
+    };
+    let welcome = Welcome {
+        protocol_version: PROTOCOL_VERSION,
+        capabilities: Vec::new(),
+        cluster: id.cluster.to_string(),
+        heartbeat_interval: heartbeat.try_into().ok(),
+    };
+    room().await?.send(Ok(SyncResponse { message: Some(sync_response::Message::Welcome(welcome)) }));
+    loop {
+        let permit = room().await?;
+        let beat = Instant::now() + heartbeat;
+        let update = loop {
+            let update = hub.fleet().next_update(id)?;
+            match update {
+                Some(update) => break update,
+                None if timeout_at(beat, id.wake.notified()).await.is_err() => {
+                    break hub.fleet().heartbeat(id)?;
+                }
+                None => {}
+            }
+        };
+        permit.send(Ok(SyncResponse { message: Some(sync_response::Message::Update(update)) }));
+    }
+}
+
+async fn listen(
+    session: &Session<'_>,
+    patience: Duration,
+    incoming: &mut impl Incoming,
+) -> Result<Infallible, Status> {
+    loop {
+        let message = timeout(patience, receive(incoming)).await;
+        let message = message
+            .map_err(|_| Status::deadline_exceeded(format!("the agent was silent for {patience:?}")))??;
+        if let Some(sync_request::Message::Reports(reports)) = message {
+            session.hub.fleet().receive(&session.id, reports)?;
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! One task for each resource, so that none waits for another.
+
+pub mod cluster;
+pub mod grant;
+mod report;
+pub mod resource;
+pub mod store;
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
+
+use keyfleet_agent::cluster::{Cause, Refusal};
+use keyfleet_api::status::{ConditionStatus, Readiness};
+use keyfleet_proto::v1::ResourceRef;
+use kube::{ResourceExt, api::DynamicObject};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::{sync::watch, time::Instant};
+
+use crate::{
+    hub::Hub,
+    management::{Kind, RETRY},
+};
+
+type Sender = watch::Sender<Arc<DynamicObject>>;
+
+pub struct Workers<F> {
+    hub: Arc<Hub>,
+    kind: Kind,
+    run: fn(Worker) -> F,
+    started: Instant,
+    senders: HashMap<ResourceRef, Sender>,
+}
+
+impl<F: Future<Output = ()> + Send + 'static> Workers<F> {
+    pub fn new(hub: Arc<Hub>, kind: Kind, run: fn(Worker) -> F) -> Self {
+        Self { hub, kind, run, started: Instant::now(), senders: HashMap::new() }
+    }
+
+    /// A worker serves one incarnation of an object. It learns of its end when its sender is dropped.
+    pub fn set(&mut self, key: ResourceRef, object: Option<DynamicObject>) {
+        let earlier = self.senders.remove(&key);
+        let Some(mut object) = object else { return };
+        object.metadata.managed_fields = None;
+        object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+        let sender = match earlier.filter(|sender| sender.borrow().metadata.uid == object.metadata.uid) {
+            Some(sender) => {
+                sender.send_replace(Arc::new(object));
+                sender
+            }
+            None => {
+                let (sender, updates) = watch::channel(Arc::new(object));
+                let born = if *self.hub.listed.borrow() { Instant::now() } else { self.started };
+                let worker = Worker {
+                    hub: self.hub.clone(),
+                    kind: self.kind,
+                    key: key.clone(),
+                    born,
+                    updates,
+                    written: None,
+                };
+                let run = self.run;
+                tokio::spawn(async move {
+                    worker.hub.wait_listed().await;
+                    run(worker).await;
+                });
+                sender
+            }
+        };
+        self.senders.insert(key, sender);
+    }
+}
+
+#[derive(Clone)]
+pub struct Worker {
+    hub: Arc<Hub>,
+    kind: Kind,
+    key: ResourceRef,
+    /// When the object appeared, or the hub started.
+    born: Instant,
+    updates: watch::Receiver<Arc<DynamicObject>>,
+    /// The reply to the last status write, until the watch has caught up with it.
+    written: Option<DynamicObject>,
+}
+
+fn version(object: &DynamicObject) -> u64 {
+    object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or_default()
+}
+
+impl Worker {
+    fn object(&mut self) -> Arc<DynamicObject> {
+        self.updates.borrow_and_update().clone()
+    }
+
+    /// Resolves at the next change of the object, and never if it is gone.
+    async fn changed(&mut self) {
+        if self.updates.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Runs `work` until the object is gone.
+    async fn until_gone(&self, work: impl Future<Output = Infallible>) {
+        let mut updates = self.updates.clone();
+        tokio::select! {
+            biased;
+            () = async { while updates.changed().await.is_ok() {} } => {}
+            _ = work => {}
+        }
+    }
+
+    /// Waits before the next try of a write. A newer version of the object ends the wait.
+    async fn after_failure(&mut self, what: &str, refusal: &Refusal, failures: &mut u32) {
+        if !matches!(refusal.cause, Cause::Changed | Cause::NotFound) {
+            tracing::warn!(resource = %self.key, %refusal, "{what} failed");
+        }
+        tokio::time::timeout(RETRY.jittered(*failures), self.changed()).await.ok();
+        *failures = failures.saturating_add(1);
+    }
+
+    /// The status as it is stored, even while the watch lags behind our own write.
+    fn stored_status<S: DeserializeOwned + Default>(&mut self) -> S {
+        let watched = self.object();
+        self.written.take_if(|written| version(written) <= version(&watched));
+        Deserialize::deserialize(&self.written.as_ref().unwrap_or(&watched).data["status"])
+            .unwrap_or_default()
+    }
+
+    /// Stores what `next` makes of the stored status, unless that is `None` or the same.
+    /// Gives the status before and after a write.
+    async fn keep_status<S>(&mut self, mut next: impl FnMut(&S) -> Option<S>) -> Option<(S, S)>
+    where
+        S: Serialize + DeserializeOwned + Default + PartialEq,
+    {
+        let mut failures = 0;
+        loop {
+            let (object, stored) = (self.object(), self.stored_status());
+            let mut differing = || next(&stored).filter(|status| *status != stored);
+            differing()?;
+            match self.hub.management.write_status(self.kind, &object, differing).await {
+                Ok(written) => {
+                    self.written = Some(written?);
+                    return Some((stored, self.stored_status()));
+                }
+                Err(refusal) => self.after_failure("writing status", &refusal, &mut failures).await,
+            }
+        }
+    }
+
+    async fn keep_condition(&mut self, readiness: Readiness, generation: Option<i64>) {
+        self.keep_status(|stored: &ConditionStatus| {
+            let conditions =
+                readiness.clone().into_conditions(&stored.conditions, generation?, jiff::Timestamp::now());
+            Some(ConditionStatus { conditions })
+        })
+        .await;
+    }
+}
+
+/// Resolves once one of the stores that are backing off works again.
+async fn any_recovered<'a>(stores: impl Iterator<Item = &'a keyfleet_stores::Store>) {
+    use futures::{StreamExt, stream::FuturesUnordered};
+    let mut recoveries: FuturesUnordered<_> = stores.map(keyfleet_stores::Store::recovered).collect();
+    if recoveries.next().await.is_none() {
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,140 @@
+//! Looks after a `WorkloadCluster`: shows its link, and voids its certificate when it is deleted.
+
+use std::convert::Infallible;
+
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_agent::cluster::{Refusal, in_time};
+use keyfleet_api::{
+    Invalid,
+    cluster::{WorkloadClusterSpec, WorkloadClusterStatus, validate_name},
+    parse_spec,
+    records::Enrolment,
+    status::Readiness,
+};
+use keyfleet_proto::v1::ResourceRef;
+use kube::{ResourceExt, api::DynamicObject};
+use tokio::time::{Instant, sleep_until};
+
+use super::Worker;
+use crate::{
+    fleet::{ClusterRecord, Connection},
+    hub::Hub,
+    management::{has_finalizer, is_terminating, persist},
+};
+
+fn parse(object: &DynamicObject) -> Result<WorkloadClusterSpec, Invalid> {
+    validate_name(&object.name_any())?;
+    parse_spec(&object.data["spec"])
+}
+
+pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
+    if validate_name(&key.name).is_ok() {
+        let record = object.filter(|object| !is_terminating(object)).map(|object| ClusterRecord {
+            labels: object.labels().clone(),
+            // A misspelt `paused` must not let writes through.
+            paused: parse(object).map_or(true, |spec| spec.paused),
+        });
+        hub.fleet().set_cluster(&key.name, record);
+    }
+}
+
+pub async fn run(mut worker: Worker) {
+    let (finalizer, status) = (keep_finalizer(worker.clone()), keep_status(worker.clone()));
+    worker.until_gone(async { tokio::join!(finalizer, status).0 }).await;
+    if !is_terminating(&worker.object()) {
+        persist("voiding a removed cluster's certificate", || async { Ok(void_if_gone(&worker).await?) })
+            .await;
+    }
+}
+
+/// For a cluster that went without its finalizer. A new one of its name may have been enrolled since.
+async fn void_if_gone(worker: &Worker) -> Result<(), Refusal> {
+    let management = &worker.hub.management;
+    let name = Enrolment::secret_name(&worker.key.name);
+    let Some(enrolment) = in_time(management.own::<Secret>().get_metadata_opt(&name)).await? else {
+        return Ok(());
+    };
+    if management.is_being_uninstalled(worker.kind).await?
+        || management.get_living(worker.kind, "", &worker.key.name).await?.is_some()
+    {
+        return Ok(());
+    }
+    management.delete_own::<Secret>(&name, enrolment.metadata.resource_version.as_deref()).await
+}
+
+async fn keep_finalizer(mut worker: Worker) -> Infallible {
+    let mut failures = 0;
+    loop {
+        let object = worker.object();
+        let management = &worker.hub.management;
+        let step = async {
+            match (is_terminating(&object), has_finalizer(&object)) {
+                (false, false) => management.set_finalizer(worker.kind, &object, true).await,
+                (true, true) => {
+                    if !management.is_being_uninstalled(worker.kind).await? {
+                        management
+                            .delete_own::<Secret>(&Enrolment::secret_name(&worker.key.name), None)
+                            .await?;
+                    }
+                    management.set_finalizer(worker.kind, &object, false).await
+                }
+                _ => Ok(()),
+            }
+        };
+        match step.await {
+            Ok(()) => worker.changed().await,
+            Err(refusal) => worker.after_failure("setting the finalizer", &refusal, &mut failures).await,
+        }
+    }
+}
+
+async fn keep_status(mut worker: Worker) -> Infallible {
+    let (hub, name) = (worker.hub.clone(), worker.key.name.clone());
+    loop {
+        let object = worker.object();
+        let next = |stored: &WorkloadClusterStatus| {
+            let connection = hub.fleet().connection(&name).map(|(connection, _)| connection);
+            status(&object, connection, stored).filter(|_| !is_terminating(&object))
+        };
+        let link = hub.fleet().connection(&name);
+        worker.keep_status(next).await;
+        let link_changed = async {
+            match link {
+                Some((Connection::Expected(until), due)) => {
+                    tokio::select! { () = due.notified() => {}, () = sleep_until(Instant::from_std(until)) => {} }
+                }
+                Some((_, due)) => due.notified().await,
+                None => std::future::pending().await,
+            }
+        };
+        if worker.object().metadata.generation == object.metadata.generation {
+            tokio::select! { () = link_changed => {}, () = worker.changed() => {} }
+        }
+    }
+}
+
+/// `None` while the agent is expected back.
+fn status(
+    object: &DynamicObject,
+    connection: Option<Connection>,
+    stored: &WorkloadClusterStatus,
+) -> Option<WorkloadClusterStatus> {
+    let mut agent_version = stored.agent_version.clone();
+    let readiness = match (parse(object), connection) {
+        (Err(invalid), _) => {
+            Readiness::failed("InvalidSpec", format!("{invalid}; the cluster counts as paused"))
+        }
+        (_, Some(Connection::Connected { agent_version: version })) => {
+            agent_version = Some(version);
+            Readiness::ready("Connected", "the agent is connected")
+        }
+        (_, Some(Connection::NotJoined)) => {
+            Readiness::failed("NotJoined", "no agent has joined; see `keyfleet cluster token`")
+        }
+        (_, Some(Connection::Offline)) => Readiness::failed("Offline", "the agent is not connected"),
+        (_, Some(Connection::Expected(_)) | None) => return None,
+    };
+    let conditions =
+        readiness.into_conditions(&stored.conditions, object.metadata.generation?, jiff::Timestamp::now());
+    Some(WorkloadClusterStatus { conditions, agent_version })
+}

@@ -1,0 +1,58 @@
+//! Writes the status and Events of a resource that delivers.
+
+use std::{convert::Infallible, time::Duration};
+
+use keyfleet_api::status::{DeliveryStatus, ready_condition};
+use kube::ResourceExt;
+use tokio::time::{Instant, sleep};
+
+use super::Worker;
+
+/// Changes this close together cost one write.
+const DEBOUNCE: Duration = Duration::from_millis(250);
+/// How long a write waits for agents that are still to answer.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub async fn run(mut worker: Worker) -> Infallible {
+    let (hub, key) = (worker.hub.clone(), worker.key.clone());
+    let uid = worker.object().uid().unwrap_or_default();
+    let Some(due) = hub.fleet().status_signal(&key, &uid) else { return std::future::pending().await };
+    loop {
+        tokio::select! { () = due.notified() => {}, () = worker.changed() => {} }
+        let began = Instant::now();
+        loop {
+            sleep(DEBOUNCE).await;
+            let change = hub.fleet().status_change(&key, &uid, &worker.stored_status());
+            if change.is_none_or(|change| !change.in_flux) || began.elapsed() >= PATIENCE {
+                break;
+            }
+        }
+        let mut is_failure = false;
+        let next = |stored: &DeliveryStatus| {
+            let change = hub.fleet().status_change(&key, &uid, stored)?;
+            is_failure = change.is_failure;
+            Some(change.status)
+        };
+        if let Some((before, after)) = worker.keep_status(next).await
+            && let Some((reason, message)) = news(&before, &after, is_failure)
+        {
+            tracing::info!(resource = %key, reason, revision = after.revision, "{message}");
+            hub.management.record_event(worker.kind, &worker.object(), is_failure, &reason, &message).await;
+        }
+    }
+}
+
+/// The reason and message of the Event that a status write deserves, if any.
+fn news(before: &DeliveryStatus, after: &DeliveryStatus, is_failure: bool) -> Option<(String, String)> {
+    let condition = ready_condition(&after.conditions)?;
+    let is_new_reason =
+        ready_condition(&before.conditions).is_none_or(|earlier| earlier.reason != condition.reason);
+    let is_new_revision = before.revision != after.revision;
+    if is_failure {
+        return (is_new_reason || is_new_revision)
+            .then(|| (condition.reason.clone(), condition.message.clone()));
+    }
+    let reason = if before.revision.is_empty() { "Created" } else { "Updated" };
+    is_new_revision
+        .then(|| (reason.to_owned(), format!("revision {:.12}: {}", after.revision, condition.message)))
+}

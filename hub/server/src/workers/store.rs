@@ -1,0 +1,80 @@
+//! Looks after a `SecretStore` or `ClusterSecretStore`: checks it, and says how that went.
+
+use std::{convert::Infallible, sync::Arc};
+
+use keyfleet_agent::backoff::Backoff;
+use keyfleet_api::{external_secret::StoreKind, parse_spec, status::Readiness, store::StoreSpec};
+use keyfleet_proto::v1::ResourceRef;
+use keyfleet_stores::{Error, ErrorKind, Store, needs_consumer};
+use kube::api::DynamicObject;
+use tokio::time::sleep;
+
+use super::Worker;
+use crate::{hub::Hub, references::Reader, resolve::failure_reason};
+
+const RECHECK: Backoff = Backoff::millis(1000, 60_000);
+
+pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
+    hub.catalog.set_store(key, object.map(|object| Arc::new(parse_spec(&object.data["spec"]))));
+}
+
+pub async fn run(worker: Worker) {
+    worker.until_gone(keep_checking(worker.clone())).await;
+}
+
+async fn keep_checking(mut worker: Worker) -> Infallible {
+    let hub = worker.hub.clone();
+    let mut failures = 0;
+    // Holding the store keeps its session.
+    let mut store = None;
+    loop {
+        let object = worker.object();
+        let reader = hub.catalog.reader();
+        let spec = parse_spec::<StoreSpec>(&object.data["spec"]);
+        let readiness = match &spec {
+            Err(invalid) => Readiness::failed("InvalidSpec", invalid.to_string()),
+            Ok(spec) if worker.key.namespace.is_empty() && needs_consumer(spec) => Readiness::ready(
+                "Valid",
+                "the credentials are in each user's namespace, and are checked on use",
+            ),
+            Ok(spec) => match check(&worker, spec, &reader, &mut store).await {
+                Ok(()) => Readiness::ready("Valid", "the store answers, and accepts the credentials"),
+                Err(error) if error.kind == ErrorKind::Invalid => {
+                    Readiness::failed("InvalidStore", error.message)
+                }
+                Err(error) => Readiness::failed(failure_reason(&error), error.message),
+            },
+        };
+        let interval = spec.unwrap_or_default().check_interval();
+        let pause = if readiness.ready { interval } else { RECHECK.jittered(failures).min(interval) };
+        failures = if readiness.ready { 0 } else { failures.saturating_add(1) };
+        worker.keep_condition(readiness, object.metadata.generation).await;
+
+        let edited = async {
+            while worker.object().metadata.generation == object.metadata.generation {
+                worker.changed().await;
+            }
+        };
+        tokio::select! {
+            () = edited => failures = 0,
+            () = reader.changed() => failures = 0,
+            () = super::any_recovered(store.iter()) => {}
+            () = sleep(pause) => {}
+        }
+    }
+}
+
+async fn check(
+    worker: &Worker,
+    spec: &StoreSpec,
+    reader: &Reader<'_>,
+    kept: &mut Option<Store>,
+) -> Result<(), Error> {
+    let (kind, namespace) = match worker.key.namespace.as_str() {
+        "" => (StoreKind::ClusterSecretStore, None),
+        namespace => (StoreKind::SecretStore, Some(namespace)),
+    };
+    let store = worker.hub.stores.open(kind, namespace, spec, reader).await;
+    *kept = store.clone().ok();
+    store?.check().await
+}
