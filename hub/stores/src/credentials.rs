@@ -17,9 +17,9 @@ use crate::{Error, References, Tokens, guard::Guard};
 pub(crate) struct Credential(String);
 
 impl Credential {
-    /// Drops the white space around it: a Secret made from a file usually ends in a newline.
+    /// Drops what a Secret made from a file tends to have around it: white space and a byte order mark.
     pub fn new(bytes: &[u8]) -> Result<Self, Error> {
-        match str::from_utf8(bytes).map(str::trim) {
+        match str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}').trim()) {
             Ok("") => Err(Error::invalid("the credential is empty")),
             Ok(text) => Ok(Self(text.to_owned())),
             Err(_) => Err(Error::invalid("the credential is not text")),

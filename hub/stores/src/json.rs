@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 use crate::{Error, http::MAX_REPLY_BYTES};
 
 const MAX_DEPTH: usize = 64;
+const MAX_OUTPUT_BYTES: usize = 2 * MAX_REPLY_BYTES;
 
 /// What a gjson path selects, as text. `None` if it selects nothing.
 pub(crate) fn lookup(document: &[u8], path: &str) -> Result<Option<SecretValue>, Error> {
@@ -32,7 +33,21 @@ pub(crate) fn members(
     let object = object.strip_prefix("\u{feff}".as_bytes()).unwrap_or(object);
     let members: BTreeMap<String, &RawValue> =
         serde_json::from_slice(object).map_err(|_| Error::invalid("the value is not a JSON object"))?;
-    members.into_iter().map(|(name, member)| Ok((name, text(member.get())?.into()))).collect()
+    let mut size = 0;
+    let member = |(name, json): (String, &RawValue)| {
+        let text = text(json.get())?;
+        size += text.len();
+        check_size(size).map(|()| (name, text.into()))
+    };
+    members.into_iter().map(member).collect()
+}
+
+/// Escapes and numbers written in full can make output many times the size of its input.
+fn check_size(bytes: usize) -> Result<(), Error> {
+    if bytes > MAX_OUTPUT_BYTES {
+        return Err(Error::invalid(format!("the JSON comes to over {} MiB", MAX_OUTPUT_BYTES >> 20)));
+    }
+    Ok(())
 }
 
 /// A string without its quotes, nothing for null, and the JSON as it stands for the rest.
@@ -85,9 +100,7 @@ impl Style {
         if depth > MAX_DEPTH {
             return Err(Error::invalid(format!("the JSON is nested more than {MAX_DEPTH} deep")));
         }
-        if out.len() > 2 * MAX_REPLY_BYTES {
-            return Err(Error::invalid("the JSON is too large"));
-        }
+        check_size(out.len())?;
         if json.starts_with('{') {
             let members = scan::members(json).map(|(name, member)| Ok((scan::unquote(name)?, member)));
             out.push('{');
@@ -131,6 +144,12 @@ mod tests {
         assert!(style.compact(&deep).unwrap_err().message.contains("nested"));
         assert_eq!(members(deep.as_bytes(), as_written).unwrap()["a"].expose().len(), 100_000);
         assert_eq!(lookup(deep.as_bytes(), "a.0.0").unwrap().unwrap().expose().len(), 99_996);
+    }
+
+    #[test]
+    fn numbers_cannot_blow_up_the_output() {
+        let object = scan::object((0..30_000).map(|n| (format!("\"{n}\""), "1e400")));
+        assert!(members(object.as_bytes(), as_written).unwrap_err().message.contains("over 8 MiB"));
     }
 
     #[test]
