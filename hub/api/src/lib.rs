@@ -1,6 +1,8 @@
 //! The `keyfleet.io/v1` resource types, their validation and their CRDs, and the records that the hub
 //! keeps in its own namespace. Nothing here does I/O.
 
+#![allow(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repetition")]
+
 pub mod cluster;
 mod crds;
 pub mod duration;

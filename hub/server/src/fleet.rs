@@ -29,7 +29,6 @@ pub use self::{
     removal::{Removal, StoredTombstone},
     resource::{Delivery, Failure, Publication, Version},
     sessions::{Ended, Greeting, SessionId},
-    status::StatusChange,
     views::{Scope, Sight},
 };
 use crate::hashing::HashKey;

@@ -107,8 +107,8 @@ impl Management {
     /// With an empty namespace, those of all namespaces or of none.
     pub fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
         match namespace {
-            "" => Api::all_with(self.client(), kind),
-            namespace => Api::namespaced_with(self.client(), namespace, kind),
+            "" => Api::all_with(self.client(), &**kind),
+            namespace => Api::namespaced_with(self.client(), namespace, &**kind),
         }
     }
 
