@@ -1,5 +1,14 @@
 //! Scenarios on real servers. They share one binary, so that they are linked once.
 
 mod cli;
+mod delivery;
+mod demo;
+mod drift;
+mod fleet_api;
 mod harness;
+mod link;
+mod outages;
+mod removal;
+mod silence;
 mod stores;
+mod support;

@@ -60,7 +60,7 @@ async fn publish(management: &Management, urls: &[Url; 2], authority: &Authority
     let data = json!({hub_info::URL: url, hub_info::FLEET_URL: fleet_url, hub_info::CA: authority.ca_pem});
     let config_maps = management.own::<ConfigMap>();
     if in_time(config_maps.get_opt(hub_info::NAME)).await?.is_none_or(|stored| json!(stored.data) != data) {
-        let content = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data}));
+        let content = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": hub_info::NAME}, "data": data}));
         in_time(config_maps.patch(hub_info::NAME, &PatchParams::apply(FIELD_MANAGER).force(), &content))
             .await?;
     }

@@ -1,0 +1,169 @@
+//! What many scenarios do and check.
+
+use anyhow::{Context, Result, ensure};
+use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, eventually, eventually_eq};
+use serde_json::{Value, json};
+
+/// A resource of the group `keyfleet.io`. An empty namespace is left out.
+pub fn resource(kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
+    let mut resource =
+        json!({"apiVersion": "keyfleet.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    if !namespace.is_empty() {
+        resource["metadata"]["namespace"] = namespace.into();
+    }
+    resource
+}
+
+/// Lays `changes` over `base`, as a merge patch does.
+pub fn with(mut base: Value, changes: Value) -> Value {
+    let Value::Object(changes) = changes else { return changes };
+    for (name, change) in changes {
+        base[&name] = with(base[&name].take(), change);
+    }
+    base.as_object_mut().into_iter().for_each(|members| members.retain(|_, member| !member.is_null()));
+    base
+}
+
+pub fn secret(namespace: &str, name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": data})
+}
+
+/// Extracts `db` from the store called `store`, for every workload cluster, unless `changes` say otherwise.
+pub fn external_secret(namespace: &str, name: &str, changes: Value) -> Value {
+    let spec = json!({
+        "secretStoreRef": {"name": "store"},
+        "dataFrom": [{"extract": {"key": "db"}}],
+        "placement": {"clusterSelector": {}},
+    });
+    resource("ExternalSecret", namespace, name, with(spec, changes))
+}
+
+/// A store called `store` in which `db` has this password.
+pub fn fake_store(namespace: &str, password: &str) -> Value {
+    let data = json!([{"key": "db", "value": json!({"password": password}).to_string()}]);
+    resource("SecretStore", namespace, "store", json!({"provider": {"fake": {"data": data}}}))
+}
+
+pub async fn apply(cluster: &Cluster, objects: &[Value]) -> Result<()> {
+    cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).await
+}
+
+/// Runs kubectl with its arguments written as one line.
+pub async fn kubectl(cluster: &Cluster, line: &str) -> Result<String> {
+    cluster.kubectl(&line.split_whitespace().collect::<Vec<_>>()).await
+}
+
+pub async fn becomes(cluster: &Cluster, namespace: &str, name: &str, password: &str) -> Result<()> {
+    let description = format!("Secret {name} in {} has the password", cluster.name());
+    eventually_eq(&description, password, || cluster.secret_value(namespace, name, "password")).await
+}
+
+pub async fn goes(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> {
+    let description = format!("Secret {name} in {} is gone", cluster.name());
+    eventually_eq(&description, false, || async { Ok(cluster.secret(namespace, name).await?.is_some()) })
+        .await
+}
+
+/// Changes with every write that has an effect.
+pub async fn version(cluster: &Cluster, namespace: &str, name: &str) -> Result<String> {
+    let secret = cluster.secret(namespace, name).await?;
+    secret
+        .and_then(|secret| secret.metadata.resource_version)
+        .with_context(|| format!("Secret {name} is missing"))
+}
+
+/// Waits for the `Ready` condition of the latest generation to have this reason, and gives the status.
+pub async fn reason(cluster: &Cluster, namespace: &str, object: &str, reason: &str) -> Result<Value> {
+    eventually(&format!("{object} is {reason}"), || async {
+        let found = cluster.get(namespace, object).await?;
+        let ready = &found["status"]["conditions"][0];
+        let is_current = ready["observedGeneration"] == found["metadata"]["generation"];
+        ensure!(is_current && ready["reason"] == reason, "its status is {}", found["status"]);
+        Ok(found["status"].clone())
+    })
+    .await
+}
+
+pub fn message(status: &Value) -> &str {
+    status["conditions"][0]["message"].as_str().unwrap_or_default()
+}
+
+/// Shorthands for scenarios whose resources are in the hub's namespace, where they need no grant.
+pub trait Scenario {
+    async fn create(&self, objects: &[Value]) -> Result<()>;
+    async fn deliver(&self, name: &str, changes: Value) -> Result<()>;
+    async fn settles(&self, name: &str, as_reason: &str) -> Result<Value>;
+    async fn cli(&self, line: &str) -> Result<String>;
+    async fn cli_json(&self, line: &str) -> Result<Value>;
+    /// Waits for the Fleet API to show a target in a state such as `SYNCED`, and gives it.
+    async fn target(&self, name: &str, cluster: &str, state: &str) -> Result<Value>;
+    /// Makes a Vault store that reads the engine at `secret` with a token, and gives the token.
+    async fn vault_store(&self, name: &str) -> Result<String>;
+    /// Returns once every agent has acted on all that the hub had decided before the call.
+    async fn round_trip(&self) -> Result<()>;
+}
+
+impl Scenario for Fleet {
+    async fn create(&self, objects: &[Value]) -> Result<()> {
+        apply(self.management(), objects).await
+    }
+
+    async fn deliver(&self, name: &str, changes: Value) -> Result<()> {
+        self.create(&[external_secret(NAMESPACE, name, changes)]).await
+    }
+
+    async fn settles(&self, name: &str, as_reason: &str) -> Result<Value> {
+        reason(self.management(), NAMESPACE, &format!("kfes/{name}"), as_reason).await
+    }
+
+    async fn cli(&self, line: &str) -> Result<String> {
+        self.keyfleet(&line.split_whitespace().collect::<Vec<_>>()).await?.success()
+    }
+
+    async fn cli_json(&self, line: &str) -> Result<Value> {
+        self.keyfleet_json(&line.split_whitespace().collect::<Vec<_>>()).await
+    }
+
+    async fn target(&self, name: &str, cluster: &str, state: &str) -> Result<Value> {
+        eventually(&format!("{name} is {state} in {cluster}"), || async {
+            let status = self.cli_json(&format!("status --all --cluster {cluster}")).await?;
+            let mut targets = status["targets"].as_array().into_iter().flatten();
+            let target = targets
+                .find(|target| target["resource"]["name"] == name)
+                .context("it has no target there")?;
+            ensure!(target["state"] == format!("STATE_{state}"), "it is {target}");
+            Ok(target.clone())
+        })
+        .await
+    }
+
+    async fn vault_store(&self, name: &str) -> Result<String> {
+        let vault = self.vault()?;
+        vault.read_policy(name, &["secret/data/*"]).await?;
+        let token = vault.create_token(&[name]).await?;
+        let credential = format!("{name}-token");
+        let auth = json!({"tokenSecretRef": {"name": credential, "key": "token"}});
+        let provider = json!({"vault": {"server": vault.url(), "path": "secret", "auth": auth}});
+        let store = resource("SecretStore", NAMESPACE, name, json!({"provider": provider}));
+        self.create(&[secret(NAMESPACE, &credential, json!({"token": token})), store]).await?;
+        Ok(token)
+    }
+
+    async fn round_trip(&self) -> Result<()> {
+        let store = with(fake_store(NAMESPACE, "canary"), json!({"metadata": {"name": "canary"}}));
+        self.create(&[
+            store,
+            external_secret(NAMESPACE, "canary", json!({"secretStoreRef": {"name": "canary"}})),
+        ])
+        .await?;
+        for cluster in self.clusters() {
+            becomes(cluster, NAMESPACE, "canary", "canary").await?;
+        }
+        // A removal is the slowest thing that the hub orders.
+        kubectl(self.management(), "delete kfes/canary -n keyfleet-system").await?;
+        for cluster in self.clusters() {
+            goes(cluster, NAMESPACE, "canary").await?;
+        }
+        Ok(())
+    }
+}
