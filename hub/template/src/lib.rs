@@ -1,0 +1,64 @@
+//! Go's `text/template` over byte strings, with the functions of External Secrets Operator.
+//!
+//! A render is a pure function of its [`Context`]. Its cost is bounded by a [`Budget`], and its
+//! errors never hold a value.
+#![allow(dead_code)]
+
+mod budget;
+mod cluster;
+mod env;
+mod error;
+mod function;
+mod functions;
+mod value;
+pub mod yaml;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+pub use budget::Budget;
+pub use cluster::{Cluster, ClusterReads};
+pub use error::Error;
+
+/// A parsed template. It can be rendered many times, from any thread.
+pub struct Template {}
+
+impl Template {
+    /// Checks the syntax, and that every function and variable exists.
+    pub fn parse(_source: &[u8]) -> Result<Template, Error> {
+        Err(Error { line: 1, column: 1, message: "the parser is not built yet".into() })
+    }
+
+    /// Runs the template. `context.usage` and `context.budget` are updated even if it fails.
+    pub fn render(&self, _context: &mut Context<'_>) -> Result<Vec<u8>, Error> {
+        Err(Error { line: 1, column: 1, message: "the evaluator is not built yet".into() })
+    }
+}
+
+/// All that a render can see.
+pub struct Context<'a> {
+    /// The root value, `.`, which has the Go type `map[string]string`.
+    pub data: &'a BTreeMap<String, Bytes>,
+    /// Go's `missingkey=error`. Without it a missing key prints as `<no value>`.
+    pub missing_key_is_error: bool,
+    /// Decides every random value. Templates that must not agree need different seeds.
+    pub seed: [u8; 32],
+    /// What `now` returns.
+    pub now: jiff::Timestamp,
+    /// What `cluster` returns.
+    pub cluster: &'a Cluster,
+    /// What the render read is added to this.
+    pub usage: &'a mut Usage,
+    /// What the render costs is taken from this.
+    pub budget: &'a mut Budget,
+}
+
+/// The inputs besides the data that a result depends on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The time was read.
+    pub clock: bool,
+    /// The parts of the cluster that were read.
+    pub cluster: ClusterReads,
+}
