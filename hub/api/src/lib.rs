@@ -4,10 +4,13 @@
 #![allow(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repetition")]
 
 pub mod cluster;
+mod conversion;
 mod crds;
 pub mod duration;
 pub mod external_secret;
 pub mod grant;
+pub mod lookup;
+mod names;
 mod parse;
 pub mod placement;
 pub mod records;

@@ -1,0 +1,217 @@
+//! The entries of `data` and `dataFrom`: what to read, and how to name and decode it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ExternalSecretSpec, is_valid_key};
+use crate::Invalid;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StoreRef {
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub kind: StoreKind,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
+pub enum StoreKind {
+    #[default]
+    SecretStore,
+    ClusterSecretStore,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SourceRef {
+    pub store_ref: StoreRef,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DataEntry {
+    pub secret_key: String,
+    pub remote_ref: RemoteRef,
+    pub source_ref: Option<SourceRef>,
+}
+
+/// Has one of `extract` and `find`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct DataFromEntry {
+    /// Takes each member of a JSON object as a key.
+    pub extract: Option<RemoteRef>,
+    /// Takes each secret that matches as a key.
+    pub find: Option<Find>,
+    /// Applied to the keys in order. With any, keys are not converted.
+    pub rewrite: Vec<Rewrite>,
+    pub source_ref: Option<SourceRef>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RemoteRef {
+    /// May be a template over `cluster`.
+    pub key: String,
+    /// A member of the secret, by name or gjson path.
+    #[serde(default)]
+    pub property: String,
+    #[serde(default)]
+    pub version: String,
+    #[serde(default)]
+    pub metadata_policy: MetadataPolicy,
+    #[serde(default)]
+    pub conversion_strategy: Conversion,
+    #[serde(default)]
+    pub decoding_strategy: Decoding,
+    #[serde(default)]
+    pub null_byte_policy: NullBytePolicy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Find {
+    pub path: Option<String>,
+    pub name: Option<FindName>,
+    pub tags: BTreeMap<String, String>,
+    pub conversion_strategy: Conversion,
+    pub decoding_strategy: Decoding,
+    pub null_byte_policy: NullBytePolicy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct FindName {
+    pub regexp: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+pub enum MetadataPolicy {
+    #[default]
+    None,
+    Fetch,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+pub enum Conversion {
+    #[default]
+    Default,
+    Unicode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Decoding {
+    #[default]
+    None,
+    Auto,
+    Base64,
+    #[serde(rename = "Base64URL")]
+    Base64Url,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum NullBytePolicy {
+    #[default]
+    Ignore,
+    Fail,
+}
+
+/// Has exactly one field.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Rewrite {
+    pub regexp: Option<RegexpRewrite>,
+    pub transform: Option<TransformRewrite>,
+    pub merge: Option<MergeRewrite>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RegexpRewrite {
+    pub source: String,
+    pub target: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TransformRewrite {
+    /// Run for each key, which is `.value`.
+    pub template: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct MergeRewrite {
+    pub strategy: MergeStrategy,
+    pub conflict_policy: ConflictPolicy,
+    pub priority_policy: PriorityPolicy,
+    pub priority: Vec<String>,
+    pub into: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum MergeStrategy {
+    #[default]
+    Extract,
+    #[serde(rename = "JSON")]
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum ConflictPolicy {
+    #[default]
+    Error,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum PriorityPolicy {
+    #[default]
+    Strict,
+    IgnoreNotFound,
+}
+
+pub(super) fn validate(spec: &ExternalSecretSpec) -> Result<(), Invalid> {
+    if spec.data.is_empty() && spec.data_from.is_empty() {
+        return Err(Invalid::new("spec", "needs data or dataFrom"));
+    }
+    let has_store = |field: &str, source: &Option<SourceRef>| match spec.store_of(source.as_ref()) {
+        Some(_) => Ok(()),
+        None => Err(Invalid::new(
+            field,
+            "names no store: set spec.secretStoreRef.name or its sourceRef.storeRef.name",
+        )),
+    };
+    let mut seen = BTreeSet::new();
+    for (index, entry) in spec.data.iter().enumerate() {
+        has_store(&format!("spec.data[{index}]"), &entry.source_ref)?;
+        let field = || format!("spec.data[{index}].secretKey");
+        if !is_valid_key(&entry.secret_key) {
+            return Err(Invalid::new(field(), "must be 1 to 253 letters, digits, `-`, `.` or `_`"));
+        }
+        if !seen.insert(&entry.secret_key) {
+            return Err(Invalid::new(field(), format!("`{}` is used twice", entry.secret_key)));
+        }
+    }
+    for (index, entry) in spec.data_from.iter().enumerate() {
+        let field = format!("spec.dataFrom[{index}]");
+        has_store(&field, &entry.source_ref)?;
+        if entry.extract.is_some() == entry.find.is_some() {
+            return Err(Invalid::new(field, "needs exactly one of extract and find"));
+        }
+        for (step, Rewrite { regexp, transform, merge }) in entry.rewrite.iter().enumerate() {
+            if [regexp.is_some(), transform.is_some(), merge.is_some()].into_iter().filter(|set| *set).count()
+                != 1
+            {
+                let field = format!("{field}.rewrite[{step}]");
+                return Err(Invalid::new(field, "needs exactly one of regexp, transform and merge"));
+            }
+        }
+    }
+    Ok(())
+}
