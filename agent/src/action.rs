@@ -53,7 +53,8 @@ impl Action {
         match reply {
             Ok(Value::Null) => Ok(None),
             Ok(object) => Ok(Some(Live::new(kind, &object))),
-            Err(Refusal { cause: Cause::NotFound, .. }) => Ok(None),
+            // To a create it is a refusal, or the create would be repeated without a pause.
+            Err(Refusal { cause: Cause::NotFound, .. }) if !matches!(self.step, Step::Create(_)) => Ok(None),
             Err(refusal) => Err(refusal),
         }
     }

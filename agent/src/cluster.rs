@@ -1,6 +1,8 @@
 //! The requests that an agent makes of its cluster.
 
 mod kubernetes;
+#[cfg(any(test, feature = "testing"))]
+pub mod memory;
 mod refusal;
 
 use std::{collections::BTreeSet, fmt, sync::Arc};

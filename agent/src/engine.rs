@@ -26,7 +26,7 @@ use prost::Message;
 use self::{
     kinds::Kinds,
     namespaces::Namespaces,
-    resource::Resource,
+    resource::{Interest, Resource},
     slot::{Slot, Surroundings},
 };
 use crate::{
@@ -123,7 +123,7 @@ impl Engine {
             self.direct(directive);
         }
         if update.caught_up {
-            self.resources.values_mut().for_each(|resource| resource.current = true);
+            self.resources.values_mut().for_each(|resource| resource.vouch());
             self.unreported = self.resources.keys().cloned().collect();
             self.link = Link::Reporting(self.unreported.clone());
             self.enqueue_all();
@@ -197,6 +197,7 @@ impl Engine {
     pub fn watch_failed(&mut self, kind: &Kind, refusal: Refusal) {
         self.kinds.failed(kind, refusal);
         self.slots_of(kind).iter().for_each(|at| self.enqueue(at));
+        self.report_objectless();
     }
 
     pub fn observe_namespace(&mut self, event: Event<Namespace>) {
@@ -234,6 +235,13 @@ impl Engine {
     pub fn kinds_stored(&mut self, outcome: Result<BTreeSet<Kind>, Refusal>) {
         self.kinds.stored(outcome);
         self.enqueue_all();
+        self.report_objectless();
+    }
+
+    /// Their reports depend on what the agent can't see.
+    fn report_objectless(&mut self) {
+        let objectless = self.resources.iter().filter(|(_, resource)| resource.is_empty());
+        self.unreported.extend(objectless.map(|(owner, _)| owner.clone()));
     }
 
     /// An object has at most one action under way. Each must be given back to [`finish`](Self::finish).
@@ -289,7 +297,8 @@ impl Engine {
         if matches!(self.link, Link::Behind) || self.kinds.is_starting() {
             return None;
         }
-        let sees_all = self.kinds.sees_all();
+        let blind_spot = self.kinds.blind_spot();
+        let sees_all = blind_spot.is_none();
         let mut message = Reports::default();
         let mut size = 0;
         while size < CHUNK_BYTES
@@ -305,7 +314,7 @@ impl Engine {
             else {
                 continue;
             };
-            let report = resource.report(&owner, self.now.wall);
+            let report = resource.report(&owner, blind_spot, self.now.wall);
             if resource.is_empty() && sees_all {
                 self.resources.remove(&owner);
             }
@@ -329,7 +338,8 @@ impl Engine {
     fn reindex(&mut self, at: &ObjectRef) {
         let Some(slot) = self.slots.get_mut(at) else { return };
         for (owner, interest) in slot.interests(&self.name) {
-            if self.resources.entry(owner.clone()).or_default().set_interest(at, interest) {
+            let is_known = interest != Interest::default() || self.resources.contains_key(&owner);
+            if is_known && self.resources.entry(owner.clone()).or_default().set_interest(at, interest) {
                 self.unreported.insert(owner);
             }
         }

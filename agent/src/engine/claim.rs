@@ -75,7 +75,10 @@ impl Claim {
             return verdict;
         }
         match presence {
-            Presence::Present(live) if live.kind == *kind => self.judge_present(live, resource, surroundings),
+            // A conflict shows in any version of the kind. Two claimants would take turns looking for ever.
+            Presence::Present(live) if live.kind == *kind || self.conflict(live).is_some() => {
+                self.judge_present(live, resource, surroundings)
+            }
             Presence::Present(_) | Presence::Unknown => Verdict::Act(Step::Look(kind.clone())),
             Presence::Unseen | Presence::Absent => self.judge_absent(resource, surroundings),
         }

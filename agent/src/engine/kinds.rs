@@ -146,10 +146,11 @@ impl Kinds {
             || self.watches.values().any(|watch| watch.unexplored && watch.refusal.is_none())
     }
 
-    /// Whether every object of ours is known.
-    pub fn sees_all(&self) -> bool {
-        let is_missing =
-            |watch: &Watch| watch.refusal.as_ref().is_some_and(|why| why.cause == Cause::KindMissing);
-        self.stored.is_some() && self.watches.values().all(|watch| !watch.unexplored || is_missing(watch))
+    /// Why objects of ours may be unknown even after the first look.
+    pub fn blind_spot(&self) -> Option<&Refusal> {
+        let unexplored = self.watches.values().filter(|watch| watch.unexplored);
+        let refusals = unexplored.filter_map(|watch| watch.refusal.as_ref());
+        let unread = self.store_refusal.as_ref().filter(|_| self.stored.is_none());
+        unread.into_iter().chain(refusals.filter(|why| why.cause != Cause::KindMissing)).next()
     }
 }

@@ -14,6 +14,8 @@ use keyfleet_proto::{
 use prost::Message;
 use ring::digest::{SHA256, digest};
 
+use crate::cluster::Refusal;
+
 /// How one object stands for one resource.
 pub enum Standing {
     Fine,
@@ -51,11 +53,21 @@ pub struct Resource {
 
 impl Resource {
     pub fn redirect(&mut self, revision: Vec<u8>, verb: Verb, disposal: Disposal, objects: usize) {
-        (self.revision, self.verb, self.disposal) = (revision, verb, disposal);
+        (self.revision, self.verb) = (revision, verb);
+        // Claims outlast a keep, and so must a refusal to drop their keys.
+        if verb == Verb::Apply {
+            self.disposal = disposal;
+        }
         self.has_one_object = objects == 1;
         self.current = true;
         self.must_report = true;
         self.problems.clear();
+    }
+
+    /// What was decided while the hub was away is decided again before it is reported.
+    pub fn vouch(&mut self) {
+        self.current = true;
+        self.undecided.extend(self.objects.iter().map(|(at, _)| at.clone()));
     }
 
     /// Whether it may create an object that it has not had before.
@@ -90,16 +102,17 @@ impl Resource {
             return self.decided(at) | position.map(|index| self.objects.remove(index)).is_ok();
         }
         match position {
-            Ok(index) => mem::replace(&mut self.objects[index].1, interest) != interest,
+            Ok(index) if self.objects[index].1 == interest => return false,
+            Ok(index) => self.objects[index].1 = interest,
             Err(index) => {
                 if self.objects.is_empty() {
                     self.objects.reserve_exact(1);
                 }
                 self.objects.insert(index, (at.clone(), interest));
-                self.await_decision(at);
-                true
             }
         }
+        self.await_decision(at);
+        true
     }
 
     pub fn await_decision(&mut self, at: &ObjectRef) {
@@ -149,10 +162,22 @@ impl Resource {
     }
 
     /// `None` if the hub knows it already.
-    pub fn report(&mut self, owner: &ResourceRef, now: SystemTime) -> Option<Report> {
+    pub fn report(
+        &mut self,
+        owner: &ResourceRef,
+        blind_spot: Option<&Refusal>,
+        now: SystemTime,
+    ) -> Option<Report> {
+        // Seeing no object is not the same as there being none.
+        let unseen = blind_spot.filter(|_| self.is_empty()).map(|why| Problem {
+            state: State::Failed.into(),
+            reason: format!("{:?}", why.cause),
+            message: format!("the agent can't look for the resource's objects: {why}"),
+            ..Problem::default()
+        });
         let marked = || self.objects.iter().filter(|(_, tie)| tie.marked);
         let unlisted = marked().filter(|(_, tie)| !tie.claimed || self.verb != Verb::Apply);
-        let mut problems: Vec<_> = self.problems.values().collect();
+        let mut problems: Vec<_> = self.problems.values().chain(&unseen).collect();
         problems.sort_by_key(|problem| Reverse(gravity(problem.state())));
         let mut report = Report {
             resource: Some(owner.clone()),

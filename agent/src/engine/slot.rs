@@ -1,6 +1,6 @@
 //! One object: what the cluster holds under its name, and the resources that have a stake in it.
 
-use std::{sync::Arc, time::Instant};
+use std::{mem, sync::Arc, time::Instant};
 
 use keyfleet_proto::v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, State};
 
@@ -41,6 +41,8 @@ pub struct Slot {
     presence: Presence,
     /// The latest version seen. A watch can lag behind the replies to our own writes.
     version: u64,
+    /// What `version` was when the action under way began.
+    acted_on: u64,
     stakes: Vec<Stake>,
     polls: u32,
     next_poll: Option<Instant>,
@@ -53,6 +55,8 @@ struct Stake {
     owner: ResourceRef,
     /// `None` for an object that has the resource's mark, and that no directive lists.
     claim: Option<Claim>,
+    /// The object has the resource's mark, or may have it after a request whose outcome is not known.
+    may_hold: bool,
     failures: u32,
     retry: Option<(Instant, Refusal)>,
 }
@@ -138,7 +142,13 @@ impl Slot {
     fn stake(&mut self, owner: &ResourceRef) -> &mut Stake {
         let index = self.stakes.iter().position(|stake| stake.owner == *owner).unwrap_or_else(|| {
             self.stakes.reserve_exact(1);
-            self.stakes.push(Stake { owner: owner.clone(), claim: None, failures: 0, retry: None });
+            self.stakes.push(Stake {
+                owner: owner.clone(),
+                claim: None,
+                may_hold: false,
+                failures: 0,
+                retry: None,
+            });
             self.stakes.len() - 1
         });
         &mut self.stakes[index]
@@ -158,11 +168,12 @@ impl Slot {
             self.stake(holder);
         }
         let mut interests = Vec::new();
-        let in_doubt = matches!(self.presence, Presence::Unknown);
-        self.stakes.retain(|stake| {
-            // A removal that lost a race is not done until a look says so.
-            let marked = holder.as_ref() == Some(&stake.owner)
-                || (in_doubt && stake.claim.is_none() && stake.failures > 0);
+        let in_doubt = self.busy || matches!(self.presence, Presence::Unknown);
+        self.stakes.retain_mut(|stake| {
+            let holds = holder.as_ref() == Some(&stake.owner);
+            stake.may_hold = holds || (stake.may_hold && in_doubt);
+            // A removal is not done until a reply or a look says so.
+            let marked = holds || (stake.may_hold && stake.claim.is_none());
             let interest = Interest { claimed: stake.claim.is_some(), marked };
             interests.push((stake.owner.clone(), interest));
             interest != Interest::default()
@@ -206,14 +217,22 @@ impl Slot {
             return false;
         }
         self.version = live.version();
-        self.presence = Presence::Unknown;
+        self.lose_sight();
+        self.retry_now();
         true
     }
 
     pub fn unlisted(&mut self, kind: &Kind) {
         self.version = 0;
         if self.live().is_some_and(|live| live.kind == *kind) {
-            self.presence = Presence::Unknown;
+            self.lose_sight();
+        }
+    }
+
+    /// Out of the watch the object is no one's, unless one of our requests has made it anew.
+    fn lose_sight(&mut self) {
+        if matches!(mem::replace(&mut self.presence, Presence::Unknown), Presence::Present(_)) && !self.busy {
+            self.stakes.iter_mut().for_each(|stake| stake.may_hold = false);
         }
     }
 
@@ -251,8 +270,11 @@ impl Slot {
                     decision.refused(refusal)
                 }
                 (Verdict::Act(step), _) => {
-                    let action = || Action { at: surroundings.at.clone(), owner: stake.owner.clone(), step };
-                    decision.action.get_or_insert_with(action);
+                    if decision.action.is_none() {
+                        stake.may_hold |= !matches!(step, Step::Look(_));
+                        let (at, owner) = (surroundings.at.clone(), stake.owner.clone());
+                        decision.action = Some(Action { at, owner, step });
+                    }
                     Standing::Pending
                 }
             };
@@ -262,7 +284,7 @@ impl Slot {
             }
             decision.standings.push((stake.owner.clone(), standing));
         }
-        self.busy = decision.action.is_some();
+        (self.busy, self.acted_on) = (decision.action.is_some(), self.version);
         if has_problem && !self.busy && self.live().is_some_and(|live| !live.watched) {
             let due = *self.next_poll.get_or_insert_with(|| {
                 self.polls += 1;
@@ -279,6 +301,12 @@ impl Slot {
     pub fn finish(&mut self, action: Action, outcome: Outcome, now: Now) -> Option<Drift> {
         self.busy = false;
         let Action { at, owner, step } = action;
+        let outcome = outcome.and_then(|reply| match (&step, reply) {
+            (Step::Release(_), Some(live)) if live.watched => {
+                Err(Refusal::new(Cause::Forbidden, "an admission policy puts keyfleet's label back"))
+            }
+            (_, reply) => Ok(reply),
+        });
         let reply = match outcome {
             Ok(reply) => reply.map(Arc::new),
             Err(refusal) => {
@@ -297,7 +325,7 @@ impl Slot {
             }
         };
         if !matches!(step, Step::Rehearse(..)) {
-            self.take_reply(&step, reply.clone());
+            self.take_reply(reply.clone());
         }
         let done = match &step {
             Step::Look(_) => return None,
@@ -316,10 +344,12 @@ impl Slot {
     }
 
     /// The watch may have told of something later while the request was under way.
-    fn take_reply(&mut self, step: &Step, reply: Option<Arc<Live>>) {
+    fn take_reply(&mut self, reply: Option<Arc<Live>>) {
+        let overtaken = self.version != self.acted_on;
         match reply {
-            Some(live) if live.version() < self.version && !matches!(step, Step::Look(_)) => {}
-            Some(live) if live.version() < self.version && self.live().is_some() => {}
+            Some(live) if overtaken && live.version() < self.version => {}
+            // An absence has no version. If it is the later of the two, the watch will say so.
+            None if overtaken && self.live().is_some() => {}
             Some(live) => {
                 self.version = live.version();
                 self.presence = Presence::Present(live);
