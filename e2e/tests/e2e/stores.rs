@@ -1,13 +1,16 @@
 //! The providers against a real Vault and a real API server, with no hub.
 
+mod find;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::join_all;
-use keyfleet_api::external_secret::{RemoteRef, StoreKind};
+use keyfleet_api::external_secret::{MetadataPolicy, RemoteRef, StoreKind};
+use keyfleet_api::lookup::{Found, Lookup};
 use keyfleet_api::value::{SecretData, SecretValue};
 use keyfleet_e2e::{Cluster, Etcd, Kv, Proxy, Vault, WorkDir, eventually, eventually_eq};
 use keyfleet_stores::{AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens};
@@ -83,20 +86,46 @@ fn with_login(vault: &Vault, auth: Value) -> Value {
     json!({"vault": {"server": vault.url(), "path": "secret", "auth": auth}})
 }
 
-/// `KEY[@VERSION][#PROPERTY]`.
+/// `KEY[@VERSION][#PROPERTY]`, after a `^` for its metadata.
 fn reference(text: &str) -> RemoteRef {
+    let (text, metadata_policy) =
+        text.strip_prefix('^').map_or((text, MetadataPolicy::None), |rest| (rest, MetadataPolicy::Fetch));
     let (key, property) = text.split_once('#').unwrap_or((text, ""));
     let (key, version) = key.split_once('@').unwrap_or((key, ""));
-    RemoteRef { key: key.to_owned(), property: property.to_owned(), version: version.to_owned() }
+    let [key, property, version] = [key, property, version].map(str::to_owned);
+    RemoteRef { key, property, version, metadata_policy, ..RemoteRef::default() }
+}
+
+async fn value(store: &Store, name: &str) -> Result<Found, Error> {
+    store.read(&Lookup::Value(reference(name)), Instant::now()).await.outcome
 }
 
 async fn text(store: &Store, name: &str) -> Result<String> {
-    let value = store.value(&reference(name), Instant::now()).await.outcome?;
-    Ok(String::from_utf8(value.expose().to_vec())?)
+    match value(store, name).await? {
+        Found::Value(value) => Ok(String::from_utf8(value.expose().to_vec())?),
+        other => bail!("{name} gave {other:?}"),
+    }
+}
+
+async fn map(store: &Store, lookup: Lookup, not_before: Instant) -> Result<SecretData> {
+    match store.read(&lookup, not_before).await.outcome? {
+        Found::Map(map) => Ok(map),
+        other => bail!("{lookup:?} gave {other:?}"),
+    }
+}
+
+async fn extract(store: &Store, name: &str) -> Result<SecretData> {
+    map(store, Lookup::Extract(reference(name)), Instant::now()).await
 }
 
 async fn error(store: &Store, name: &str) -> Result<Error> {
-    store.value(&reference(name), Instant::now()).await.outcome.err().context("the read should have failed")
+    value(store, name).await.err().context("the read should have failed")
+}
+
+async fn assert_absent(store: &Store, name: &str, cause: &str) -> Result<()> {
+    let found = value(store, name).await?;
+    ensure!(matches!(&found, Found::Absent(why) if why.contains(cause)), "{found:?}");
+    Ok(())
 }
 
 /// Asserts an error about one key, which starts no backoff.
@@ -124,22 +153,28 @@ async fn vault_kv_is_read_once_and_only_a_missing_secret_is_absent() -> Result<(
     let (v1, v2) = (at(Some("old"), "v1").await?, at(Some("secret"), "v2").await?);
 
     let (now, twin) = (Instant::now(), at(Some("secret"), "v2").await?);
-    let [password, id, all] = ["db#password", "secret/db#id", "db"].map(reference);
-    let (password, id, all) =
-        tokio::join!(v2.value(&password, now), twin.value(&id, now), v2.extract(&all, now));
-    assert_eq!((password.outcome?, id.outcome?), ("one".into(), "12345678".into()));
-    assert_eq!(all.outcome?["id"].expose(), b"12345678");
+    let [password, id] = ["db#password", "secret/db#id"].map(reference).map(Lookup::Value);
+    let all = map(&v2, Lookup::Extract(reference("db")), now);
+    let (password, id, all) = tokio::join!(v2.read(&password, now), twin.read(&id, now), all);
+    assert_eq!(password.outcome?, Found::Value("one".into()));
+    assert_eq!(id.outcome?, Found::Value("12345678".into()));
+    assert_eq!(all?["id"].expose(), b"12345678");
     v2.check().await?;
     assert_eq!(vault.reads("secret/data/db")?, 1);
 
     assert_eq!(text(&v1, "db").await?, r#"{"id":18446744073709551615}"#);
+    // As text, since KV v2 rounds such a number when it is written.
+    let big = r#"{"id": 12345678, "big": 18446744073709551617}"#;
+    vault.put("secret", "numbers", json!({"text": big})).await?;
+    assert_eq!(text(&v2, "numbers#text.@fromstr.big").await?, "18446744073709551617");
+    assert_whole_numbers(&extract(&v2, "numbers#text").await?);
     assert_eq!(text(&at(None, "v2").await?, "secret/db#password").await?, "one");
     vault.put("secret", "a%20b%3Fc%23", json!({})).await?;
     let odd = RemoteRef { key: "a b?c#".to_owned(), ..RemoteRef::default() };
-    assert_eq!(v2.value(&odd, Instant::now()).await.outcome?.expose(), b"{}");
+    assert_eq!(v2.read(&Lookup::Value(odd), Instant::now()).await.outcome?, Found::Value("{}".into()));
 
-    assert_key_fails(&v1, "nope", ErrorKind::Absent, "no such secret").await?;
-    assert_key_fails(&v2, "nope", ErrorKind::Absent, "no such secret").await?;
+    assert_absent(&v1, "nope", "no such secret").await?;
+    assert_absent(&v2, "nope", "no such secret").await?;
     assert_key_fails(&v2, "db#nope", ErrorKind::Invalid, "no property").await?;
     for (mount, version, cause) in [
         ("missing", "v2", "nothing is mounted"),
@@ -153,10 +188,16 @@ async fn vault_kv_is_read_once_and_only_a_missing_secret_is_absent() -> Result<(
     vault.put("secret", "db", json!({"password": "two"})).await?;
     assert_eq!(text(&v2, "db#password").await?, "two");
     vault.soft_delete("secret", "db").await?;
-    assert_key_fails(&v2, "db", ErrorKind::Absent, "deleted").await?;
+    assert_absent(&v2, "db", "deleted").await?;
     assert_eq!(text(&v2, "db@1#password").await?, "one");
     vault.post("secret/destroy/db", json!({"versions": [1]})).await?;
-    assert_key_fails(&v2, "db@1", ErrorKind::Absent, "deleted").await
+    assert_absent(&v2, "db@1", "deleted").await?;
+    find::in_vault(&vault).await
+}
+
+fn assert_whole_numbers(data: &SecretData) {
+    assert_eq!(data["id"].expose(), b"12345678");
+    assert_eq!(data["big"].expose(), b"18446744073709551617");
 }
 
 #[tokio::test]
@@ -177,7 +218,7 @@ async fn vault_stores_fail_and_recover_each_by_itself() -> Result<()> {
 
     let store = at(&vault.url(), &token).await?;
     assert_key_fails(&store, "other", ErrorKind::Denied, "permission denied").await?;
-    assert_key_fails(&store, "nope", ErrorKind::Absent, "no such secret").await?;
+    assert_absent(&store, "nope", "no such secret").await?;
     assert_eq!(text(&store, "db#password").await?, "one");
 
     let (wrong, before) = (&at(&vault.url(), "wrong").await?, vault.requests()?.len());
@@ -215,8 +256,10 @@ async fn an_approle_login_is_renewed_and_repeated_only_when_it_must_be() -> Resu
     };
 
     let store = &log_in("renewable", json!({"token_ttl": 8})).await?;
-    for error in join_all((0..100).map(|n| async move { error(store, &n.to_string()).await })).await {
-        assert_eq!(error?.kind, ErrorKind::Absent);
+    for absent in
+        join_all((0..100).map(|n| async move { assert_absent(store, &n.to_string(), "no such").await })).await
+    {
+        absent?;
     }
     eventually("the token outlives its first lease", || async {
         let requests = vault.requests()?;
@@ -266,6 +309,7 @@ async fn service_accounts_log_in_to_vault_and_read_secrets_of_a_cluster() -> Res
     let cluster = Arc::new(cluster);
     cluster.apply(SOURCES).await?;
     kubernetes_login(&vault, &cluster).await?;
+    find::in_cluster(&cluster).await?;
     kubernetes_provider(&cluster).await
 }
 
@@ -282,13 +326,14 @@ async fn kubernetes_login(vault: &Vault, cluster: &Arc<Cluster>) -> Result<()> {
     for (kind, auth) in [
         (StoreKind::SecretStore, json!({"role": "reader", "serviceAccountRef": account})),
         (StoreKind::SecretStore, json!({"role": "reader", "secretRef": credential()})),
+        (StoreKind::ClusterSecretStore, json!({"role": "reader", "serviceAccountRef": account})),
         (StoreKind::ClusterSecretStore, json!({"role": "hub"})),
     ] {
         let store = log_in(kind, auth).await?;
         store.check().await?;
         assert_eq!(text(&store, "db#password").await?, "one");
     }
-    assert_eq!(vault.logins("kubernetes")?, 3);
+    assert_eq!(vault.logins("kubernetes")?, 4);
 
     let stranger =
         log_in(StoreKind::SecretStore, json!({"role": "hub", "serviceAccountRef": {"name": "reader"}}));
@@ -302,7 +347,7 @@ async fn kubernetes_provider(cluster: &Arc<Cluster>) -> Result<()> {
     let secret = json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db", "namespace": "apps"},
         "data": {"bytes": BASE64_STANDARD.encode(&bytes), "empty": ""},
-        "stringData": {"config": r#"{"big": 18446744073709551617}"#},
+        "stringData": {"config": r#"{"id": 12345678, "big": 18446744073709551617}"#},
     });
     cluster.apply(&secret.to_string()).await?;
 
@@ -311,10 +356,13 @@ async fn kubernetes_provider(cluster: &Arc<Cluster>) -> Result<()> {
     let own = |namespace| json!({"kubernetes": {"remoteNamespace": namespace, "auth": {"serviceAccount": {"name": "reader"}}}});
     let store = open(&stores, own("apps"), "").await?;
     eventually("the role takes effect", || async { Ok(store.check().await?) }).await?;
-    let data = store.extract(&reference("db"), Instant::now()).await.outcome?;
+    let data = extract(&store, "db").await?;
     assert_eq!((data["bytes"].expose(), data["empty"].expose()), (&bytes[..], &[][..]));
+    assert_eq!(value(&store, "db#bytes").await?, Found::Value(bytes.into()));
+    assert_whole_numbers(&extract(&store, "db#config").await?);
+    find::assert_fails(&store, json!({"name": {}}), ErrorKind::Denied, "listing").await?;
     assert_eq!(text(&store, "db#config.big").await?, "18446744073709551617");
-    assert_key_fails(&store, "nope", ErrorKind::Absent, "no such secret").await?;
+    assert_absent(&store, "nope", "no such secret").await?;
     assert_key_fails(&store, "other", ErrorKind::Denied, "permission denied").await?;
     assert_key_fails(&store, "../../default/secrets/db", ErrorKind::Invalid, "not the name").await?;
     let elsewhere = open(&stores, own("default"), "").await?;
@@ -338,8 +386,12 @@ async fn kubernetes_provider(cluster: &Arc<Cluster>) -> Result<()> {
         )
         .await
     };
-    assert_key_fails(&as_admin("apps").await?, "nope", ErrorKind::Absent, "no such secret").await?;
+    assert_absent(&as_admin("apps").await?, "nope", "no such secret").await?;
     assert_key_fails(&as_admin("typo").await?, "db", ErrorKind::Invalid, "typo does not exist").await?;
+    find::assert_fails(&as_admin("typo").await?, json!({"name": {}}), ErrorKind::Invalid, "typo does not")
+        .await?;
+    find::assert_fails(&as_admin("apps").await?, json!({"name": {}}), ErrorKind::Invalid, "is binary")
+        .await?;
     cluster.kubectl(&["delete", "namespace", "apps", "--wait=false"]).await?;
     assert_key_fails(&as_admin("apps").await?, "nope", ErrorKind::Invalid, "is being deleted").await
 }

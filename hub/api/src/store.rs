@@ -1,5 +1,6 @@
 //! `SecretStore` and `ClusterSecretStore`: where values come from, and the credential that reads them.
 
+pub mod conditions;
 pub mod fake;
 pub mod kubernetes;
 pub mod reference;
@@ -11,8 +12,13 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use self::{fake::FakeProvider, kubernetes::KubernetesProvider, vault::VaultProvider};
-use crate::{Invalid, Validate, duration::GoDuration, status::ConditionStatus};
+use self::{
+    conditions::StoreCondition, fake::FakeProvider, kubernetes::KubernetesProvider, vault::VaultProvider,
+};
+use crate::{
+    Invalid, Validate, duration::GoDuration, external_secret::StoreKind, placement::Labels,
+    status::ConditionStatus,
+};
 
 const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_secs(300);
 const MIN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,6 +43,19 @@ pub struct StoreSpec {
     pub provider: ProviderSpec,
     /// How often the address and the credential are checked, in seconds or as a duration. Default: 5m.
     pub refresh_interval: Option<CheckInterval>,
+    /// For a ClusterSecretStore: the namespaces that may use it. Default: all.
+    pub conditions: Vec<StoreCondition>,
+    /// Accepted for manifests from External Secrets Operator. The hub's own backoff applies.
+    pub retry_settings: Option<RetrySettings>,
+    /// Must be empty: the hub serves every store.
+    pub controller: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct RetrySettings {
+    pub max_retries: Option<i32>,
+    pub retry_interval: Option<GoDuration>,
 }
 
 /// Exactly one provider.
@@ -72,6 +91,20 @@ impl ProviderSpec {
 }
 
 impl StoreSpec {
+    /// Whether resources in a namespace with this name and these labels may use the store.
+    pub fn admits(&self, namespace: &str, labels: &Labels) -> bool {
+        self.conditions.is_empty()
+            || self.conditions.iter().any(|condition| condition.admits(namespace, labels))
+    }
+
+    /// Adds the rules that depend on the kind of store.
+    pub fn validate_as(&self, kind: StoreKind) -> Result<(), Invalid> {
+        if kind == StoreKind::SecretStore && !self.conditions.is_empty() {
+            return Err(Invalid::new("spec.conditions", "only a ClusterSecretStore can have conditions"));
+        }
+        self.validate()
+    }
+
     pub fn check_interval(&self) -> Duration {
         let interval = self.refresh_interval.map(|interval| interval.0.0).filter(|length| !length.is_zero());
         interval.unwrap_or(DEFAULT_CHECK_INTERVAL).max(MIN_CHECK_INTERVAL)
@@ -80,8 +113,13 @@ impl StoreSpec {
 
 impl Validate for StoreSpec {
     fn validate(&self) -> Result<(), Invalid> {
+        if !self.controller.is_empty() {
+            let cause = "is not supported, as the hub serves every store: remove it";
+            return Err(Invalid::new("spec.controller", cause));
+        }
+        conditions::validate(&self.conditions)?;
         match self.provider.chosen()? {
-            Provider::Fake(_) => Ok(()),
+            Provider::Fake(provider) => provider.validate(),
             Provider::Kubernetes(provider) => provider.validate(),
             Provider::Vault(provider) => provider.validate(),
         }
@@ -167,6 +205,29 @@ mod tests {
             assert_eq!(interval(value), Ok(seconds));
         }
         assert_eq!(interval(json!("soon")).unwrap_err().field, "spec.refreshInterval");
+    }
+
+    #[test]
+    fn the_other_fields_of_eso_are_accepted_or_refused_by_name() {
+        let mut spec = json!({
+            "controller": "",
+            "retrySettings": {"maxRetries": 5, "retryInterval": "10s"},
+            "provider": {"vault": {
+                "server": "https://v",
+                "auth": {"tokenSecretRef": {"name": "t"}},
+                "tls": {},
+                "readYourWrites": true,
+                "forwardInconsistent": true,
+                "checkAndSet": {"required": true},
+            }},
+        });
+        assert_eq!(parse_spec::<StoreSpec>(&spec).map(drop), Ok(()));
+        spec["provider"]["vault"]["tls"] = json!({"certSecretRef": {"name": "c"}});
+        assert_eq!(parse_spec::<StoreSpec>(&spec).unwrap_err().field, "spec.provider.vault.tls");
+        spec["controller"] = json!("dev");
+        assert_eq!(parse_spec::<StoreSpec>(&spec).unwrap_err().field, "spec.controller");
+        let message = refusal(json!({"fake": {"data": [], "validationResult": 3}}));
+        assert!(message.starts_with("spec.provider.fake.validationResult: "), "{message}");
     }
 
     #[test]

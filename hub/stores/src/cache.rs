@@ -1,7 +1,8 @@
-//! The secrets last read from one store, and the merging of requests for them.
+//! The secrets and listings last read from one store, and the merging of requests for them.
 
 use std::{
     collections::HashMap,
+    hash::Hash,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -12,9 +13,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::{
     Error, ErrorKind,
     backoff::Backoff,
-    provider::{Key, Provider, Secret},
+    error::Failure,
+    provider::{Folder, Key, Listing, MAX_LISTED, Page, Provider, Secret},
 };
 
+const MAX_PAGES: usize = 1000;
 const READ_SPACING: Duration = Duration::from_secs(1);
 const SHORTEST_RETENTION: Duration = Duration::from_secs(300);
 const LONGEST_RETENTION: Duration = Duration::from_secs(3600);
@@ -31,77 +34,149 @@ impl<T> Read<T> {
     pub(crate) fn failed(error: Error) -> Self {
         Self { outcome: Err(error), started: Instant::now() }
     }
-}
 
-type Entry = Read<Arc<dyn Secret>>;
+    pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Read<U> {
+        self.and_then(|value| Ok(change(value)))
+    }
+
+    pub(crate) fn and_then<U>(self, change: impl FnOnce(T) -> Result<U, Error>) -> Read<U> {
+        Read { outcome: self.outcome.and_then(change), started: self.started }
+    }
+
+    pub(crate) fn map_err(self, change: impl FnOnce(Error) -> Error) -> Self {
+        Self { outcome: self.outcome.map_err(change), ..self }
+    }
+}
 
 pub(crate) struct Cache {
     pub provider: Box<dyn Provider>,
     pub backoff: Backoff,
-    slots: Mutex<HashMap<Key, Arc<Slot>>>,
-}
-
-#[derive(Default)]
-struct Slot {
-    state: Mutex<SlotState>,
-    /// Held during a read. It guards the time at which the last one started.
-    turn: Arc<tokio::sync::Mutex<Option<Instant>>>,
-}
-
-#[derive(Default)]
-struct SlotState {
-    entry: Option<Entry>,
-    wanted_until: Option<Instant>,
+    secrets: Slots<Key, Arc<dyn Secret>>,
+    listings: Slots<Folder, Arc<Listing>>,
 }
 
 impl Cache {
     pub fn start(provider: Box<dyn Provider>, backoff: Backoff) -> Arc<Self> {
-        let cache = Arc::new(Self { provider, backoff, slots: Mutex::default() });
+        let cache = Arc::new(Self { provider, backoff, secrets: Slots::new(), listings: Slots::new() });
         tokio::spawn(sweep(Arc::downgrade(&cache)));
         cache
     }
 
-    pub async fn read(self: &Arc<Self>, key: Key, not_before: Instant) -> Entry {
+    pub async fn read(self: &Arc<Self>, key: Key, not_before: Instant) -> Read<Arc<dyn Secret>> {
+        let (cache, slot) = (Arc::clone(self), self.secrets.slot(&key));
+        slot.get(not_before, &self.backoff, async move { cache.call(cache.provider.fetch(&key)).await }).await
+    }
+
+    pub async fn list(self: &Arc<Self>, folder: Folder, not_before: Instant) -> Read<Arc<Listing>> {
+        let (cache, slot) = (Arc::clone(self), self.listings.slot(&folder));
+        slot.get(not_before, &self.backoff, async move { cache.all_pages(&folder).await }).await
+    }
+
+    /// Each page is a call of its own, but only the whole is kept, as cursors expire.
+    async fn all_pages(&self, folder: &Folder) -> Read<Arc<Listing>> {
+        let Read { outcome: first, started } = self.call(self.provider.list(folder, "")).await;
+        let all = async {
+            let Page { mut listing, mut next } = first?;
+            let mut pages = 1;
+            while let Some(cursor) = next {
+                if pages == MAX_PAGES || listing.secrets.len() + listing.folders.len() > MAX_LISTED {
+                    let cause = format!("there are more than {MAX_LISTED} names or {MAX_PAGES} pages");
+                    return Err(Error::invalid(cause));
+                }
+                let page = self.backoff.call(self.provider.list(folder, &cursor)).await;
+                let page = page.map_err(Error::never_absent)?;
+                listing.secrets.extend(page.listing.secrets);
+                listing.folders.extend(page.listing.folders);
+                (next, pages) = (page.next, pages + 1);
+            }
+            Ok(Arc::new(listing))
+        };
+        Read { outcome: all.await, started }
+    }
+
+    async fn call<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Read<T> {
+        let mut started = Instant::now();
+        let request = async {
+            started = Instant::now();
+            request.await
+        };
+        Read { outcome: self.backoff.call(request).await, started }
+    }
+}
+
+struct Slots<K, T>(Mutex<HashMap<K, Arc<Slot<T>>>>);
+
+impl<K: Clone + Eq + Hash, T> Slots<K, T> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn slot(&self, key: &K) -> Arc<Slot<T>> {
+        let state = Mutex::new(SlotState { entry: None, wanted_until: None });
+        let empty = || Arc::new(Slot { state, turn: Arc::default() });
+        Arc::clone(self.0.lock().entry(key.clone()).or_insert_with(empty))
+    }
+
+    fn drop_unwanted(&self) {
+        let now = Some(Instant::now());
+        self.0.lock().retain(|_, slot| Arc::strong_count(slot) > 1 || slot.state.lock().wanted_until > now);
+    }
+}
+
+struct Slot<T> {
+    state: Mutex<SlotState<T>>,
+    /// Held during a read. It guards the time at which the last one started.
+    turn: Arc<tokio::sync::Mutex<Option<Instant>>>,
+}
+
+struct SlotState<T> {
+    entry: Option<Read<T>>,
+    wanted_until: Option<Instant>,
+}
+
+impl<T: Clone + Send + 'static> Slot<T> {
+    /// Runs `fetch` only if no read that is recent enough is there or under way.
+    async fn get(
+        self: Arc<Self>,
+        not_before: Instant,
+        backoff: &Backoff,
+        fetch: impl Future<Output = Read<T>> + Send + 'static,
+    ) -> Read<T> {
         let not_before = not_before.min(Instant::now());
-        let slot = Arc::clone(self.slots.lock().entry(key.clone()).or_default());
-        if let Some(entry) = slot.reuse(not_before) {
+        if let Some(entry) = self.reuse(not_before) {
             return entry;
         }
-        let mut turn = Arc::clone(&slot.turn).lock_owned().await;
-        if let Some(entry) = slot.reuse(not_before) {
+        let mut turn = Arc::clone(&self.turn).lock_owned().await;
+        if let Some(entry) = self.reuse(not_before) {
             return entry;
         }
-        if let Err(error) = self.backoff.admit() {
+        if let Err(error) = backoff.admit() {
             return Read::failed(error);
         }
         // In a task, so that the read goes on for the others if this caller gives up.
-        let cache = Arc::clone(self);
-        let read = tokio::spawn(async move { cache.fetch(&key, &slot, &mut turn).await });
+        let read = tokio::spawn(async move { self.refill(fetch, &mut turn).await });
         read.await
             .unwrap_or_else(|_| Read::failed(Error::new(ErrorKind::Unavailable, "the read was cut off")))
     }
 
-    async fn fetch(&self, key: &Key, slot: &Slot, last_start: &mut Option<Instant>) -> Entry {
+    async fn refill(
+        &self,
+        fetch: impl Future<Output = Read<T>>,
+        last_start: &mut Option<Instant>,
+    ) -> Read<T> {
         if let Some(due) = last_start.map(|start| start + READ_SPACING).filter(|due| *due > Instant::now()) {
             sleep_until(due).await;
         }
-        let mut started = Instant::now();
-        let request = async {
-            started = Instant::now();
-            *last_start = Some(started);
-            self.provider.fetch(key).await
-        };
-        let entry = Read { outcome: self.backoff.call(request).await, started };
+        let entry = fetch.await;
         // The backoff remembers a failure of the whole store, and knows when it is over.
         if !entry.outcome.as_ref().is_err_and(|error| error.retry_at.is_some()) {
-            slot.state.lock().entry = Some(entry.clone());
+            *last_start = Some(entry.started);
+            self.state.lock().entry = Some(entry.clone());
         }
         entry
     }
-}
 
-impl Slot {
-    fn reuse(&self, not_before: Instant) -> Option<Entry> {
+    fn reuse(&self, not_before: Instant) -> Option<Read<T>> {
         let now = Instant::now();
         // Where one caller takes a read of this age, the next one probably will too.
         let retention = (now - not_before).clamp(SHORTEST_RETENTION, LONGEST_RETENTION);
@@ -115,10 +190,7 @@ async fn sweep(cache: Weak<Cache>) {
     loop {
         sleep(SWEEP_INTERVAL).await;
         let Some(cache) = cache.upgrade() else { return };
-        let now = Some(Instant::now());
-        cache
-            .slots
-            .lock()
-            .retain(|_, slot| Arc::strong_count(slot) > 1 || slot.state.lock().wanted_until > now);
+        cache.secrets.drop_unwanted();
+        cache.listings.drop_unwanted();
     }
 }

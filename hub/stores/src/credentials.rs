@@ -140,6 +140,11 @@ pub(crate) fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())
 }
 
+/// A client certificate's chain and its key, both in PEM.
+pub(crate) fn identity(chain: &[u8], key: &[u8]) -> Result<Credential, Error> {
+    Credential::new(&[chain, key].join(&b'\n'))
+}
+
 /// Takes PEM or base64 of PEM, and gives PEM.
 pub(crate) fn pem(text: &[u8]) -> Vec<u8> {
     let packed: Vec<u8> = text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();

@@ -39,6 +39,11 @@ impl Error {
         Self { message: format!("{context}: {}", self.message), ..self }
     }
 
+    /// Names what was asked for, unless the store failed as a whole.
+    pub(crate) fn about(self, subject: impl Display) -> Self {
+        if self.retry_at.is_some() { self } else { self.within(subject) }
+    }
+
     /// For a failure to get a credential, which says nothing about the secrets that it would read.
     pub(crate) fn never_absent(self) -> Self {
         match self.kind {

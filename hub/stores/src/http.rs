@@ -157,7 +157,7 @@ impl Client {
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply, Failure> {
         let mut response = request.send().await.map_err(|error| self.broken(&error))?;
-        let (status, retry_after) = (response.status(), retry_after(response.headers()));
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(&error))? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
@@ -166,7 +166,7 @@ impl Client {
             }
             body.extend_from_slice(&chunk);
         }
-        Ok(Reply { status, retry_after, body })
+        Ok(Reply { status, headers, body })
     }
 
     fn broken(&self, error: &reqwest::Error) -> Failure {
@@ -197,7 +197,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 pub(crate) struct Reply {
     pub status: StatusCode,
-    retry_after: Option<Duration>,
+    pub headers: HeaderMap,
     body: Vec<u8>,
 }
 
@@ -211,7 +211,7 @@ impl Reply {
     pub fn failure(&self, message: String) -> Failure {
         let store = |kind, message| Failure::Store {
             error: Error::new(kind, message),
-            retry_after: self.retry_after,
+            retry_after: retry_after(&self.headers),
         };
         match self.status.as_u16() {
             401 => store(ErrorKind::Denied, message),

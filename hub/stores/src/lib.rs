@@ -8,6 +8,7 @@ mod cache;
 mod credentials;
 mod environment;
 mod error;
+mod find;
 mod guard;
 mod http;
 mod json;

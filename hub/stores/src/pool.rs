@@ -10,7 +10,6 @@ use std::{
 };
 
 use keyfleet_api::{
-    Validate,
     external_secret::StoreKind,
     store::{Provider, StoreSpec},
 };
@@ -48,7 +47,7 @@ impl Stores {
         spec: &StoreSpec,
         references: &dyn References,
     ) -> Result<Store, Error> {
-        spec.validate()?;
+        spec.validate_as(kind)?;
         let guard = match kind {
             StoreKind::SecretStore => self.guard.clone(),
             StoreKind::ClusterSecretStore => Guard::none(),

@@ -8,11 +8,14 @@ use std::{hash::Hash, sync::Arc};
 
 use async_trait::async_trait;
 use keyfleet_api::{
-    external_secret::RemoteRef,
+    external_secret::{Find, RemoteRef},
     value::{SecretData, SecretValue},
 };
 
-use crate::{Error, ErrorKind, Tokens, error::Failure};
+use crate::{Error, ErrorKind, Tokens, credentials::given, error::Failure};
+
+/// The most names that one find may list.
+pub(crate) const MAX_LISTED: usize = 50_000;
 
 /// A store's spec with its references resolved. Stores whose settings hash alike share everything, so the
 /// hash must cover all that the provider uses, the credential above all.
@@ -32,6 +35,12 @@ pub(crate) trait Provider: Send + Sync {
     /// May fail with `Absent` only on the service's own word that this very secret does not exist.
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure>;
 
+    /// Where a find starts. It must refuse a `path` or `tags` that it can't honour; `name` is done for it.
+    fn search(&self, find: &Find) -> Result<Search, Error>;
+
+    /// One page, the first if `cursor` is empty. `Absent` is the service's word that there is no such folder.
+    async fn list(&self, folder: &Folder, cursor: &str) -> Result<Page, Failure>;
+
     /// Tries the address and the credential, reading no secret.
     async fn check(&self) -> Result<(), Failure>;
 }
@@ -41,12 +50,76 @@ pub(crate) trait Provider: Send + Sync {
 pub(crate) struct Key {
     pub name: String,
     pub version: String,
+    /// For a service that keeps a secret's metadata apart from its value.
+    pub is_metadata: bool,
+}
+
+impl Key {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self::versioned(name, "")
+    }
+
+    pub fn versioned(name: impl Into<String>, version: &str) -> Self {
+        Self { name: name.into(), version: version.to_owned(), is_metadata: false }
+    }
+}
+
+pub(crate) struct Search {
+    pub root: Folder,
+    /// Goes before the names below `root`.
+    pub prefix: String,
+    /// Whether names become keys before they are rewritten.
+    pub converts_keys: bool,
+}
+
+/// What one listing covers and one cache entry holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Folder {
+    pub path: String,
+    /// The tags, for a service that filters by them.
+    pub selector: String,
+}
+
+pub(crate) struct Page {
+    pub listing: Listing,
+    /// The cursor of the next page.
+    pub next: Option<String>,
+}
+
+/// Names are relative to the folder listed, and those of folders end in their separator.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub secrets: Vec<Listed>,
+    pub folders: Vec<(String, Folder)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Listed {
+    pub name: String,
+    pub key: Key,
+    /// Where its tags are. `None` if the search has applied or refused them.
+    pub tags: Option<Key>,
 }
 
 /// A fetched secret, with its provider's rules for properties. An empty property means all of it.
 pub(crate) trait Secret: Send + Sync {
     fn value(&self, property: &str) -> Result<SecretValue, Error>;
     fn extract(&self, property: &str) -> Result<SecretData, Error>;
+
+    /// What `metadataPolicy: Fetch` reads in its place, if that came with the value.
+    fn metadata(&self) -> Option<&dyn Secret> {
+        None
+    }
+}
+
+/// For a provider that has no folders.
+fn refuse_path(find: &Find, provider: &str) -> Result<(), Error> {
+    match given(&find.path) {
+        Some(_) => {
+            Err(Error::invalid(format!("find.path: the {provider} provider has no folders; use name")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn no_such_secret() -> Failure {

@@ -6,15 +6,17 @@ mod tests;
 use std::sync::Arc;
 
 use keyfleet_api::{
-    external_secret::RemoteRef,
+    external_secret::{MetadataPolicy, RemoteRef},
+    lookup::{Found, Lookup},
     value::{SecretData, SecretValue},
 };
 use tokio::time::Instant;
 
 use crate::{
-    Error, Read,
+    Error, ErrorKind, Read,
     backoff::Backoff,
     cache::Cache,
+    find,
     provider::{Provider, Secret},
 };
 
@@ -29,14 +31,28 @@ impl Store {
         Self(Cache::start(provider, Backoff::new(address)))
     }
 
+    /// Answers from reads that started at or after `not_before`. A sure absence is an answer, not an error.
+    pub async fn read(&self, lookup: &Lookup, not_before: Instant) -> Read<Found> {
+        let Read { outcome, started } = match lookup {
+            Lookup::Value(reference) => self.value(reference, not_before).await.map(Found::Value),
+            Lookup::Extract(reference) => self.extract(reference, not_before).await.map(Found::Map),
+            Lookup::Find(search) => find::find(&self.0, search, not_before).await.map(Found::Map),
+        };
+        let outcome = outcome.or_else(|error| match error.kind {
+            ErrorKind::Absent => Ok(Found::Absent(error.message)),
+            _ => Err(error),
+        });
+        Read { outcome, started }
+    }
+
     /// The secret, or one property of it, from a read that started at or after `not_before`.
     pub async fn value(&self, reference: &RemoteRef, not_before: Instant) -> Read<SecretValue> {
-        self.read(reference, not_before, |secret| secret.value(&reference.property)).await
+        self.select(reference, not_before, |secret| secret.value(&reference.property)).await
     }
 
     /// The members of the secret, or of one property of it, from a read that started at or after `not_before`.
     pub async fn extract(&self, reference: &RemoteRef, not_before: Instant) -> Read<SecretData> {
-        self.read(reference, not_before, |secret| secret.extract(&reference.property)).await
+        self.select(reference, not_before, |secret| secret.extract(&reference.property)).await
     }
 
     /// Tries the address and the credential, reading no secret.
@@ -54,7 +70,7 @@ impl Store {
         self.0.backoff.recovered().await;
     }
 
-    async fn read<T>(
+    async fn select<T>(
         &self,
         reference: &RemoteRef,
         not_before: Instant,
@@ -65,15 +81,18 @@ impl Store {
                 "the key and version are over {MAX_KEY_BYTES} bytes"
             )));
         }
-        let Read { outcome, started } = match self.0.provider.locate(reference) {
+        let read = match self.0.provider.locate(reference) {
+            Ok(key) if key.is_metadata => self.0.read(key, not_before).await.map_err(Error::never_absent),
             Ok(key) => self.0.read(key, not_before).await,
             Err(error) => Read::failed(error),
         };
-        let outcome = outcome.and_then(|secret| select(&*secret)).map_err(|error| match error.retry_at {
-            Some(_) => error,
-            None if reference.version.is_empty() => error.within(format_args!("key {:?}", reference.key)),
-            None => error.within(format_args!("key {:?}, version {:?}", reference.key, reference.version)),
+        let read = read.and_then(|secret| match (reference.metadata_policy, secret.metadata()) {
+            (MetadataPolicy::Fetch, Some(metadata)) => select(metadata),
+            _ => select(&*secret),
         });
-        Read { outcome, started }
+        read.map_err(|error| match reference.version.as_str() {
+            "" => error.about(format_args!("key {:?}", reference.key)),
+            version => error.about(format_args!("key {:?}, version {version:?}", reference.key)),
+        })
     }
 }

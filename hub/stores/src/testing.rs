@@ -10,6 +10,11 @@ use keyfleet_api::{
     value::{SecretData, SecretValue},
 };
 use parking_lot::Mutex;
+use rcgen::{CertifiedKey, KeyPair};
+use rustls::{
+    RootCertStore, ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer,
+    server::WebPkiClientVerifier,
+};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
@@ -18,7 +23,10 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::{AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens};
+use crate::{
+    AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens,
+    http::install_crypto_provider,
+};
 
 /// Secrets by `namespace/name`, each with the one key `k`.
 #[derive(Default)]
@@ -92,9 +100,29 @@ pub fn reply(status: &str, body: impl ToString) -> String {
     format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
 }
 
+/// An acceptor that insists on a client certificate, the server's certificate, and the client's.
+pub fn mutual_tls() -> (TlsAcceptor, CertifiedKey<KeyPair>, CertifiedKey<KeyPair>) {
+    install_crypto_provider();
+    let crypto = CryptoProvider::get_default().unwrap();
+    let [serving, client] =
+        ["127.0.0.1", "client"].map(|name| rcgen::generate_simple_self_signed([name.to_owned()]).unwrap());
+    let mut clients = RootCertStore::empty();
+    clients.add(client.cert.der().clone()).unwrap();
+    let serving_key = PrivateKeyDer::try_from(serving.signing_key.serialize_der()).unwrap();
+    let tls = ServerConfig::builder_with_provider(Arc::clone(crypto))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_client_cert_verifier(
+            WebPkiClientVerifier::builder_with_provider(clients.into(), Arc::clone(crypto)).build().unwrap(),
+        )
+        .with_single_cert(vec![serving.cert.der().clone()], serving_key)
+        .unwrap();
+    (Arc::new(tls).into(), serving, client)
+}
+
 pub struct Server {
     pub port: u16,
-    requests: Arc<Mutex<Vec<String>>>,
+    heads: Arc<Mutex<Vec<String>>>,
 }
 
 impl Server {
@@ -108,11 +136,11 @@ impl Server {
         answer: impl Fn(&str) -> String + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
-        let requests = Arc::clone(&server.requests);
-        let answer = move |target: &str| {
-            requests.lock().push(target.to_owned());
-            answer(target)
+        let server = Self { port: listener.local_addr().unwrap().port(), heads: Arc::default() };
+        let heads = Arc::clone(&server.heads);
+        let answer = move |head: &str| {
+            heads.lock().push(head.to_owned());
+            answer(target(head))
         };
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -131,8 +159,17 @@ impl Server {
     }
 
     pub fn requests(&self) -> Vec<String> {
-        self.requests.lock().clone()
+        self.heads.lock().iter().map(|head| target(head).to_owned()).collect()
     }
+
+    /// The request line and headers of each request.
+    pub fn heads(&self) -> Vec<String> {
+        self.heads.lock().clone()
+    }
+}
+
+fn target(head: &str) -> &str {
+    head.split(' ').nth(1).unwrap_or_default()
 }
 
 async fn serve(
@@ -144,6 +181,6 @@ async fn serve(
     while stream.read_line(&mut head).await? > "\r\n".len() {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     stream.read_exact(&mut vec![0; length.unwrap_or(0)]).await?;
-    stream.write_all(answer(head.split(' ').nth(1).unwrap_or_default()).as_bytes()).await?;
+    stream.write_all(answer(&head).as_bytes()).await?;
     stream.shutdown().await
 }

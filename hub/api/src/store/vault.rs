@@ -31,6 +31,32 @@ pub struct VaultProvider {
     pub headers: BTreeMap<String, SecretText>,
     #[serde(default)]
     pub auth: VaultAuth,
+    #[serde(default)]
+    pub tls: ClientTls,
+    /// Has each Vault Enterprise node answer only once it has caught up with the store's login.
+    #[serde(default)]
+    pub read_your_writes: bool,
+    /// Like `readYourWrites`, but a node that is behind forwards the request to the active one.
+    #[serde(default)]
+    pub forward_inconsistent: bool,
+    /// Concerns writes only.
+    pub check_and_set: Option<CheckAndSet>,
+}
+
+/// A client certificate, for a server that asks for one. It is not a login.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ClientTls {
+    /// The key defaults to `tls.crt`.
+    pub cert_secret_ref: Option<SecretKeyRef>,
+    /// The key defaults to `tls.key`.
+    pub key_secret_ref: Option<SecretKeyRef>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CheckAndSet {
+    pub required: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -97,6 +123,9 @@ impl VaultAuth {
 
 impl Validate for VaultProvider {
     fn validate(&self) -> Result<(), Invalid> {
+        if self.tls.cert_secret_ref.is_some() != self.tls.key_secret_ref.is_some() {
+            return Err(Invalid::new("spec.provider.vault.tls", "needs both certSecretRef and keySecretRef"));
+        }
         match self.auth.login()? {
             VaultLogin::AppRole(AppRoleAuth { role_id: None, role_ref: None, .. }) => {
                 Err(Invalid::new("spec.provider.vault.auth.appRole", "needs roleId or roleRef"))

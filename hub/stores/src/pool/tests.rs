@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::*;
 use crate::{
     ErrorKind,
-    testing::{Objects, failure, key, open, spec, stores},
+    testing::{Objects, Server, failure, key, open, reply, spec, stores},
 };
 
 /// Never called.
@@ -113,6 +113,11 @@ async fn a_bad_reference_is_invalid_and_names_its_field() {
             with("headers", json!({"Content-Length": "0"})),
             "is not a header that a store can set",
         ),
+        (
+            SecretStore,
+            with("tls", json!({"certSecretRef": {"name": "token"}, "keySecretRef": {"name": "token"}})),
+            "tls.certSecretRef: Secret apps/token has no key \"tls.crt\"",
+        ),
         (SecretStore, own_cluster, "server.url: is needed outside a cluster"),
     ] {
         let error = pool.open(kind, Some("apps"), &spec, &Objects::with_token()).await.err().unwrap();
@@ -130,8 +135,36 @@ fn a_reference_without_a_namespace_needs_a_consumer() {
     };
     assert!(needs_consumer(&token(None)) && !needs_consumer(&token(Some("a"))));
     assert!(needs_consumer(&app_role(Value::Null)) && !needs_consumer(&app_role(json!("id"))));
+    let mut provider = serde_json::to_value(token(Some("a")).provider).unwrap();
+    provider["vault"]["tls"] = json!({"certSecretRef": {"name": "c"}, "keySecretRef": {"name": "c"}});
+    assert!(needs_consumer(&spec(provider)));
     assert!(!needs_consumer(&vault(json!({"kubernetes": {"role": "r"}}))));
     assert!(needs_consumer(&spec(json!({"kubernetes": {"authRef": {"name": "config"}}}))));
+}
+
+#[tokio::test]
+async fn each_consumer_reads_with_the_credential_of_its_own_namespace() {
+    let server = Server::start(|_| reply("200 OK", json!({"kind": "Secret"}))).await;
+    let auth = json!({"token": {"bearerToken": {"name": "token", "key": "k"}}});
+    let spec = spec(json!({"kubernetes": {"server": {"url": server.url()}, "auth": auth}}));
+    let objects = Objects([("a/token", "one".to_owned()), ("b/token", "two".to_owned())].into());
+    let (pool, start) = (stores(AddressPolicy::Public), Instant::now());
+    let open = async |namespace| pool.open(ClusterSecretStore, Some(namespace), &spec, &objects).await;
+
+    for store in [open("a").await.unwrap(), open("b").await.unwrap()].iter() {
+        assert!(store.value(&key("db"), start).await.outcome.is_ok());
+    }
+    let heads = server.heads();
+    assert!(heads[0].contains("Bearer one") && heads[1].contains("Bearer two"), "{heads:?}");
+    assert!(open("c").await.err().unwrap().message.ends_with("Secret c/token does not exist"));
+}
+
+#[tokio::test]
+async fn a_namespaced_store_with_conditions_is_not_opened() {
+    let spec = StoreSpec { conditions: vec![Default::default()], ..token(None) };
+    let pool = stores(AddressPolicy::Public);
+    let error = pool.open(SecretStore, Some("apps"), &spec, &Objects::with_token()).await.err().unwrap();
+    assert!(error.message.starts_with("spec.conditions: "), "{error}");
 }
 
 #[tokio::test]

@@ -1,24 +1,34 @@
 //! The `fake` provider: values written in the store's own spec.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use keyfleet_api::{
-    external_secret::RemoteRef,
+    external_secret::{Find, RemoteRef},
     store::fake::FakeProvider,
     value::{SecretData, SecretValue},
 };
 
-use super::{Key, Provider, Secret, Settings, no_such_property, no_such_secret};
+use super::{
+    Folder, Key, Listed, Listing, Page, Provider, Search, Secret, Settings, no_such_property, no_such_secret,
+    refuse_path,
+};
 use crate::{Error, ErrorKind, Tokens, error::Failure, json};
 
-/// Each entry's key, version and value.
 #[derive(Hash)]
-pub(crate) struct FakeSettings<'a>(Vec<[&'a str; 3]>);
+pub(crate) struct FakeSettings<'a> {
+    /// Each one's key, version and value.
+    entries: Vec<[&'a str; 3]>,
+    is_failing: bool,
+}
 
 impl<'a> FakeSettings<'a> {
     pub fn new(spec: &'a FakeProvider) -> Self {
-        Self(spec.data.iter().map(|entry| [&entry.key, &entry.version, entry.value.expose()]).collect())
+        let entries = spec.data.iter().map(|entry| [&entry.key, &entry.version, entry.value.expose()]);
+        Self { entries: entries.collect(), is_failing: spec.is_failing() }
     }
 }
 
@@ -28,27 +38,62 @@ impl Settings for FakeSettings<'_> {
     }
 
     fn provider(self, _: &Arc<dyn Tokens>) -> Result<Box<dyn Provider>, Error> {
-        let entries = self.0.into_iter().map(|[name, version, value]| {
-            (Key { name: name.to_owned(), version: version.to_owned() }, Arc::new(Text(value.to_owned())))
-        });
-        Ok(Box::new(Fake(entries.collect())))
+        let entry = |[name, version, value]: [&str; 3]| {
+            (Key::versioned(name, version), Arc::new(Text(value.to_owned())))
+        };
+        Ok(Box::new(Fake {
+            entries: self.entries.into_iter().map(entry).collect(),
+            is_failing: self.is_failing,
+        }))
     }
 }
 
-struct Fake(HashMap<Key, Arc<Text>>);
+struct Fake {
+    entries: HashMap<Key, Arc<Text>>,
+    is_failing: bool,
+}
 
 #[async_trait]
 impl Provider for Fake {
     fn locate(&self, reference: &RemoteRef) -> Result<Key, Error> {
-        Ok(Key { name: reference.key.clone(), version: reference.version.clone() })
+        Ok(Key::versioned(&reference.key, &reference.version))
     }
 
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
-        Ok(self.0.get(key).ok_or_else(no_such_secret)?.clone())
+        self.check().await?;
+        Ok(self.entries.get(key).ok_or_else(no_such_secret)?.clone())
+    }
+
+    fn search(&self, find: &Find) -> Result<Search, Error> {
+        refuse_path(find, "fake")?;
+        if find.name.is_none() || !find.tags.is_empty() {
+            return Err(Error::invalid("find: the fake provider needs name, and has no tags"));
+        }
+        Ok(Search { root: Folder::default(), prefix: String::new(), converts_keys: true })
+    }
+
+    async fn list(&self, _: &Folder, _: &str) -> Result<Page, Failure> {
+        self.check().await?;
+        let mut latest = BTreeMap::new();
+        for Key { name, version, .. } in self.entries.keys() {
+            let greatest = latest.entry(name).or_insert(version);
+            *greatest = version.max(greatest);
+        }
+        let secrets = latest.into_iter().map(|(name, version)| Listed {
+            name: name.clone(),
+            key: Key::versioned(name, version),
+            tags: None,
+        });
+        Ok(Page { listing: Listing { secrets: secrets.collect(), folders: Vec::new() }, next: None })
     }
 
     async fn check(&self) -> Result<(), Failure> {
-        Ok(())
+        match self.is_failing {
+            true => {
+                Err(Failure::store(Error::new(ErrorKind::Unavailable, "the store's validationResult is 2")))
+            }
+            false => Ok(()),
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! The `kubernetes` provider: the Secrets of one namespace of a cluster.
 
 mod kubeconfig;
+mod listing;
+mod metadata;
 mod secret;
 mod settings;
 #[cfg(test)]
@@ -9,9 +11,9 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use keyfleet_api::external_secret::{RemoteRef, is_valid_name};
+use keyfleet_api::external_secret::{Find, RemoteRef, is_valid_name};
 use reqwest::{
-    Method, StatusCode,
+    Method, RequestBuilder, StatusCode,
     header::{ACCEPT, AUTHORIZATION, HeaderValue},
 };
 use serde_json::{Value, json};
@@ -19,7 +21,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use self::secret::KubernetesSecret;
 pub(crate) use self::settings::{KubernetesSettings, credential_namespaces};
-use super::{Key, Provider, Secret, no_such_secret};
+use super::{Folder, Key, Page, Provider, Search, Secret, no_such_secret};
 use crate::{
     Error, ErrorKind, Tokens,
     credentials::{Credential, ServiceAccount},
@@ -27,6 +29,7 @@ use crate::{
     http::{Client, Reply, sensitive_header},
 };
 
+const JSON: &str = "application/json";
 const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Hash)]
@@ -52,18 +55,32 @@ impl Provider for Kubernetes {
         if !is_valid_name(&reference.key) {
             return Err(Error::invalid("is not the name of a Secret"));
         }
-        Ok(Key { name: reference.key.clone(), version: String::new() })
+        Ok(Key::named(&reference.key))
     }
 
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
-        let reply =
-            self.send(&format!("api/v1/namespaces/{}/secrets/{}", self.namespace, key.name), None).await?;
+        let reply = self.get(&format!("api/v1/namespaces/{}/secrets/{}", self.namespace, key.name)).await?;
         if is_not_found(&reply, "secrets", &key.name) {
             self.confirm_namespace().await?;
             return Err(no_such_secret());
         }
         let secret = Some(&reply).filter(|reply| reply.status.is_success()).and_then(KubernetesSecret::of);
         Ok(Arc::new(secret.ok_or_else(|| failure(&reply))?))
+    }
+
+    fn search(&self, find: &Find) -> Result<Search, Error> {
+        listing::search(find)
+    }
+
+    async fn list(&self, folder: &Folder, cursor: &str) -> Result<Page, Failure> {
+        let (path, query) =
+            (format!("api/v1/namespaces/{}/secrets", self.namespace), listing::query(folder, cursor));
+        let reply = self.send(listing::TABLE, || self.client.request(Method::GET, &path, &query)).await?;
+        let page = listing::page(&reply).ok_or_else(|| failure(&reply))?;
+        if page.next.is_none() {
+            self.confirm_namespace().await?;
+        }
+        Ok(page)
     }
 
     async fn check(&self) -> Result<(), Failure> {
@@ -85,10 +102,10 @@ impl Provider for Kubernetes {
 }
 
 impl Kubernetes {
-    /// The API server says that a Secret is not found also when its whole namespace is missing.
+    /// The API server finds no Secret, and lists none, also when the whole namespace is missing.
     async fn confirm_namespace(&self) -> Result<(), Failure> {
         let namespace = &self.namespace;
-        let reply = self.send(&format!("api/v1/namespaces/{namespace}"), None).await?;
+        let reply = self.get(&format!("api/v1/namespaces/{namespace}")).await?;
         let object = reply.json::<Value>().unwrap_or_default();
         let cause = match reply.status {
             StatusCode::OK if object["status"]["phase"] == "Active" => return Ok(()),
@@ -105,35 +122,28 @@ impl Kubernetes {
     async fn review(&self, kind: &str, spec: Value) -> Result<Value, Failure> {
         let path = format!("apis/authorization.k8s.io/v1/{}s", kind.to_ascii_lowercase());
         let body = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
-        let reply = self.send(&path, Some(&body)).await?;
+        let reply = self.send(JSON, || self.client.request(Method::POST, &path, &[]).json(&body)).await?;
         let review = reply.json::<Value>().filter(|review| review["kind"] == kind);
         Ok(review.ok_or_else(|| failure(&reply))?["status"].take())
     }
 
+    async fn get(&self, path: &str) -> Result<Reply, Failure> {
+        self.send(JSON, || self.client.request(Method::GET, path, &[])).await
+    }
+
     /// Mints a new token, once, if the API server refuses the last.
-    async fn send(&self, path: &str, body: Option<&Value>) -> Result<Reply, Failure> {
+    async fn send(&self, accept: &str, request: impl Fn() -> RequestBuilder) -> Result<Reply, Failure> {
+        let with = |token: Option<&HeaderValue>| match token {
+            Some(token) => request().header(ACCEPT, accept).header(AUTHORIZATION, token),
+            None => request().header(ACCEPT, accept),
+        };
         let token = self.token(None).await?;
-        let reply = self.send_with(token.as_ref(), path, body).await?;
+        let reply = self.client.send(with(token.as_ref())).await?;
         if reply.status != StatusCode::UNAUTHORIZED || !matches!(self.login, Login::ServiceAccount(_)) {
             return Ok(reply);
         }
-        self.send_with(self.token(token.as_ref()).await?.as_ref(), path, body).await
-    }
-
-    async fn send_with(
-        &self,
-        token: Option<&HeaderValue>,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<Reply, Failure> {
-        let mut request = match body {
-            Some(body) => self.client.request(Method::POST, path, &[]).json(body),
-            None => self.client.request(Method::GET, path, &[]),
-        };
-        if let Some(token) = token {
-            request = request.header(AUTHORIZATION, token);
-        }
-        self.client.send(request.header(ACCEPT, "application/json")).await
+        let token = self.token(token.as_ref()).await?;
+        self.client.send(with(token.as_ref())).await
     }
 
     async fn token(&self, refused: Option<&HeaderValue>) -> Result<Option<HeaderValue>, Failure> {

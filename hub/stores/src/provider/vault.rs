@@ -8,12 +8,12 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use keyfleet_api::external_secret::RemoteRef;
+use keyfleet_api::external_secret::{Find, RemoteRef};
 use reqwest::{StatusCode, header::HeaderValue};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 pub(crate) use self::settings::{VaultSettings, credential_namespaces};
@@ -23,7 +23,7 @@ use self::{
     secret::KvSecret,
     session::Session,
 };
-use super::{Key, Provider, Secret, no_such_secret};
+use super::{Folder, Key, Page, Provider, Search, Secret, no_such_secret};
 use crate::{Error, ErrorKind, error::Failure, http::Reply};
 
 struct Vault {
@@ -39,6 +39,10 @@ impl Provider for Vault {
     }
 
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
+        if key.is_metadata {
+            let metadata: Metadata = self.get_metadata(&key.name, &[]).await?;
+            return Ok(Arc::new(KvSecret::new(&metadata.into_json()).map_err(Failure::Request)?));
+        }
         let version = [("version", key.version.as_str())];
         let query: &[_] = if key.version.is_empty() { &[] } else { &version };
         let (reply, token) = self.get(&key.name, query).await?;
@@ -64,6 +68,19 @@ impl Provider for Vault {
         }
     }
 
+    fn search(&self, find: &Find) -> Result<Search, Error> {
+        self.mount.search(find)
+    }
+
+    async fn list(&self, folder: &Folder, _: &str) -> Result<Page, Failure> {
+        #[derive(Deserialize)]
+        struct Names {
+            keys: Vec<String>,
+        }
+        let Names { keys } = self.get_metadata(&folder.path, &[("list", "true")]).await?;
+        Ok(Page { listing: self.mount.listing(folder, keys).map_err(Failure::Request)?, next: None })
+    }
+
     async fn check(&self) -> Result<(), Failure> {
         let token = self.session.token().await?;
         if !self.session.is_accepted(&token).await? {
@@ -74,6 +91,27 @@ impl Provider for Vault {
 }
 
 impl Vault {
+    /// Asks about the secret or folder whose data is at `path`.
+    async fn get_metadata<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<T, Failure> {
+        let path = self.mount.metadata_path(path);
+        let (reply, token) = self.get(&path, query).await?;
+        match (reply.status, Envelope::of(&reply)) {
+            (StatusCode::OK, Some(Envelope { data: Some(data), .. })) => serde_json::from_str(data.get())
+                .map_err(|_| Failure::request(ErrorKind::Invalid, "the reply is not that of a KV engine")),
+            (StatusCode::NOT_FOUND, Some(envelope))
+                if envelope.data.is_none() && envelope.gives_no_reason() =>
+            {
+                self.confirm_mount(&path).await?;
+                Err(no_such_secret())
+            }
+            _ => Err(self.blame(&reply, &token).await),
+        }
+    }
+
     /// Logs in again, once, if Vault no longer knows the token. So a 403 that it returns is about the path.
     async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<(Reply, HeaderValue), Failure> {
         let token = self.session.token().await?;
@@ -123,6 +161,27 @@ impl Vault {
 
 fn secret(data: &RawValue) -> Result<Arc<dyn Secret>, Failure> {
     Ok(Arc::new(KvSecret::new(data.get()).map_err(Failure::Request)?))
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    created_time: String,
+    current_version: u64,
+    delete_version_after: Option<String>,
+    custom_metadata: Option<BTreeMap<String, String>>,
+}
+
+impl Metadata {
+    /// One object of strings, in which custom entries win.
+    fn into_json(self) -> String {
+        let own = [
+            ("created_time", Some(self.created_time)),
+            ("current_version", Some(self.current_version.to_string())),
+            ("delete_version_after", self.delete_version_after),
+        ];
+        let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        own.chain(self.custom_metadata.unwrap_or_default()).collect::<Value>().to_string()
+    }
 }
 
 #[derive(Deserialize)]

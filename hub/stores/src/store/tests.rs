@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{FutureExt, future::join_all};
+use keyfleet_api::external_secret::Find;
 use parking_lot::Mutex;
 use tokio::time::{sleep, sleep_until, timeout};
 
@@ -12,7 +13,7 @@ use crate::{
     ErrorKind,
     backoff::{CONCURRENCY, DEADLINE},
     error::Failure,
-    provider::Key,
+    provider::{Folder, Key, Listed, Listing, Page, Search},
     testing::{failure, key},
 };
 
@@ -53,12 +54,25 @@ impl Scripted {
 #[async_trait]
 impl Provider for Scripted {
     fn locate(&self, reference: &RemoteRef) -> Result<Key, Error> {
-        Ok(Key { name: reference.key.clone(), version: reference.version.clone() })
+        Ok(Key::versioned(&reference.key, &reference.version))
     }
 
     async fn fetch(&self, _: &Key) -> Result<Arc<dyn Secret>, Failure> {
         self.check().await?;
         Ok(Arc::new(Echo { _alive: Arc::clone(&self.0.lock().alive) }))
+    }
+
+    fn search(&self, _: &Find) -> Result<Search, Error> {
+        Ok(Search { root: Folder::default(), prefix: String::new(), converts_keys: false })
+    }
+
+    /// Two pages of eight.
+    async fn list(&self, _: &Folder, cursor: &str) -> Result<Page, Failure> {
+        self.check().await?;
+        let names = (0..8).map(|n| format!("{cursor}{n}"));
+        let secrets = names.map(|name| Listed { key: Key::named(&name), name, tags: None }).collect();
+        let next = cursor.is_empty().then(|| "more".to_owned());
+        Ok(Page { listing: Listing { secrets, folders: Vec::new() }, next })
     }
 
     async fn check(&self) -> Result<(), Failure> {
@@ -208,6 +222,17 @@ async fn a_hanging_store_fails_all_at_the_deadline_and_delays_no_other() {
     assert_eq!((other_done, Instant::now()), (start + SECOND, start + DEADLINE));
     assert!(reads.into_iter().all(|read| read.outcome.unwrap_err().kind == ErrorKind::Unavailable));
     assert_eq!(hanging.calls(), CONCURRENCY);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_call_of_a_find_has_its_own_deadline_and_half_the_permits_stay_free() {
+    let latency = DEADLINE - SECOND;
+    let (provider, store) = Scripted::start(latency);
+    let start = Instant::now();
+    let read = store.read(&Lookup::Find(Find::default()), start).await;
+    assert!(matches!(read.outcome, Ok(Found::Map(map)) if map.len() == 16));
+    let expected = [vec![start, start + latency], vec![start + 2 * latency; 8], vec![start + 3 * latency; 8]];
+    assert_eq!((read.started, &provider.0.lock().calls), (start, &expected.concat()));
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,13 +2,10 @@
 
 use serde_json::Value;
 
-use super::{
-    Login, bearer,
-    settings::{identity, named_server},
-};
+use super::{Login, bearer, settings::named_server};
 use crate::{
     Error,
-    credentials::{Credential, certificates, pem},
+    credentials::{Credential, certificates, identity, pem},
     guard::Guard,
     http::{Endpoint, Route, admitted_url},
 };

@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use keyfleet_api::value::{SecretData, SecretValue};
 use serde::Deserialize;
 
+use super::metadata::Metadata;
 use crate::{
     Error, ErrorKind,
     http::Reply,
@@ -13,9 +14,12 @@ use crate::{
     provider::{Secret, no_such_property},
 };
 
-const STYLE: Style = Style { escape_html: false, shorten_numbers: true };
+pub(super) const STYLE: Style = Style { escape_html: false, shorten_numbers: true };
 
-pub(super) struct KubernetesSecret(SecretData);
+pub(super) struct KubernetesSecret {
+    data: SecretData,
+    metadata: Metadata,
+}
 
 impl KubernetesSecret {
     pub fn of(reply: &Reply) -> Option<Self> {
@@ -23,13 +27,15 @@ impl KubernetesSecret {
         struct Object {
             kind: String,
             #[serde(default)]
+            metadata: Metadata,
+            #[serde(default)]
             data: BTreeMap<String, Option<String>>,
         }
-        let Object { data, .. } = reply.json().filter(|object: &Object| object.kind == "Secret")?;
+        let Object { data, metadata, .. } = reply.json().filter(|object: &Object| object.kind == "Secret")?;
         let decode = |(key, text): (String, Option<String>)| {
             Some((key, BASE64_STANDARD.decode(text.unwrap_or_default()).ok()?.into()))
         };
-        data.into_iter().map(decode).collect::<Option<_>>().map(Self)
+        Some(Self { data: data.into_iter().map(decode).collect::<Option<_>>()?, metadata })
     }
 
     fn as_json(&self) -> Result<SecretValue, Error> {
@@ -39,7 +45,7 @@ impl KubernetesSecret {
                 "{key:?} is binary, which JSON can't hold: name a property, or use extract"
             ))),
         };
-        let members = self.0.iter().map(member).collect::<Result<Vec<_>, _>>()?;
+        let members = self.data.iter().map(member).collect::<Result<Vec<_>, _>>()?;
         Ok(format!("{{{}}}", members.join(",")).into())
     }
 }
@@ -49,8 +55,8 @@ impl Secret for KubernetesSecret {
         if property.is_empty() {
             return self.as_json();
         }
-        let nested = property.split_once('.').and_then(|(key, path)| Some((self.0.get(key)?, path)));
-        let found = match (self.0.get(property), nested) {
+        let nested = property.split_once('.').and_then(|(key, path)| Some((self.data.get(key)?, path)));
+        let found = match (self.data.get(property), nested) {
             (Some(value), _) => Some(value.clone()),
             (None, Some((document, path))) => json::lookup(document.expose(), path)?,
             (None, None) => None,
@@ -60,13 +66,21 @@ impl Secret for KubernetesSecret {
 
     fn extract(&self, property: &str) -> Result<SecretData, Error> {
         if property.is_empty() {
-            return Ok(self.0.clone());
+            return Ok(self.data.clone());
         }
-        json::members(self.value(property)?.expose(), |member| match member {
-            "null" => Ok(member.to_owned()),
-            _ => STYLE.text(member),
-        })
+        members(&self.value(property)?)
     }
+
+    fn metadata(&self) -> Option<&dyn Secret> {
+        Some(&self.metadata)
+    }
+}
+
+pub(super) fn members(object: &SecretValue) -> Result<SecretData, Error> {
+    json::members(object.expose(), |member| match member {
+        "null" => Ok(member.to_owned()),
+        _ => STYLE.text(member),
+    })
 }
 
 #[cfg(test)]
@@ -74,7 +88,8 @@ mod tests {
     use super::*;
 
     fn secret(data: &[(&str, &'static [u8])]) -> KubernetesSecret {
-        KubernetesSecret(data.iter().map(|&(key, value)| (key.to_owned(), value.into())).collect())
+        let data = data.iter().map(|&(key, value)| (key.to_owned(), value.into())).collect();
+        KubernetesSecret { data, metadata: Metadata::default() }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use keyfleet_api::store::kubernetes::{KubernetesLogin, KubernetesProvider, Kuber
 use super::{Kubernetes, Login, bearer, kubeconfig};
 use crate::{
     Error, Tokens,
-    credentials::{Credential, Scope, given},
+    credentials::{Scope, given, identity},
     guard::Guard,
     http::{Endpoint, Route},
     provider::{Provider, Settings},
@@ -100,10 +100,6 @@ fn own_server(tokens: &dyn Tokens) -> Result<Endpoint, Error> {
     endpoint.roots = own.root_certificates;
     endpoint.route = Route::Direct;
     Ok(endpoint)
-}
-
-pub(super) fn identity(chain: &[u8], key: &[u8]) -> Result<Credential, Error> {
-    Credential::new(&[chain, key].join(&b'\n'))
 }
 
 /// The `namespace` of each reference that the login uses.

@@ -1,19 +1,12 @@
 //! Replies that come from proxies, and client certificates.
 
-use std::sync::Arc;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustls::{
-    RootCertStore, ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer,
-    server::WebPkiClientVerifier,
-};
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
     AddressPolicy, ErrorKind,
-    http::install_crypto_provider,
-    testing::{Objects, Server, failure, key, open, reply},
+    testing::{Objects, Server, failure, key, mutual_tls, open, reply},
 };
 
 #[tokio::test]
@@ -43,23 +36,9 @@ async fn only_not_found_about_that_very_secret_is_absent() {
 
 #[tokio::test]
 async fn a_client_certificate_logs_in_to_a_server_that_the_ca_vouches_for() {
-    install_crypto_provider();
-    let crypto = CryptoProvider::get_default().unwrap();
-    let [serving, client] =
-        ["127.0.0.1", "client"].map(|name| rcgen::generate_simple_self_signed([name.to_owned()]).unwrap());
-    let mut clients = RootCertStore::empty();
-    clients.add(client.cert.der().clone()).unwrap();
-    let serving_key = PrivateKeyDer::try_from(serving.signing_key.serialize_der()).unwrap();
-    let tls = ServerConfig::builder_with_provider(Arc::clone(crypto))
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_client_cert_verifier(
-            WebPkiClientVerifier::builder_with_provider(clients.into(), Arc::clone(crypto)).build().unwrap(),
-        )
-        .with_single_cert(vec![serving.cert.der().clone()], serving_key)
-        .unwrap();
+    let (tls, serving, client) = mutual_tls();
     let secret = |_: &str| reply("200 OK", json!({"kind": "Secret", "data": {"a": "Yg=="}}));
-    let server = Server::start_with(Some(Arc::new(tls).into()), secret).await;
+    let server = Server::start_with(Some(tls), secret).await;
 
     let url = format!("127.0.0.1:{}", server.port);
     let (cert, private_key) = (client.cert.pem(), client.signing_key.serialize_pem());

@@ -1,17 +1,25 @@
 //! Vault's HTTP API: requests within one Vault namespace, and the shape of replies.
 
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 use reqwest::{
-    Method, RequestBuilder, StatusCode,
+    Method, StatusCode,
     header::{HeaderMap, HeaderValue},
 };
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
+use tokio::time::sleep;
 
 use crate::{
     ErrorKind,
     error::Failure,
     http::{Client, Reply},
 };
+
+const INDEX_HEADER: &str = "x-vault-index";
+/// How long to wait, each time, for a node that says it is behind.
+const CATCH_UP_MILLIS: [u64; 3] = [50, 250, 1000];
 
 /// What Vault may say, and what we say for it. Its own text is not passed on, as it can quote the request.
 const REASONS: [(&str, &str); 12] = [
@@ -33,6 +41,8 @@ const REASONS: [(&str, &str); 12] = [
 pub(super) struct Api {
     pub client: Client,
     pub headers: HeaderMap,
+    /// Under `readYourWrites`: the state of Vault's storage after our last write, such as a login.
+    pub index: Option<Arc<Mutex<Option<HeaderValue>>>>,
 }
 
 impl Api {
@@ -42,7 +52,7 @@ impl Api {
         query: &[(&str, &str)],
         token: &HeaderValue,
     ) -> Result<Reply, Failure> {
-        self.client.send(self.request(Method::GET, path, query, Some(token))).await
+        self.send(Method::GET, path, query, None, Some(token)).await
     }
 
     pub async fn post(
@@ -51,21 +61,47 @@ impl Api {
         body: &Value,
         token: Option<&HeaderValue>,
     ) -> Result<Reply, Failure> {
-        self.client.send(self.request(Method::POST, path, &[], token).json(body)).await
+        self.send(Method::POST, path, &[], Some(body), token).await
     }
 
-    fn request(
+    async fn send(
         &self,
         method: Method,
         path: &str,
         query: &[(&str, &str)],
+        body: Option<&Value>,
         token: Option<&HeaderValue>,
-    ) -> RequestBuilder {
+    ) -> Result<Reply, Failure> {
         let mut headers = self.headers.clone();
         if let Some(token) = token {
             headers.insert("x-vault-token", token.clone());
         }
-        self.client.request(method, &format!("v1/{path}"), query).headers(headers)
+        if let Some(index) = self.index.as_ref().and_then(|index| index.lock().clone()) {
+            headers.insert(INDEX_HEADER, index);
+        }
+        let mut pauses = CATCH_UP_MILLIS.into_iter();
+        loop {
+            let mut request = self.client.request(method.clone(), &format!("v1/{path}"), query);
+            if let Some(body) = body {
+                request = request.json(body);
+            }
+            let reply = self.client.send(request.headers(headers.clone())).await?;
+            match (pauses.next(), &self.index) {
+                (Some(millis), _) if reply.status == StatusCode::PRECONDITION_FAILED => {
+                    sleep(Duration::from_millis(millis)).await;
+                    continue;
+                }
+                // A state that no node reaches, as after a restore, would otherwise block even the next login.
+                (None, Some(index)) if reply.status == StatusCode::PRECONDITION_FAILED => {
+                    *index.lock() = None
+                }
+                (_, Some(index)) if reply.headers.contains_key(INDEX_HEADER) => {
+                    *index.lock() = reply.headers.get(INDEX_HEADER).cloned();
+                }
+                _ => {}
+            }
+            return Ok(reply);
+        }
     }
 }
 

@@ -1,8 +1,14 @@
-//! From a key to its path in Vault's API.
+//! From a key or a folder to its path in Vault's API.
 
-use keyfleet_api::external_secret::RemoteRef;
+use keyfleet_api::external_secret::{Find, MetadataPolicy, RemoteRef};
 
-use crate::{Error, http::segments, provider::Key};
+use crate::{
+    Error,
+    http::segments,
+    provider::{Folder, Key, Listed, Listing, Search},
+};
+
+const MAX_NAME_BYTES: usize = 512;
 
 #[derive(Hash)]
 pub(super) struct Mount {
@@ -21,7 +27,68 @@ impl Mount {
             Some(mount) => self.below(mount, &reference.key)?,
             None => self.anywhere(&reference.key)?,
         };
-        Ok(Key { name, version: version.trim_start_matches('0').to_owned() })
+        match reference.metadata_policy {
+            MetadataPolicy::None => Ok(Key::versioned(name, version.trim_start_matches('0'))),
+            MetadataPolicy::Fetch if self.is_versioned => Ok(metadata_of(name)),
+            MetadataPolicy::Fetch => Err(Error::invalid("metadataPolicy: KV v1 has no metadata")),
+        }
+    }
+
+    pub fn search(&self, find: &Find) -> Result<Search, Error> {
+        if !self.is_versioned && !find.tags.is_empty() {
+            return Err(Error::invalid("find.tags: KV v1 has no metadata"));
+        }
+        let path = self.folder(find.path.as_deref().unwrap_or_default());
+        let root = Folder { path: path.map_err(|error| error.within("find.path"))?, ..Folder::default() };
+        // As written, even with a slash of its own: rewrites made for ESO count on that.
+        let prefix = find.path.as_ref().map(|path| format!("{path}/")).unwrap_or_default();
+        Ok(Search { root, prefix, converts_keys: false })
+    }
+
+    /// `names` are as Vault lists them: those of folders end in a slash.
+    pub fn listing(&self, parent: &Folder, names: Vec<String>) -> Result<Listing, Error> {
+        let mut listing = Listing::default();
+        for name in names {
+            let leaf = name.strip_suffix('/').unwrap_or(&name);
+            if name.len() > MAX_NAME_BYTES || segments(leaf).ok().is_none_or(|parts| parts != [leaf]) {
+                return Err(Error::invalid("the folder holds a name that can't be part of a path"));
+            }
+            let path = format!("{}/{leaf}", parent.path);
+            if name.ends_with('/') {
+                listing.folders.push((name, Folder { path, ..Folder::default() }));
+            } else {
+                let tags = self.is_versioned.then(|| metadata_of(path.clone()));
+                listing.secrets.push(Listed { name, key: Key::named(path), tags });
+            }
+        }
+        Ok(listing)
+    }
+
+    /// Where to list, or read the metadata of, what has its data at `path`.
+    pub fn metadata_path(&self, path: &str) -> String {
+        let mut path: Vec<_> = path.split('/').collect();
+        let mount_length = self.path.as_ref().map_or(1, |mount| mount.split('/').count());
+        if self.is_versioned
+            && let Some(infix) = path.iter_mut().skip(mount_length).find(|segment| **segment == "data")
+        {
+            *infix = "metadata";
+        }
+        path.join("/")
+    }
+
+    fn folder(&self, path: &str) -> Result<String, Error> {
+        let mut path = segments(path)?;
+        match &self.path {
+            Some(mount) if self.is_versioned => path.splice(..0, [mount, "data"]).for_each(drop),
+            Some(mount) => path.insert(0, mount),
+            None => {
+                check_names_engine(&path, 1)?;
+                if self.is_versioned && !path[1..].contains(&"data") {
+                    path.insert(1, "data");
+                }
+            }
+        }
+        Ok(path.join("/"))
     }
 
     fn below(&self, mount: &str, key: &str) -> Result<String, Error> {
@@ -38,18 +105,29 @@ impl Mount {
 
     fn anywhere(&self, key: &str) -> Result<String, Error> {
         let mut path = segments(key)?;
-        match path[..] {
-            [] | [_] => return Err(Error::invalid("must start with its mount, as the store has no path")),
-            // These would hand the store's own token to whoever may use the store.
-            ["auth" | "sys", ..] | [.., "auth", "token", "lookup" | "lookup-self"] => {
-                return Err(Error::invalid("is a path of Vault itself, not of a secrets engine"));
-            }
-            _ => {}
-        }
+        check_names_engine(&path, 2)?;
         if self.is_versioned && !path[1..path.len() - 1].contains(&"data") {
             path.insert(1, "data");
         }
         Ok(path.join("/"))
+    }
+}
+
+fn metadata_of(name: String) -> Key {
+    Key { is_metadata: true, ..Key::named(name) }
+}
+
+/// For a store that has no mount of its own.
+fn check_names_engine(path: &[&str], least_segments: usize) -> Result<(), Error> {
+    match path {
+        _ if path.len() < least_segments => {
+            Err(Error::invalid("must start with its mount, as the store has no path"))
+        }
+        // These would hand the store's own token to whoever may use the store.
+        ["auth" | "sys", ..] | [.., "auth", "token", "lookup" | "lookup-self"] => {
+            Err(Error::invalid("is a path of Vault itself, not of a secrets engine"))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -75,6 +153,25 @@ mod tests {
         assert_eq!(path(None, true, "kv/data").unwrap(), "kv/data/data");
         assert_eq!(path(Some("kv"), false, "kv/data/a").unwrap(), "kv/data/a");
         assert_eq!(path(None, false, "kv/a").unwrap(), "kv/a");
+    }
+
+    #[test]
+    fn a_folder_is_listed_at_its_metadata() {
+        for (mount, is_versioned, folder, listed) in [
+            (Some("kv"), true, "", Some("kv/metadata")),
+            (Some("a/data"), true, "/data/b/", Some("a/data/metadata/data/b")),
+            (Some("kv"), false, "data", Some("kv/data")),
+            (None, true, "kv", Some("kv/metadata")),
+            (None, true, "kv/a", Some("kv/metadata/a")),
+            (None, true, "deep/kv/data", Some("deep/kv/metadata")),
+            (None, true, "", None),
+            (None, false, "sys/policy", None),
+            (Some("kv"), true, "../other", None),
+        ] {
+            let mount = Mount { path: mount.map(str::to_owned), is_versioned };
+            let path = mount.folder(folder).ok().map(|path| mount.metadata_path(&path));
+            assert_eq!(path.as_deref(), listed, "{folder}");
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use keyfleet_api::{
     external_secret::StoreKind,
     store::{
         reference::SecretKeyRef,
-        vault::{AppRoleAuth, KvVersion, VaultKubernetesAuth, VaultLogin, VaultProvider},
+        vault::{AppRoleAuth, ClientTls, KvVersion, VaultKubernetesAuth, VaultLogin, VaultProvider},
     },
 };
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Error, Tokens,
-    credentials::{Credential, Scope, given},
+    credentials::{Credential, Scope, given, identity},
     http::{Endpoint, segments, sensitive_header},
     provider::{Provider, Settings},
 };
@@ -39,15 +39,20 @@ pub(crate) struct VaultSettings<'a> {
     login_namespace: &'a str,
     mount: Mount,
     login: Login,
+    reads_own_writes: bool,
 }
 
 impl<'a> VaultSettings<'a> {
     pub async fn resolve(spec: &'a VaultProvider, scope: &Scope<'_>) -> Result<Self, Error> {
         let mut endpoint = Endpoint::new(&spec.server, scope.guard.clone()).map_err(at("server"))?;
         endpoint.roots = scope.roots(FIELD, &spec.ca_bundle, &spec.ca_provider).await?;
+        endpoint.identity = client_certificate(&spec.tls, scope).await?;
         endpoint.follows_redirects = true;
         let mut headers: BTreeMap<_, _> =
             spec.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.expose())).collect();
+        if spec.forward_inconsistent {
+            headers.insert("x-vault-inconsistent".to_owned(), "forward-active-node");
+        }
         let namespace = given(&spec.namespace).or(headers.remove(NAMESPACE_HEADER)).unwrap_or_default();
         let login = match spec.auth.login()? {
             VaultLogin::Token(reference) => {
@@ -67,6 +72,7 @@ impl<'a> VaultSettings<'a> {
                 is_versioned: spec.version == KvVersion::V2,
             },
             login,
+            reads_own_writes: spec.read_your_writes || spec.forward_inconsistent,
         })
     }
 
@@ -107,10 +113,23 @@ impl Settings for VaultSettings<'_> {
         let headers = self.headers(self.namespace, "namespace")?;
         let login_headers = self.headers(self.login_namespace, "auth.namespace")?;
         let client = self.endpoint.client().map_err(|error| error.within(FIELD))?;
-        let login_api = Api { client: client.clone(), headers: login_headers };
+        let index = self.reads_own_writes.then(Arc::default);
+        let login_api = Api { client: client.clone(), headers: login_headers, index: index.clone() };
         let session = Session::new(login_api, self.login, Arc::clone(tokens));
-        Ok(Box::new(Vault { api: Api { client, headers }, mount: self.mount, session }))
+        Ok(Box::new(Vault { api: Api { client, headers, index }, mount: self.mount, session }))
     }
+}
+
+async fn client_certificate(tls: &ClientTls, scope: &Scope<'_>) -> Result<Option<Credential>, Error> {
+    let (Some(chain), Some(key)) = (&tls.cert_secret_ref, &tls.key_secret_ref) else { return Ok(None) };
+    let chain = scope.credential(&format!("{FIELD}.tls.certSecretRef"), &or_key(chain, "tls.crt")).await?;
+    let key = scope.credential(&format!("{FIELD}.tls.keySecretRef"), &or_key(key, "tls.key")).await?;
+    identity(chain.expose().as_bytes(), key.expose().as_bytes()).map(Some)
+}
+
+fn or_key(reference: &SecretKeyRef, default: &str) -> SecretKeyRef {
+    let key = if reference.key.is_empty() { default } else { &reference.key };
+    SecretKeyRef { key: key.to_owned(), ..reference.clone() }
 }
 
 async fn app_role(auth: &AppRoleAuth, scope: &Scope<'_>) -> Result<Login, Error> {
@@ -137,9 +156,7 @@ async fn kubernetes(auth: &VaultKubernetesAuth, scope: &Scope<'_>) -> Result<Log
             Jwt::Minted(scope.service_account(&format!("{field}.serviceAccountRef"), account)?)
         }
         (None, Some(reference)) => {
-            let key = if reference.key.is_empty() { "token" } else { &reference.key };
-            let reference = SecretKeyRef { key: key.to_owned(), ..reference.clone() };
-            Jwt::Stored(scope.credential(&format!("{field}.secretRef"), &reference).await?)
+            Jwt::Stored(scope.credential(&format!("{field}.secretRef"), &or_key(reference, "token")).await?)
         }
         (None, None) if scope.kind == StoreKind::ClusterSecretStore => Jwt::Hub,
         (None, None) => {
@@ -156,8 +173,13 @@ async fn kubernetes(auth: &VaultKubernetesAuth, scope: &Scope<'_>) -> Result<Log
     })
 }
 
-/// The `namespace` of each reference that the login uses.
+/// The `namespace` of each reference to a credential.
 pub(crate) fn credential_namespaces(spec: &VaultProvider) -> Vec<&Option<String>> {
+    let tls = spec.tls.cert_secret_ref.iter().chain(&spec.tls.key_secret_ref);
+    tls.map(|key| &key.namespace).chain(login_namespaces(spec)).collect()
+}
+
+fn login_namespaces(spec: &VaultProvider) -> Vec<&Option<String>> {
     match spec.auth.login() {
         Ok(VaultLogin::Token(token)) => vec![&token.namespace],
         Ok(VaultLogin::AppRole(auth)) => {

@@ -1,14 +1,17 @@
 //! Replies that come from proxies, broken links and overload.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{self, Instant};
 
 use crate::{
     AddressPolicy, ErrorKind, Store,
-    testing::{Objects, Server, failure, key, open, reply},
+    testing::{Objects, Server, failure, key, mutual_tls, open, reply},
 };
 
 const DATA: &str = r#"{"data": {"data": {"a": "b"}, "metadata": {"deletion_time": "", "destroyed": false}}}"#;
@@ -118,4 +121,74 @@ async fn a_missing_service_account_is_not_an_absent_secret() {
     let auth = json!({"kubernetes": {"role": "r", "serviceAccountRef": {"name": "reader"}}});
     let error = failure(&store_with(AddressPolicy::Unrestricted, &server.url(), auth).await, "db").await;
     assert_eq!(error.kind, ErrorKind::Invalid, "{error}");
+}
+
+fn app_role() -> Value {
+    json!({"appRole": {"roleId": "r", "secretRef": {"name": "token", "key": "k"}}})
+}
+
+const GRANT: &str = r#"{"auth": {"client_token": "t", "lease_duration": 3600, "renewable": true}}"#;
+
+#[tokio::test]
+async fn a_hundred_refreshes_that_outlast_the_lease_cost_one_login() {
+    let server =
+        Server::start(|path| reply("200 OK", if path.starts_with("/v1/auth/") { GRANT } else { DATA })).await;
+    let store = store_with(AddressPolicy::Unrestricted, &server.url(), app_role()).await;
+    for _ in 0..100 {
+        assert!(store.value(&key("db"), Instant::now()).await.outcome.is_ok());
+        // Left paused, the clock would jump to the deadline while a reply is on its way.
+        time::pause();
+        time::advance(Duration::from_secs(60)).await;
+        time::resume();
+    }
+    let count = |path: &str| server.requests().iter().filter(|request| request.ends_with(path)).count();
+    assert_eq!((count("login"), count("kv/data/db")), (1, 100));
+    assert!(count("renew-self") >= 2);
+}
+
+#[tokio::test]
+async fn a_read_names_the_state_after_the_login_and_waits_for_a_node_that_is_behind() {
+    for (field, names_state, forwards) in [
+        (None, false, false),
+        (Some("readYourWrites"), true, false),
+        (Some("forwardInconsistent"), true, true),
+    ] {
+        let is_behind = AtomicBool::new(true);
+        let server = Server::start(move |path| match path {
+            "/v1/auth/approle/login" => reply("200 OK\r\nx-vault-index: state", GRANT),
+            _ if is_behind.swap(false, Ordering::Relaxed) => reply("412 Behind", r#"{"errors": []}"#),
+            _ => reply("200 OK", DATA),
+        })
+        .await;
+        let mut vault = json!({"server": server.url(), "path": "kv", "auth": app_role()});
+        if let Some(field) = field {
+            vault[field] = json!(true);
+        }
+        let store = open(AddressPolicy::Unrestricted, json!({"vault": vault}), &Objects::with_token()).await;
+        assert!(store.value(&key("db"), Instant::now()).await.outcome.is_ok());
+        let read = &server.heads()[2];
+        assert_eq!(read.contains("x-vault-index: state"), names_state, "{read}");
+        assert_eq!(read.contains("x-vault-inconsistent: forward-active-node"), forwards, "{read}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_asks_for_a_client_certificate_gets_the_one_in_tls() {
+    let (tls, serving, client) = mutual_tls();
+    let server = Server::start_with(Some(tls), |_| reply("200 OK", DATA)).await;
+    let mut objects = Objects::with_token();
+    objects.0.extend([("apps/cert", client.cert.pem()), ("apps/key", client.signing_key.serialize_pem())]);
+    let both =
+        json!({"certSecretRef": {"name": "cert", "key": "k"}, "keySecretRef": {"name": "key", "key": "k"}});
+    for (tls, is_answered) in [(both, true), (json!({}), false)] {
+        let provider = json!({"vault": {
+            "server": format!("https://127.0.0.1:{}", server.port),
+            "path": "kv",
+            "caBundle": serving.cert.pem(),
+            "tls": tls,
+            "auth": {"tokenSecretRef": {"name": "token", "key": "k"}},
+        }});
+        let store = open(AddressPolicy::Unrestricted, provider, &objects).await;
+        assert_eq!(store.value(&key("db"), Instant::now()).await.outcome.is_ok(), is_answered);
+    }
 }

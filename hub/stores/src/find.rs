@@ -1,0 +1,180 @@
+//! Finds secrets by folder, name and tags. The result is whole, or there is none.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use keyfleet_api::{
+    external_secret::Find,
+    value::{SecretData, SecretValue},
+};
+use regex::Regex;
+use tokio::{task::coop::consume_budget, time::Instant};
+
+use crate::{
+    Error, ErrorKind, Read,
+    backoff::CONCURRENCY,
+    cache::Cache,
+    provider::{Folder, Listed, MAX_LISTED, Search},
+};
+
+const MAX_SELECTOR_BYTES: usize = 4096;
+const MAX_DEPTH: usize = 32;
+const MAX_FOLDERS: usize = 2000;
+const MAX_READ: usize = 5000;
+const MAX_TOTAL_BYTES: usize = 8 << 20;
+/// Leaves room for the store's other readers.
+const AT_ONCE: usize = CONCURRENCY / 2;
+
+pub(crate) async fn find(cache: &Arc<Cache>, find: &Find, not_before: Instant) -> Read<SecretData> {
+    let finder = Finder { cache, find, not_before };
+    let mut oldest = Oldest(None);
+    let outcome = finder.run(&mut oldest).await;
+    Read { outcome, started: oldest.0.unwrap_or_else(Instant::now) }
+}
+
+/// The start of the oldest read used so far.
+struct Oldest(Option<Instant>);
+
+impl Oldest {
+    /// `None` for what is absent.
+    fn note<T>(&mut self, read: Read<T>) -> Result<Option<T>, Error> {
+        self.0 = Some(self.0.map_or(read.started, |oldest| oldest.min(read.started)));
+        match read.outcome {
+            Err(error) if error.kind == ErrorKind::Absent => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+}
+
+struct Finder<'a> {
+    cache: &'a Arc<Cache>,
+    find: &'a Find,
+    not_before: Instant,
+}
+
+impl Finder<'_> {
+    async fn run(&self, oldest: &mut Oldest) -> Result<SecretData, Error> {
+        let Find { path, name, tags, .. } = self.find;
+        let pattern = name.as_ref().map_or("", |name| &name.regexp);
+        let tag_bytes: usize = tags.iter().map(|(key, value)| key.len() + value.len()).sum();
+        if path.as_ref().map_or(0, String::len) + pattern.len() + tag_bytes > MAX_SELECTOR_BYTES {
+            return Err(Error::invalid(format!(
+                "find: path, name and tags are over {MAX_SELECTOR_BYTES} bytes"
+            )));
+        }
+        let pattern =
+            Regex::new(pattern).map_err(|error| Error::invalid(format!("find.name.regexp: {error}")))?;
+        let Search { root, prefix, converts_keys } = self.cache.provider.search(self.find)?;
+
+        let mut named = self.walk(root, prefix, &pattern, oldest).await?;
+        named = self.keep_tagged(named, oldest).await?;
+        let found = self.read_values(named, oldest).await?;
+        match converts_keys {
+            true => self.find.conversion_strategy.convert_keys(found).map_err(Error::invalid),
+            false => Ok(found),
+        }
+    }
+
+    /// The secrets below `root` whose full names match, under those names.
+    async fn walk(
+        &self,
+        root: Folder,
+        prefix: String,
+        pattern: &Regex,
+        oldest: &mut Oldest,
+    ) -> Result<Vec<Listed>, Error> {
+        let (mut matches, mut folders, mut names) = (Vec::new(), 1, 0);
+        let mut level = vec![(prefix, root)];
+        for depth in 0..=MAX_DEPTH {
+            let list =
+                |(prefix, folder)| async move { (prefix, self.cache.list(folder, self.not_before).await) };
+            let mut listings = stream::iter(std::mem::take(&mut level)).map(list).buffered(AT_ONCE);
+            while let Some((prefix, read)) = listings.next().await {
+                let about = |error: Error| match prefix.as_str() {
+                    "" => error.about("find: listing"),
+                    folder => error.about(format_args!("find: listing {folder:?}")),
+                };
+                let listing = match oldest.note(read).map_err(about)? {
+                    Some(listing) => listing,
+                    None if depth == 0 => return Err(about(Error::new(ErrorKind::Absent, "no such folder"))),
+                    None => continue,
+                };
+                (folders, names) = (folders + listing.folders.len(), names + listing.secrets.len());
+                within(folders, MAX_FOLDERS, "folders to list")?;
+                within(names, MAX_LISTED, "secrets to list")?;
+                let below = listing.folders.iter();
+                level.extend(below.map(|(name, folder)| (format!("{prefix}{name}"), folder.clone())));
+                for secret in &listing.secrets {
+                    let name = format!("{prefix}{}", secret.name);
+                    if pattern.is_match(name.as_ref()) {
+                        matches.push(Listed { name, ..secret.clone() });
+                    }
+                    consume_budget().await;
+                }
+                within(matches.len(), MAX_READ, "secrets to read")?;
+            }
+        }
+        match level.is_empty() {
+            true => Ok(matches),
+            false => Err(too_many(MAX_DEPTH, "levels of folders")),
+        }
+    }
+
+    async fn keep_tagged(&self, secrets: Vec<Listed>, oldest: &mut Oldest) -> Result<Vec<Listed>, Error> {
+        if self.find.tags.is_empty() {
+            return Ok(secrets);
+        }
+        let read = |secret: Listed| async move {
+            match secret.tags.clone() {
+                Some(key) => (secret, Some(self.cache.read(key, self.not_before).await)),
+                None => (secret, None),
+            }
+        };
+        let mut reads = stream::iter(secrets).map(read).buffered(AT_ONCE);
+        let mut kept = Vec::new();
+        while let Some((secret, read)) = reads.next().await {
+            let has_tags = match read {
+                Some(read) => (oldest.note(read.and_then(|tags| tags.extract(""))))
+                    .map_err(|error| error.about(format_args!("find: the tags of {:?}", secret.name)))?
+                    .is_some_and(|tags| self.is_among(&tags)),
+                None => true,
+            };
+            kept.extend(has_tags.then_some(secret));
+        }
+        Ok(kept)
+    }
+
+    fn is_among(&self, tags: &SecretData) -> bool {
+        let mut wanted = self.find.tags.iter();
+        wanted.all(|(key, value)| tags.get(key).map(SecretValue::expose) == Some(value.as_bytes()))
+    }
+
+    async fn read_values(&self, secrets: Vec<Listed>, oldest: &mut Oldest) -> Result<SecretData, Error> {
+        let read =
+            |secret: Listed| async move { (secret.name, self.cache.read(secret.key, self.not_before).await) };
+        let mut reads = stream::iter(secrets).map(read).buffered(AT_ONCE);
+        let (mut found, mut bytes) = (SecretData::new(), 0);
+        while let Some((name, read)) = reads.next().await {
+            let value = oldest.note(read.and_then(|secret| secret.value("")));
+            if let Some(value) = value.map_err(|error| error.about(format_args!("find: key {name:?}")))? {
+                bytes += name.len() + value.expose().len();
+                if bytes > MAX_TOTAL_BYTES {
+                    return Err(too_many(MAX_TOTAL_BYTES >> 20, "MiB of secrets"));
+                }
+                found.insert(name, value);
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn within(count: usize, limit: usize, what: &str) -> Result<(), Error> {
+    if count > limit { Err(too_many(limit, what)) } else { Ok(()) }
+}
+
+fn too_many(limit: usize, what: &str) -> Error {
+    Error::invalid(format!("find: there are more than {limit} {what}; narrow the search"))
+}
