@@ -145,7 +145,7 @@ impl Fleet {
             None => resource.targets.entry(name.clone()).or_default(),
         };
         let before = target.tally();
-        target.assume(role, cluster, self.now.wall);
+        target.assume(role, name, cluster, self.now.wall);
         let after = target.is_needed().then(|| target.tally()).flatten();
         if after.is_none() {
             resource.targets.remove(name);
@@ -163,7 +163,7 @@ impl Fleet {
                 }
             }
         }
-        if before != after {
+        if before != after || after.is_none() {
             resource.counts.replace(before, after);
             self.touch(key);
         }

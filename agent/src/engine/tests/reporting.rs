@@ -6,7 +6,7 @@ fn a_reconnect_reports_each_resource_once_and_then_completes() {
     let report = rig.report().clone();
     rig.engine.link_lost();
     rig.wait(5);
-    assert_eq!(rig.engine.held().map(|held| held.revision).collect::<Vec<_>>(), [report.revision.clone()]);
+    assert!(rig.engine.held().map(|held| held.revision).eq([apply(&[db("a")]).revision]));
     rig.catch_up([]);
     assert_eq!(rig.writes(), NOTHING);
     assert_eq!(rig.told, Reports { reports: vec![report], repairs: vec![], complete: true });

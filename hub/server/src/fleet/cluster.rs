@@ -134,13 +134,18 @@ impl Fleet {
         cluster.is_some_and(|cluster| cluster.membership.as_deref() == Some(membership))
     }
 
-    /// Ends the cluster's grace if it is over. The `Notify` is woken when the answer may have changed.
-    pub fn connection(&mut self, name: &str) -> Option<(Connection, Arc<Notify>)> {
-        let name = self.clusters.get_key_value(name)?.0.clone();
-        if self.clusters.get_mut(&name)?.grace_until.take_if(|until| *until <= self.now.instant).is_some() {
+    pub(super) fn end_grace_if_over(&mut self, name: &str) {
+        let (now, cluster) = (self.now.instant, self.clusters.get_mut(name));
+        if cluster.and_then(|cluster| cluster.grace_until.take_if(|until| *until <= now)).is_some() {
+            let name = self.cluster_name(name);
             self.decide_cluster(&name);
         }
-        let cluster = self.clusters.get(&name)?;
+    }
+
+    /// Ends the cluster's grace if it is over. The `Notify` is woken when the answer may have changed.
+    pub fn connection(&mut self, name: &str) -> Option<(Connection, Arc<Notify>)> {
+        self.end_grace_if_over(name);
+        let cluster = self.clusters.get(name)?;
         let connection = match (&cluster.session, cluster.grace_until) {
             (Some(_), _) => Connection::Connected { agent_version: cluster.agent_version.clone() },
             _ if cluster.membership.is_none() => Connection::NotJoined,

@@ -57,13 +57,14 @@ impl Fleet {
     /// Each entry comes with the page token that continues after it.
     pub fn list_drift(&self, scope: &Scope, after: &str, limit: usize) -> Vec<(String, ClusterDrift)> {
         let troubled = self.resources_in(scope, None).filter(|(_, resource)| {
-            [State::Drifted, State::Conflict, State::Failed]
+            [State::Drifted, State::Conflict, State::Failed, State::Held]
                 .iter()
                 .any(|state| resource.counts.of(*state) > 0)
         });
         let standing =
             troubled.flat_map(|(_, resource)| scope.targets(resource, None)).flat_map(|(name, target)| {
-                let problems = target.details.iter().flat_map(|details| &details.problems);
+                let problems =
+                    target.details.iter().filter(|_| target.reported).flat_map(|details| &details.problems);
                 problems.filter_map(move |problem| Some((name, problem.drift.as_ref()?)))
             });
         let repaired = scope.clusters(self, None).flat_map(|(name, cluster)| {

@@ -55,8 +55,12 @@ impl Orders {
         }
     }
 
+    pub fn is_removal(&self, revision: Hash) -> bool {
+        revision == self.delete.revision || revision == self.release.revision
+    }
+
     /// Whether an agent forgets the order once it has no object of the resource.
     pub fn is_parting(&self, revision: Hash) -> bool {
-        [&self.leave, &self.delete, &self.release].iter().any(|order| order.revision == revision)
+        revision == self.leave.revision || self.is_removal(revision)
     }
 }

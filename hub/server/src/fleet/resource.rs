@@ -185,6 +185,7 @@ impl Fleet {
         let (key, hash_key, check_time) = (key.clone(), self.hash_key.clone(), self.now.wall);
         let Some(record) = self.record(resource, &version.uid) else { return };
         let (mut revision, mut absent) = Default::default();
+        let proven_before = record.proven.clone();
         let outcome = outcome.map(|delivery| {
             record.proven.retain(|reference| delivery.absent.contains(reference));
             record.proven.extend(delivery.present);
@@ -198,7 +199,9 @@ impl Fleet {
         let new =
             Published { generation, force_sync, placement, kind, outcome, revision, absent, check_time };
         match &mut record.published {
-            Some(known) if known.is_same(&new) => known.check_time = check_time,
+            Some(known) if known.is_same(&new) && record.proven == proven_before => {
+                known.check_time = check_time
+            }
             published => {
                 *published = Some(new);
                 self.place(&key);

@@ -188,7 +188,7 @@ impl Fleet {
         let (key, target) = self.reported_target(&resource?, name)?;
         let has_forgotten = match revision {
             None => target.confirmed == target.sent,
-            Some(_) => is_parting && object_count == 0 && revision == target.sent,
+            Some(_) => is_parting && object_count == 0 && problems.is_empty() && revision == target.sent,
         };
         if has_forgotten {
             target.sent = None;
@@ -197,10 +197,13 @@ impl Fleet {
         objects.iter_mut().for_each(clean_object);
         problems.truncate(MAX_LISTED);
         for problem in &mut problems {
-            use State::{Conflict, Drifted, Held, Paused, Waiting};
-            if !matches!(problem.state(), Conflict | Drifted | Held | Paused | Waiting) {
-                problem.set_state(State::Failed);
-            }
+            use State::{Conflict, Drifted, Failed, Held, Paused, Removing, Waiting};
+            problem.set_state(match problem.state() {
+                state @ (Conflict | Drifted | Held | Paused | Waiting) => state,
+                // Only the hub says that a whole target is being removed.
+                Removing => Waiting,
+                _ => Failed,
+            });
             problem.reason = problem.reason.chars().filter(char::is_ascii_alphabetic).take(64).collect();
             problem.message = clean_text(&problem.message);
             problem.object.iter_mut().for_each(clean_object);
@@ -220,11 +223,9 @@ impl Fleet {
 
     /// The target that an agent speaks of, made if need be.
     fn reported_target(&mut self, resource: &ResourceRef, name: &Name) -> Option<(Key, &mut Target)> {
-        if self
-            .resources
-            .get(resource)
-            .is_none_or(|known| known.record.is_none() && !known.targets.contains_key(name))
-        {
+        if self.resources.get(resource).is_none_or(|known| {
+            known.record.is_none() && known.tombstone.is_none() && !known.targets.contains_key(name)
+        }) {
             let session = self.clusters.get_mut(name)?.session.as_mut()?;
             session.strangers += 1;
             if session.strangers > MAX_STRANGERS || !resource.is_well_formed() {

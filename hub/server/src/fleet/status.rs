@@ -1,6 +1,9 @@
 //! Whether a resource is ready, and when its stored status needs a write.
 
-use keyfleet_api::status::{ClusterCounts, DeliveryStatus, Readiness, ready_condition};
+use keyfleet_api::{
+    LOCAL_CLUSTER,
+    status::{ClusterCounts, DeliveryStatus, Readiness, ready_condition},
+};
 use keyfleet_proto::v1::{ResourceRef, State};
 
 use super::{
@@ -88,7 +91,8 @@ impl Fleet {
             }
             (.., Some(problem)) => {
                 let reason = if problem.reason.is_empty() { "Failed" } else { &problem.reason };
-                (reason, format!("{}: {}", problem.object.clone().unwrap_or_default(), problem.message))
+                let object = problem.object.as_ref().map(|object| format!("{object}: ")).unwrap_or_default();
+                (reason, object + &problem.message)
             }
             (Role::Unplaced { .. }, ..) => ("Removing", "the agent has not confirmed the removal yet".into()),
             _ => ("Synced", String::new()),
@@ -137,6 +141,8 @@ impl Fleet {
         uid: &str,
         stored: &DeliveryStatus,
     ) -> Option<StatusChange> {
+        // The workers of `WorkloadCluster`s do this for the other clusters.
+        self.end_grace_if_over(LOCAL_CLUSTER);
         let resource = self.resources.get(key)?;
         let counts = resource.counts.clone();
         let readiness = self.readiness(key, resource, &Scope::everything(), &counts);

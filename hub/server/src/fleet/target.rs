@@ -14,7 +14,7 @@ use crate::hashing::Hash;
 /// What the hub wants of a target.
 #[derive(Clone, Default)]
 pub enum Role {
-    /// The resource has not been resolved yet, so the agent is told nothing.
+    /// The resource has not been resolved yet, so the agent goes on with what it has.
     #[default]
     Undecided,
     Deliver(Arc<Order>),
@@ -81,7 +81,7 @@ impl Target {
         self.role.is_placed() || self.holds || self.sent.is_some()
     }
 
-    pub fn assume(&mut self, role: Role, cluster: &Cluster, now: SystemTime) {
+    pub fn assume(&mut self, role: Role, name: &str, cluster: &Cluster, now: SystemTime) {
         let is_same_removal = match (&self.role, &role) {
             (Role::Unplaced { on_removal: earlier, .. }, Role::Unplaced { on_removal, .. }) => {
                 earlier == on_removal
@@ -110,7 +110,7 @@ impl Target {
                 Some(noticed.filter(|_| cluster.session.is_some()).map_or(now, |since| since.min(now)));
         }
         let is_expected =
-            state == State::Offline && cluster.grace_until.is_some() && cluster.membership.is_some();
+            state == State::Offline && cluster.grace_until.is_some() && cluster.has_joined(name);
         self.tally = Some(Tally { state, unsure: state == State::Pending || is_expected });
     }
 
@@ -130,6 +130,8 @@ impl Target {
             Role::Deliver(order) => order,
             Role::Unplaced { checked: true, on_removal: OnRemoval::Delete } => &orders.delete,
             Role::Unplaced { checked: true, on_removal: OnRemoval::Keep } => &orders.release,
+            // The resource may be placed here again, and a paused or slow agent still has the removal to do.
+            Role::Undecided if self.sent.is_some_and(|sent| orders.is_removal(sent)) => &orders.keep,
             // An agent without a directive keeps and leaves by itself.
             Role::Held { .. } if self.sent.is_some() => &orders.keep,
             Role::Forbidden | Role::Orphaned if self.sent.is_some() => &orders.leave,

@@ -1,1 +1,300 @@
+//! Plays the workers and the agents against the fleet. After each step the counts must equal a recount.
 
+mod removal;
+mod sessions;
+mod status;
+mod views;
+
+use std::collections::BTreeSet;
+
+use futures::FutureExt;
+use keyfleet_api::{placement::OnRemoval, records::Tombstone};
+use keyfleet_proto::v1::{Directive, Disposal, Held, Object, Problem, Report, Reports, State, Verb};
+use serde_json::{Value, json};
+
+use super::{target::Counts, *};
+
+const GRACE: Duration = Duration::from_secs(30);
+
+/// A directive's verb, disposal and number of objects.
+type Gist = (Verb, Disposal, usize);
+const APPLY: Gist = (Verb::Apply, Disposal::Delete, 1);
+const DELETE: Gist = (Verb::Apply, Disposal::Delete, 0);
+const RELEASE: Gist = (Verb::Apply, Disposal::Release, 0);
+const KEEP: Gist = (Verb::Keep, Disposal::Unspecified, 0);
+const LEAVE: Gist = (Verb::Leave, Disposal::Unspecified, 0);
+
+fn gists(directives: &[Directive]) -> Vec<Gist> {
+    directives.iter().map(|sent| (sent.verb(), sent.disposal(), sent.objects.len())).collect()
+}
+
+fn key(namespace: &str, name: &str) -> ResourceRef {
+    ResourceRef::new("ExternalSecret", namespace, name)
+}
+
+/// In the hub's namespace, so that it needs no grant.
+fn db() -> ResourceRef {
+    key("hub", "db")
+}
+
+fn version(generation: i64) -> Version {
+    Version { uid: "uid".into(), generation }
+}
+
+fn env(value: &str) -> Labels {
+    [("env".to_owned(), value.to_owned())].into()
+}
+
+fn prod() -> Value {
+    json!({"clusterSelector": {"matchLabels": {"env": "prod"}}})
+}
+
+fn delivery(content: &str) -> Delivery {
+    let object = Object {
+        name: "db".into(),
+        manifest: content.to_owned().into(),
+        revision: format!("{content:.8}"),
+        namespaces: vec!["apps".into()],
+        ..Object::default()
+    };
+    Delivery { objects: vec![object], present: ["source".to_owned()].into(), absent: BTreeSet::new() }
+}
+
+fn outage() -> Result<Delivery, Failure> {
+    Err(Failure::new("StoreUnavailable", "the store does not answer"))
+}
+
+fn report(resource: &ResourceRef, revision: &[u8], object_count: u32) -> Report {
+    Report {
+        resource: Some(resource.clone()),
+        revision: revision.to_vec(),
+        object_count,
+        ..Report::default()
+    }
+}
+
+fn problem(state: State) -> Problem {
+    Problem { state: state.into(), reason: state.to_string(), ..Problem::default() }
+}
+
+/// An agent that does as it is told.
+#[derive(Clone, Default)]
+struct Agent {
+    /// The revision of its directive, which is empty without one, and how many objects it has.
+    holdings: BTreeMap<ResourceRef, (Vec<u8>, u32)>,
+    session: Option<SessionId>,
+}
+
+struct Rig {
+    fleet: Fleet,
+    agents: BTreeMap<&'static str, Agent>,
+}
+
+impl Rig {
+    /// A hub that has just started, and knows the clusters `eu` and `us`.
+    fn new() -> Self {
+        let fleet = Fleet::new("hub", HashKey::new(b"key"), GRACE, Now::read());
+        let mut rig = Self { fleet, agents: BTreeMap::new() };
+        for name in ["eu", "us"] {
+            rig.label(name, "prod");
+            rig.fleet.set_membership(name, Some(format!("{name}-1")));
+        }
+        rig
+    }
+
+    /// With `db` delivered to both.
+    fn synced() -> Self {
+        let mut rig = Self::new();
+        rig.publish(Ok(delivery("a")));
+        assert_eq!([rig.join("local"), rig.join("eu"), rig.join("us")], [vec![], vec![APPLY], vec![APPLY]]);
+        rig
+    }
+
+    fn restart(&mut self) {
+        self.fleet = Self::new().fleet;
+        self.agents.values_mut().for_each(|agent| agent.session = None);
+    }
+
+    fn label(&mut self, cluster: &str, value: &str) {
+        self.fleet.set_cluster(cluster, Some(ClusterRecord { labels: env(value), paused: false }));
+    }
+
+    fn place(
+        &mut self,
+        key: &ResourceRef,
+        generation: i64,
+        placement: Value,
+        outcome: Result<Delivery, Failure>,
+    ) {
+        let (version, placement) = (version(generation), serde_json::from_value(placement).unwrap());
+        self.fleet.set_resource(key, "uid", false, &[]);
+        let (force_sync, kind) = (String::new(), "Secret".to_owned());
+        self.fleet.publish(key, Publication { version, force_sync, placement, kind, outcome });
+        self.recount();
+    }
+
+    fn publish(&mut self, outcome: Result<Delivery, Failure>) {
+        self.place(&db(), 1, prod(), outcome);
+    }
+
+    fn bury(&mut self, key: &ResourceRef, on_removal: OnRemoval, only: Option<&str>) {
+        let ResourceRef { kind, namespace, name } = key.clone();
+        let clusters = only.map(|cluster| [cluster.to_owned()].into());
+        let tombstone = Tombstone { kind, namespace, name, on_removal, clusters };
+        self.fleet.set_tombstone(key, Some(StoredTombstone { tombstone, resource_version: "1".into() }));
+        self.fleet.remove_resource(key);
+    }
+
+    /// Checks each removal against an API server that agrees with the caches.
+    fn check_removals(&mut self) {
+        for removal in self.fleet.take_unchecked_removals() {
+            let published = self.fleet.resources.get(&removal.0).and_then(Resource::published);
+            let version = published.map(|published| version(published.generation));
+            let labels = self.fleet.clusters[&removal.1].record.clone().unwrap().labels;
+            assert!(self.fleet.check_removal(&removal, version.as_ref(), &labels));
+        }
+    }
+
+    fn connect(&mut self, name: &'static str) -> SessionId {
+        let agent = self.agents.entry(name).or_default();
+        let held = agent.holdings.iter().filter(|(_, (revision, _))| !revision.is_empty());
+        let held =
+            held.map(|(key, (revision, _))| Held { resource: Some(key.clone()), revision: revision.clone() });
+        let membership = (name != LOCAL_CLUSTER).then(|| format!("{name}-1"));
+        let greeting =
+            Greeting { cluster: name.into(), membership, held: held.collect(), ..Greeting::default() };
+        agent.session.insert(self.fleet.connect(greeting).unwrap()).clone()
+    }
+
+    fn session(&self, name: &str) -> SessionId {
+        self.agents[name].session.clone().unwrap()
+    }
+
+    fn disconnect(&mut self, name: &str) {
+        self.fleet.disconnect(&self.agents.get_mut(name).unwrap().session.take().unwrap());
+    }
+
+    /// Takes what the hub has to send, and answers nothing.
+    fn read(&mut self, name: &str) -> Vec<Directive> {
+        let id = self.session(name);
+        let updates = std::iter::from_fn(|| self.fleet.next_update(&id).unwrap());
+        let directives: Vec<_> = updates.flat_map(|update| update.directives).collect();
+        for directive in &directives {
+            let holdings = &mut self.agents.get_mut(name).unwrap().holdings;
+            holdings.entry(directive.resource.clone().unwrap()).or_default().0 = directive.revision.clone();
+        }
+        directives
+    }
+
+    fn tell(&mut self, name: &str, reports: Vec<Report>) {
+        self.fleet.receive(&self.session(name), Reports { reports, ..Reports::default() }).unwrap();
+        self.recount();
+    }
+
+    fn complain(&mut self, name: &str, problem: Problem) {
+        let (revision, count) = &self.agents[name].holdings[&db()];
+        self.tell(name, vec![Report { problems: vec![problem], ..report(&db(), revision, *count) }]);
+    }
+
+    /// Carries out what the hub has to send, and reports all that the agent holds.
+    fn sync(&mut self, name: &str) -> Vec<Gist> {
+        let (directives, id) = (self.read(name), self.session(name));
+        let holdings = &mut self.agents.get_mut(name).unwrap().holdings;
+        for directive in directives.iter().filter(|directive| directive.verb() == Verb::Apply) {
+            holdings.get_mut(directive.resource.as_ref().unwrap()).unwrap().1 =
+                directive.objects.len() as u32;
+        }
+        let reports = holdings.iter().map(|(key, (revision, count))| report(key, revision, *count)).collect();
+        holdings.retain(|_, (_, count)| *count > 0);
+        self.fleet.receive(&id, Reports { reports, repairs: Vec::new(), complete: true }).unwrap();
+        self.recount();
+        gists(&directives)
+    }
+
+    fn join(&mut self, name: &'static str) -> Vec<Gist> {
+        self.connect(name);
+        self.sync(name)
+    }
+
+    fn end_grace(&mut self) {
+        self.fleet.now.instant += GRACE;
+        ["eu", "us"].iter().for_each(|name| drop(self.fleet.connection(name)));
+    }
+
+    /// Of all targets, by resource and cluster.
+    fn states(&self) -> Vec<State> {
+        self.recount();
+        let targets = self.fleet.list_targets(&Scope::everything(), &[], None, usize::MAX);
+        targets.iter().map(|(_, target)| target.state()).collect()
+    }
+
+    fn recount(&self) {
+        let mut pairs = BTreeSet::new();
+        for (key, resource) in &self.fleet.resources {
+            let mut counts = Counts::default();
+            for (name, target) in &resource.targets {
+                counts.replace(None, Some(target.tally().unwrap()));
+                pairs.insert((key, name));
+                assert!(target.state() != State::Synced || self.fleet.clusters[name].session.is_some());
+            }
+            assert_eq!(resource.counts, counts, "{key}");
+            let is_known = resource.record.is_some() || resource.tombstone.is_some();
+            assert!(is_known || !resource.targets.is_empty(), "{key} is kept for nothing");
+        }
+        let clusters = self.fleet.clusters.iter();
+        let indexed =
+            clusters.flat_map(|(name, cluster)| cluster.resources.iter().map(move |key| (key, name)));
+        assert_eq!(indexed.collect::<BTreeSet<_>>(), pairs);
+    }
+}
+
+fn was_woken(signal: &Notify) -> bool {
+    signal.notified().now_or_never().is_some()
+}
+
+#[test]
+fn whatever_happens_counts_equal_a_recount_and_the_fleet_converges() {
+    for seed in 0..200 {
+        let (mut rig, mut random) = (Rig::synced(), fastrand::Rng::with_seed(seed));
+        for generation in 2..60 {
+            let (name, resource) =
+                random.choice([("eu", db()), ("us", db()), ("eu", key("apps", "db"))]).unwrap();
+            let is_connected = rig.agents[name].session.is_some();
+            let placement = random.choice([prod(), json!({"clusters": [name, "unknown"]})]).unwrap();
+            match random.u8(..14) {
+                0 | 1 => {
+                    rig.place(&resource, generation, placement, Ok(delivery(&random.u8(..2).to_string())))
+                }
+                2 => rig.place(
+                    &resource,
+                    generation,
+                    random.choice([placement, Value::Null]).unwrap(),
+                    outage(),
+                ),
+                3 => rig.label(name, random.choice(["prod", "test"]).unwrap()),
+                4 => rig.fleet.remove_resource(&resource),
+                5 => rig.bury(&resource, OnRemoval::Delete, random.bool().then_some(name)),
+                6 => rig.check_removals(),
+                7 => rig.end_grace(),
+                8 if random.bool() => rig.restart(),
+                9 if is_connected => rig.disconnect(name),
+                10..=12 if is_connected => drop(rig.sync(name)),
+                _ => drop(rig.connect(name)),
+            }
+            rig.recount();
+        }
+        rig.bury(&key("apps", "db"), OnRemoval::Delete, None);
+        rig.place(&db(), 60, json!({"clusters": ["eu"]}), Ok(delivery("last")));
+        for name in ["eu", "us"] {
+            if rig.agents[name].session.is_none() {
+                rig.connect(name);
+            }
+            rig.sync(name);
+            rig.check_removals();
+            rig.sync(name);
+        }
+        assert_eq!(rig.states(), [State::Synced], "seed {seed}");
+        assert_eq!([rig.agents["eu"].holdings.len(), rig.agents["us"].holdings.len()], [1, 0], "seed {seed}");
+        assert_eq!(rig.fleet.clusters.len(), 3, "seed {seed}");
+    }
+}

@@ -1,0 +1,186 @@
+use State::{Orphaned, Removing, Synced};
+
+use super::*;
+
+fn spent(rig: &Rig) -> usize {
+    rig.fleet.spent_tombstones().len()
+}
+
+#[test]
+fn a_label_change_removes_only_once_it_is_checked_and_delivers_again_when_undone() {
+    for (on_removal, order) in [("Delete", DELETE), ("Keep", RELEASE)] {
+        let (mut rig, mut placement) = (Rig::synced(), prod());
+        placement["onRemoval"] = on_removal.into();
+        rig.place(&db(), 2, placement, Ok(delivery("a")));
+        let _ = (rig.sync("eu"), rig.sync("us"), was_woken(&rig.fleet.chores));
+        rig.label("eu", "test");
+        assert!(was_woken(&rig.fleet.chores));
+        assert_eq!((rig.sync("eu"), rig.states()), (vec![], vec![Removing, Synced]));
+        rig.check_removals();
+        assert_eq!((rig.sync("eu"), rig.sync("us"), rig.states()), (vec![order], vec![], vec![Synced]));
+        rig.label("eu", "prod");
+        assert_eq!((rig.sync("eu").len(), rig.states()), (1, vec![Synced, Synced]));
+    }
+}
+
+#[test]
+fn a_check_against_stale_caches_fails() {
+    let mut rig = Rig::synced();
+    rig.place(&db(), 2, json!({"clusters": ["us"]}), Ok(delivery("a")));
+    let removal = rig.fleet.take_unchecked_removals().pop_first().unwrap();
+    let reborn = Version { uid: "another".into(), generation: 2 };
+    for (version, label) in
+        [(Some(version(3)), "prod"), (Some(reborn), "prod"), (None, "prod"), (Some(version(2)), "x")]
+    {
+        assert!(!rig.fleet.check_removal(&removal, version.as_ref(), &env(label)));
+        assert_eq!(rig.sync("eu"), []);
+    }
+    assert!(rig.fleet.check_removal(&removal, Some(&version(2)), &env("prod")));
+    assert_eq!(rig.sync("eu"), [DELETE]);
+
+    rig.bury(&db(), OnRemoval::Delete, None);
+    let removal = rig.fleet.take_unchecked_removals().pop_last().unwrap();
+    assert!(!rig.fleet.check_removal(&removal, Some(&version(1)), &env("prod")));
+    assert_eq!(rig.sync("us"), []);
+}
+
+#[test]
+fn a_check_outlasts_neither_its_stream_nor_a_change_of_mind() {
+    let interruptions: [fn(&mut Rig); 2] =
+        [|rig| drop(rig.connect("eu")), |rig| ["prod", "test"].iter().for_each(|env| rig.label("eu", env))];
+    for interrupt in interruptions {
+        let mut rig = Rig::synced();
+        rig.label("eu", "test");
+        rig.check_removals();
+        interrupt(&mut rig);
+        assert_eq!(rig.sync("eu"), []);
+        rig.check_removals();
+        assert_eq!(rig.sync("eu"), [DELETE]);
+    }
+}
+
+#[test]
+fn a_removal_not_carried_out_yet_is_withdrawn_when_the_resource_is_undecided_again() {
+    let mut rig = Rig::synced();
+    rig.bury(&db(), OnRemoval::Delete, None);
+    rig.check_removals();
+    assert_eq!([gists(&rig.read("eu")), gists(&rig.read("us"))], [[DELETE], [DELETE]]);
+    rig.fleet.set_resource(&db(), "reborn", false, &[]);
+    assert_eq!(rig.sync("eu"), [KEEP]);
+    rig.restart();
+    rig.fleet.set_resource(&db(), "reborn", false, &[]);
+    assert_eq!(rig.join("us"), [KEEP]);
+}
+
+#[test]
+fn orphans_are_left_and_pruned_only_where_the_tombstone_says() {
+    let mut rig = Rig::synced();
+    rig.fleet.remove_resource(&db());
+    rig.check_removals();
+    assert_eq!([rig.sync("eu"), rig.sync("us")], [[LEAVE], [LEAVE]]);
+    assert_eq!(rig.states(), [Orphaned, Orphaned]);
+    rig.bury(&db(), OnRemoval::Delete, Some("eu"));
+    rig.check_removals();
+    assert_eq!(spent(&rig), 0);
+    assert_eq!([rig.sync("eu"), rig.sync("us")], [vec![DELETE], vec![]]);
+    assert_eq!((rig.states(), spent(&rig)), (vec![Orphaned], 1));
+}
+
+#[test]
+fn an_orphan_that_the_agent_no_longer_has_is_forgotten() {
+    let mut rig = Rig::synced();
+    rig.fleet.remove_resource(&db());
+    rig.agents.get_mut("eu").unwrap().holdings.clear();
+    rig.join("eu");
+    assert_eq!(rig.states(), [Orphaned]);
+}
+
+#[test]
+fn a_tombstone_is_spent_only_once_every_joined_cluster_has_confirmed() {
+    let mut rig = Rig::synced();
+    rig.restart();
+    rig.label("never-joined", "prod");
+    rig.bury(&db(), OnRemoval::Delete, None);
+    for name in ["local", "eu", "us"] {
+        assert_eq!(spent(&rig), 0);
+        rig.join(name);
+        assert_eq!(spent(&rig), 0);
+        rig.check_removals();
+        was_woken(&rig.fleet.chores);
+        rig.sync(name);
+    }
+    assert!(spent(&rig) == 1 && was_woken(&rig.fleet.chores));
+    rig.fleet.set_tombstone(&db(), None);
+    assert!(rig.fleet.resources.is_empty());
+}
+
+#[test]
+fn a_tombstone_waits_for_a_cluster_that_left_before_it_reported_until_that_is_removed() {
+    let mut rig = Rig::new();
+    ["local", "eu", "us"].into_iter().for_each(|name| drop(rig.join(name)));
+    rig.publish(Ok(delivery("a")));
+    rig.read("eu");
+    rig.disconnect("eu");
+    rig.bury(&db(), OnRemoval::Delete, None);
+    assert_eq!((rig.states(), spent(&rig)), (vec![Removing], 0));
+    rig.fleet.set_cluster("eu", None);
+    assert_eq!((rig.states(), spent(&rig)), (vec![], 1));
+}
+
+#[test]
+fn a_removal_is_not_confirmed_by_an_agent_that_can_not_look() {
+    let mut rig = Rig::synced();
+    rig.bury(&db(), OnRemoval::Delete, None);
+    rig.check_removals();
+    rig.sync("us");
+    let revision = rig.read("eu").remove(0).revision;
+    rig.tell("eu", vec![Report { problems: vec![problem(State::Failed)], ..report(&db(), &revision, 0) }]);
+    assert_eq!((rig.states(), spent(&rig)), (vec![Removing], 0));
+    rig.tell("eu", vec![report(&db(), &revision, 0)]);
+    assert_eq!(spent(&rig), 1);
+}
+
+#[test]
+fn a_tombstone_removes_nothing_of_a_resource_that_lives_again() {
+    let mut rig = Rig::synced();
+    rig.bury(&db(), OnRemoval::Delete, None);
+    rig.publish(Ok(delivery("a")));
+    rig.check_removals();
+    assert_eq!((rig.sync("eu"), spent(&rig)), (vec![], 1));
+    rig.fleet.set_resource(&db(), "uid", true, &[]);
+    assert_eq!(spent(&rig), 0);
+}
+
+fn absent(reference: &str) -> Result<Delivery, Failure> {
+    Ok(Delivery { objects: Vec::new(), present: BTreeSet::new(), absent: [reference.to_owned()].into() })
+}
+
+#[test]
+fn an_absence_removes_only_if_that_reference_once_resolved() {
+    for (reference, disposal) in [("source", Disposal::Delete), ("typo", Disposal::Refuse)] {
+        let mut rig = Rig::synced();
+        rig.publish(outage());
+        rig.publish(absent(reference));
+        assert_eq!(gists(&rig.read("eu")), [(Verb::Apply, disposal, 0)]);
+        rig.restart();
+        rig.fleet.set_resource(&db(), "uid", false, &["source".to_owned()]);
+        rig.publish(absent(reference));
+        assert_eq!(rig.join("us"), [(Verb::Apply, disposal, 0)]);
+    }
+}
+
+#[test]
+fn an_absence_is_accepted_only_once_no_cluster_would_lose_by_it() {
+    let mut rig = Rig::synced();
+    let proven = |rig: &mut Rig| {
+        rig.fleet.status_change(&db(), "uid", &Default::default()).unwrap().status.resolved_references
+    };
+    rig.publish(absent("optional"));
+    rig.sync("us");
+    assert!(proven(&mut rig).is_empty());
+    let revision = rig.read("eu").remove(0).revision;
+    rig.complain("eu", problem(State::Held));
+    assert!(proven(&mut rig).is_empty());
+    rig.tell("eu", vec![report(&db(), &revision, 0)]);
+    assert_eq!(proven(&mut rig), ["optional"]);
+}
