@@ -1,58 +1,123 @@
-//! From a map of values to the target object.
+//! From the fetched values and `spec.target` to the object.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use bytes::Bytes;
+mod templates;
+mod typed;
+
+use std::collections::{BTreeMap, BTreeSet};
+
 use keyfleet_api::{
     Invalid,
-    external_secret::{DeletionPolicy, ExternalSecretSpec},
+    external_secret::{ExternalSecretSpec, MergePolicy, Template, TemplateFrom, TemplateSource},
     value::SecretData,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::metadata::{Origin, inherited};
+use self::templates::Writer;
+use crate::{
+    Inputs,
+    draft::{Draft, Place},
+    manifest::{Checks, Kind, Manifest},
+    metadata::inherited,
+    path::Path,
+    runner::{Data, Runner},
+};
 
-/// The API server's limit on the values of a Secret.
-const MAX_DATA_BYTES: usize = 1 << 20;
-/// etcd's limit on one object.
-const MAX_OBJECT_BYTES: usize = 3 << 19;
-
-/// An object without a namespace. Holds secret values, and so has no `Debug`.
-pub struct Manifest {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-    pub json: Bytes,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TemplateKind {
+    ConfigMap,
+    Secret,
 }
 
-/// `None` if the target should not exist.
-pub fn render(
-    origin: Origin<'_>,
-    spec: &ExternalSecretSpec,
-    data: &SecretData,
-) -> Result<Option<Manifest>, Invalid> {
-    if data.is_empty() {
-        return match spec.target.deletion_policy {
-            DeletionPolicy::Delete => Ok(None),
-            DeletionPolicy::Retain => Err(Invalid::new("spec", "the sources hold no keys")),
-        };
-    }
-    check_size("the values", data.values().map(|value| value.expose().len()).sum(), MAX_DATA_BYTES)?;
-    let name = spec.target.name.as_deref().unwrap_or(origin.name);
-    let data: Value = data.iter().map(|(key, value)| (key, STANDARD.encode(value.expose()))).collect();
-    let metadata = json!({"name": name, "labels": inherited(origin.labels), "annotations": inherited(origin.annotations)});
-    let json = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}).to_string();
-    check_size("the object", json.len(), MAX_OBJECT_BYTES)?;
-    Ok(Some(Manifest {
-        api_version: "v1".into(),
-        kind: "Secret".into(),
-        name: name.into(),
-        json: json.into(),
-    }))
+/// The objects that hold templates, by name. One that does not exist is left out.
+pub type TemplateObjects = BTreeMap<(TemplateKind, String), SecretData>;
+
+/// The objects that `templateFrom` names, all in the resource's own namespace.
+pub fn template_objects(spec: &ExternalSecretSpec) -> BTreeSet<(TemplateKind, String)> {
+    let entries = spec.target.template.iter().flat_map(|template| &template.template_from);
+    entries.flat_map(objects_of).map(|(kind, source)| (kind, source.name.clone())).collect()
 }
 
-fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Invalid> {
-    if size > limit {
-        return Err(Invalid::new("spec.target", format!("{what} would be over the limit of {limit} bytes")));
+fn objects_of(entry: &TemplateFrom) -> impl Iterator<Item = (TemplateKind, &TemplateSource)> {
+    [(TemplateKind::ConfigMap, &entry.config_map), (TemplateKind::Secret, &entry.secret)]
+        .into_iter()
+        .filter_map(|(kind, source)| Some((kind, source.as_ref()?)))
+}
+
+pub(crate) fn render(
+    inputs: &Inputs,
+    data: Data,
+    objects: &TemplateObjects,
+    runner: &mut Runner,
+) -> Result<Manifest, Invalid> {
+    let target = &inputs.spec.target;
+    let (api_version, kind) =
+        target.manifest.as_ref().map_or(("v1", "Secret"), |to| (&to.api_version, &to.kind));
+    let name = if target.name.is_empty() { &inputs.name } else { &target.name };
+    let mut draft = Draft::new(Kind::of(api_version, kind));
+    let root = runner.root(data);
+
+    let is_generic = target.manifest.is_some();
+    let mut writer =
+        Writer { draft: &mut draft, runner, root: &root, objects, is_generic, wrote_data: false };
+    if let Some(template) = &target.template {
+        writer.write(template)?;
     }
-    Ok(())
+    let wrote_data = writer.wrote_data;
+
+    let invalid = |cause| Invalid::new("spec.target", cause);
+    if target.template.as_ref().is_none_or(keeps_fetched) {
+        draft.add_fetched(&root.data, wrote_data).map_err(invalid)?;
+    }
+    if target.template.is_none() {
+        for (place, marks) in [(Place::Labels, &inputs.labels), (Place::Annotations, &inputs.annotations)] {
+            inherited(marks)
+                .try_for_each(|(key, value)| draft.put(&place, key, value.as_bytes()))
+                .map_err(invalid)?;
+        }
+    }
+    if target.immutable && draft.kind != Kind::Other {
+        draft.object["immutable"] = true.into();
+    }
+    for (keys, value) in
+        [(&["apiVersion"][..], api_version), (&["kind"], kind), (&["metadata", "name"], name)]
+    {
+        fix(&mut draft.object, keys, value).map_err(invalid)?;
+    }
+
+    let is_written = |key: &str| {
+        root.data.contains_key(key) || target.template.as_ref().is_none_or(|it| spells(it, objects, key))
+    };
+    let checks = Checks { may_name: &is_written, is_partial: target.creation_policy.merges() };
+    checks.finish(draft.object).map_err(|error| invalid(error.to_string()))
+}
+
+fn keeps_fetched(template: &Template) -> bool {
+    template.merge_policy == MergePolicy::Merge
+        || (template.data.is_empty() && template.template_from.is_empty())
+}
+
+/// Sets a part of the object's identity, which a template may repeat but not change.
+fn fix(object: &mut Value, keys: &[&str], value: &str) -> Result<(), String> {
+    match keys.iter().fold(&*object, |node, key| &node[key]) {
+        written if written.is_null() || written == value => Path::of_keys(keys).set(object, value.into()),
+        _ => Err(format!("{}: can't be changed by a template", keys.join("."))),
+    }
+}
+
+/// Whether the author wrote `key` out. Any other key was computed, perhaps from a secret.
+fn spells(template: &Template, objects: &TemplateObjects, key: &str) -> bool {
+    let in_entry = |entry: &TemplateFrom| {
+        entry.target.contains(key)
+            || entry.literal.as_ref().is_some_and(|literal| literal.expose().contains(key))
+            || objects_of(entry).flat_map(|(_, source)| &source.items).any(|item| item.key == key)
+    };
+    let config_maps = objects.iter().filter(|((kind, _), _)| *kind == TemplateKind::ConfigMap);
+    let mut texts =
+        config_maps.flat_map(|(_, data)| data.values()).flat_map(|text| str::from_utf8(text.expose()));
+    template.data.contains_key(key)
+        || template.metadata.labels.contains_key(key)
+        || template.metadata.annotations.contains_key(key)
+        || template.metadata.finalizers.iter().any(|finalizer| finalizer == key)
+        || template.template_from.iter().any(in_entry)
+        || texts.any(|text| text.contains(key))
 }
