@@ -4,8 +4,10 @@ mod cluster;
 mod completions;
 mod crds;
 mod drift;
+mod migrate;
 mod prune;
 mod refresh;
+mod render;
 mod status;
 mod wait;
 
@@ -28,6 +30,10 @@ pub enum Command {
     /// Add, list, pause and remove workload clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Print the objects that resources yield, with no hub
+    Render(render::Args),
+    /// Print keyfleet resources for those of External Secrets Operator
+    Migrate(migrate::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a completion script for a shell
@@ -43,6 +49,8 @@ impl Command {
             Self::Refresh(args) => refresh::run(args, session).await,
             Self::Prune(args) => prune::run(args, session).await,
             Self::Cluster(command) => command.run(session).await,
+            Self::Render(args) => render::run(args, session).await,
+            Self::Migrate(args) => migrate::run(args, session).await,
             Self::Crds => crds::run(),
             Self::Completions(args) => completions::run(args),
         }

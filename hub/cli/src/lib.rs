@@ -5,7 +5,9 @@
 
 mod commands;
 mod error;
+mod eso;
 mod fleet;
+mod input;
 mod kinds;
 mod management;
 mod names;

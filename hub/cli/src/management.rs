@@ -36,8 +36,7 @@ pub struct HubInfo {
 
 impl Management {
     pub async fn load(options: &Options) -> Result<Self> {
-        let client = Client::try_from(find_cluster(options).await?)
-            .map_err(|error| anyhow!("can't use the kubeconfig: {error}"))?;
+        let client = connect(find_cluster(options).await?)?;
         Ok(Self { client, hub_namespace: options.hub_namespace.clone() })
     }
 
@@ -85,7 +84,11 @@ impl Management {
     }
 }
 
-async fn find_cluster(options: &Options) -> Result<Config> {
+pub fn connect(config: Config) -> Result<Client> {
+    Client::try_from(config).map_err(|error| anyhow!("can't use the kubeconfig: {error}"))
+}
+
+pub async fn find_cluster(options: &Options) -> Result<Config> {
     let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
     let loaded = match options.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
         Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &choice).await,

@@ -1,10 +1,15 @@
 //! All that is printed. Agents and stores have a say in much of it, so none of it may steer a terminal.
 
 pub mod json;
+pub mod objects;
 pub mod table;
 pub mod targets;
+pub mod yaml;
 
-use std::io::{self, ErrorKind, Write};
+use std::{
+    fmt::Display,
+    io::{self, ErrorKind, Write},
+};
 
 use anyhow::{Context, Result};
 
@@ -51,6 +56,11 @@ pub fn write(text: &str) -> Result<bool> {
 /// Prints to standard error, whose failure there is nowhere to report.
 pub fn note(text: impl AsRef<str>) {
     io::stderr().write_all(lines(text.as_ref()).as_bytes()).ok();
+}
+
+/// Reports what is wrong with one resource among many, on one line.
+pub fn problem(resource: &str, cause: impl Display) {
+    note(one_line(&format!("error: {resource}: {cause}")));
 }
 
 /// Makes each line safe, and ends it.

@@ -1,15 +1,16 @@
 //! `keyfleet crds`
 
 use anyhow::Result;
+use serde_json::json;
 
 use crate::output;
 
 pub fn run() -> Result<()> {
-    output::write(&yaml()?).map(drop)
+    output::write(&yaml()).map(drop)
 }
 
-fn yaml() -> Result<String> {
-    Ok(serde_saphyr::to_string_multiple(&keyfleet_api::crds())?)
+fn yaml() -> String {
+    output::yaml::documents(&keyfleet_api::crds().iter().map(|crd| json!(crd)).collect::<Vec<_>>())
 }
 
 #[cfg(test)]
@@ -18,7 +19,7 @@ mod tests {
 
     #[test]
     fn the_documents_read_back_unchanged() {
-        let read: Vec<Value> = serde_saphyr::from_multiple(&super::yaml().unwrap()).unwrap();
+        let read: Vec<Value> = serde_saphyr::from_multiple(&super::yaml()).unwrap();
         assert_eq!(json!(read), json!(keyfleet_api::crds()));
     }
 }

@@ -1,0 +1,140 @@
+//! `keyfleet migrate`
+
+mod advice;
+mod stored;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use keyfleet_api::{
+    Invalid,
+    external_secret::{CreationPolicy, ExternalSecretSpec},
+    parse_spec,
+    placement::Labels,
+};
+use serde_json::{Value, json};
+
+use self::advice::Advice;
+use crate::{
+    error::Usage,
+    eso,
+    input::{self, Document},
+    names,
+    output::{self, objects::ObjectFormat},
+    session::Session,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file, a folder, or - for standard input; repeatable
+    #[arg(short, long = "filename", value_name = "FILE")]
+    #[arg(required_unless_present = "from_cluster", conflicts_with_all = ["from_cluster", "all_namespaces"])]
+    files: Vec<PathBuf>,
+    /// Read the resources from the kubeconfig's cluster
+    #[arg(long)]
+    from_cluster: bool,
+    /// With --from-cluster, read every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Place the targets on this cluster; repeatable
+    #[arg(long = "cluster", value_name = "NAME", value_parser = names::object, value_delimiter = ',')]
+    clusters: Vec<String>,
+    /// Place the targets on the clusters that have this label; repeatable, and all must match
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label, value_delimiter = ',')]
+    cluster_selector: Vec<(String, String)>,
+    #[command(flatten)]
+    format: ObjectFormat,
+}
+
+/// Refuses the other forms of kubectl's selectors, such as `env!=prod`, which would match nothing.
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let is_word =
+        |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._/".contains(&byte));
+    let pair = text.split_once('=').filter(|(key, value)| !key.is_empty() && is_word(key) && is_word(value));
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write one label as KEY=VALUE")
+}
+
+impl Args {
+    fn placement(&self) -> Result<Option<Value>> {
+        let labels: Labels = self.cluster_selector.iter().cloned().collect();
+        let agree = self.cluster_selector.iter().all(|(key, value)| labels.get(key) == Some(value));
+        ensure!(agree, Usage("--cluster-selector gives one label two values"));
+        let mut placement = json!({});
+        if !self.clusters.is_empty() {
+            placement["clusters"] = json!(self.clusters);
+        }
+        if !labels.is_empty() {
+            placement["clusterSelector"] = json!({"matchLabels": labels});
+        }
+        Ok((placement != json!({})).then_some(placement))
+    }
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<()> {
+    let placement = args.placement()?;
+    let mut documents = if args.from_cluster {
+        let namespace = if args.all_namespaces { None } else { Some(session.namespace().await?) };
+        stored::read(&session.management().await?.client, namespace).await?
+    } else {
+        input::read(&args.files)?
+    };
+    documents.retain(eso::owns);
+    if documents.is_empty() {
+        output::note("note: found no resources of External Secrets Operator");
+    }
+
+    let (mut objects, mut left_out) = (Vec::new(), 0);
+    let mut advice = Advice::new(&session.options);
+    for document in &documents {
+        if !document.object["metadata"]["deletionTimestamp"].is_null() {
+            output::note(format!("note: {} is being deleted, and is skipped", document.title()));
+            continue;
+        }
+        match migrate(document, session.options.namespace.as_deref(), placement.as_ref(), &mut advice) {
+            Ok(object) => objects.push(object),
+            Err(faults) => {
+                faults.iter().for_each(|fault| output::problem(&document.title(), fault));
+                advice.left_out(document);
+                left_out += 1;
+            }
+        }
+    }
+    args.format.print(&objects)?;
+    advice.notes().iter().for_each(|note| output::note(format!("note: {note}")));
+    ensure!(left_out == 0, "left out {left_out} of {}", output::count(documents.len(), "resource"));
+    Ok(())
+}
+
+fn migrate(
+    document: &Document,
+    namespace: Option<&str>,
+    placement: Option<&Value>,
+    advice: &mut Advice,
+) -> Result<Value, Vec<Invalid>> {
+    let mut object = eso::convert(document)?;
+    let namespaced = eso::Kind::named(document.kind()).is_some_and(|kind| kind.namespaced);
+    if namespaced && let Some(namespace) = document.namespace().or(namespace) {
+        object["metadata"]["namespace"] = json!(namespace);
+    }
+    if document.kind() == "ExternalSecret" {
+        let spec = take_over(&mut object["spec"], placement).map_err(|fault| vec![fault])?;
+        advice.external_secret(document, &spec);
+    }
+    Ok(object)
+}
+
+/// Lets the resource take over the target that ESO made, wherever it is placed.
+fn take_over(spec: &mut Value, placement: Option<&Value>) -> Result<ExternalSecretSpec, Invalid> {
+    let policy = parse_spec::<ExternalSecretSpec>(spec)?.target.creation_policy;
+    // serde also reads a list as a struct, which can't be indexed by name.
+    if !spec.is_object() || spec["target"].is_array() {
+        return Err(Invalid::new(if spec.is_object() { "spec.target" } else { "spec" }, "must be a map"));
+    }
+    if matches!(policy, CreationPolicy::Owner | CreationPolicy::Orphan) {
+        spec["target"]["adopt"] = json!(true);
+    }
+    if let Some(placement) = placement {
+        spec["placement"] = placement.clone();
+    }
+    parse_spec(spec)
+}

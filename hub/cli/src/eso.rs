@@ -1,0 +1,233 @@
+//! What a resource of External Secrets Operator (ESO) is as a resource of keyfleet.
+
+#[cfg(test)]
+mod tests;
+
+use keyfleet_api::{
+    GROUP, Invalid, Validate,
+    external_secret::ExternalSecretSpec,
+    parse_spec,
+    store::{
+        StoreSpec,
+        vault::{VaultKubernetesAuth, VaultLogin},
+    },
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::input::Document;
+
+pub const GROUPS: [&str; 2] = ["external-secrets.io", "generators.external-secrets.io"];
+
+/// v1beta1 has a subset of the fields of v1, with the same meanings.
+const CORE_VERSIONS: &[&str] = &["external-secrets.io/v1", "external-secrets.io/v1beta1"];
+/// For one resource. Each costs another pass over it.
+const MAX_FAULTS: usize = 20;
+
+pub struct Kind {
+    name: &'static str,
+    api_versions: &'static [&'static str],
+    pub namespaced: bool,
+    /// Respells a spec so that it means to keyfleet what it means to ESO.
+    translate: fn(&mut Value),
+    check: fn(&Value) -> Result<(), Invalid>,
+}
+
+static KINDS: [Kind; 3] = [
+    Kind {
+        name: "ExternalSecret",
+        api_versions: CORE_VERSIONS,
+        namespaced: true,
+        translate: external_secret,
+        check: check::<ExternalSecretSpec>,
+    },
+    Kind {
+        name: "SecretStore",
+        api_versions: CORE_VERSIONS,
+        namespaced: true,
+        translate: namespaced_store,
+        check: check_namespaced_store,
+    },
+    Kind {
+        name: "ClusterSecretStore",
+        api_versions: CORE_VERSIONS,
+        namespaced: false,
+        translate: store,
+        check: check::<StoreSpec>,
+    },
+];
+
+impl Kind {
+    /// `None` if keyfleet has no counterpart.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        KINDS.iter().find(|kind| kind.name == name)
+    }
+
+    /// Names every unsupported field, or else the first fault.
+    fn faults(&self, mut spec: Value) -> Vec<Invalid> {
+        let mut faults = Vec::new();
+        while let Err(fault) = (self.check)(&spec) {
+            let unsupported = fault.cause.starts_with("unknown ");
+            let removed = unsupported && remove(&mut spec, &fault.field);
+            // After a removal, any other fault may be its result.
+            if unsupported || faults.is_empty() {
+                faults.push(fault);
+            }
+            if !removed || faults.len() == MAX_FAULTS {
+                break;
+            }
+        }
+        faults
+    }
+}
+
+pub fn owns(document: &Document) -> bool {
+    GROUPS.contains(&document.group())
+}
+
+/// The valid keyfleet resource that means the same, or all that stands in the way.
+pub fn convert(document: &Document) -> Result<Value, Vec<Invalid>> {
+    let refusal = |field, cause: String| vec![Invalid::new(field, cause)];
+    let kind = Kind::named(document.kind())
+        .ok_or_else(|| refusal("kind", format!("keyfleet has no {}", document.kind())))?;
+    if !kind.api_versions.contains(&document.api_version()) {
+        return Err(refusal("apiVersion", format!("must be {}", kind.api_versions.join(" or "))));
+    }
+    let metadata = metadata(document, kind).map_err(|fault| vec![fault])?;
+    let mut spec = document.spec();
+    (kind.translate)(&mut spec);
+    let faults = kind.faults(spec.clone());
+    if !faults.is_empty() {
+        return Err(faults);
+    }
+    Ok(json!({"apiVersion": format!("{GROUP}/v1"), "kind": kind.name, "metadata": metadata, "spec": spec}))
+}
+
+/// What an author wrote. Owner references go too: the copy must outlive ESO's objects.
+fn metadata(document: &Document, kind: &Kind) -> Result<Value, Invalid> {
+    document.check_metadata()?;
+    let mut annotations = document.strings("metadata.annotations")?;
+    annotations.retain(|key, _| !key.contains("last-applied"));
+    let is_foreign = |finalizer: &&str| {
+        let domain = finalizer.split('/').next().unwrap_or_default();
+        !domain.ends_with("external-secrets.io") && !domain.ends_with("externalsecrets.io")
+    };
+    let finalizers = document.object["metadata"]["finalizers"].as_array().into_iter().flatten();
+    let fields = [
+        ("name", json!(document.name())),
+        ("namespace", json!(document.namespace().filter(|_| kind.namespaced))),
+        ("labels", json!(document.strings("metadata.labels")?)),
+        ("annotations", json!(annotations)),
+        ("finalizers", finalizers.filter_map(Value::as_str).filter(is_foreign).collect()),
+    ];
+    Ok(fields.into_iter().filter(|(_, value)| !is_empty(value)).collect())
+}
+
+fn external_secret(spec: &mut Value) {
+    for field in [
+        "secretStoreRef.kind",
+        "secretStoreRef.name",
+        "secretStoreRef",
+        "data.*.sourceRef",
+        "dataFrom.*.sourceRef",
+    ] {
+        drop_where(spec, field, is_empty);
+    }
+    // To ESO these are text, and to keyfleet templates over the cluster.
+    let references = ["data.*.remoteRef", "dataFrom.*.extract"]
+        .into_iter()
+        .flat_map(|reference| ["key", "property", "version"].map(|field| format!("{reference}.{field}")));
+    let searches = ["path", "name.regexp", "tags"].map(|field| format!("dataFrom.*.find.{field}"));
+    for field in references.chain(searches) {
+        visit(spec, &field, &mut |fields, key| fields.get_mut(key).into_iter().for_each(escape_templates));
+    }
+}
+
+fn escape_templates(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = text.replace("{{", r#"{{ "{{" }}"#),
+        Value::Object(fields) => fields.values_mut().for_each(escape_templates),
+        _ => {}
+    }
+}
+
+fn store(spec: &mut Value) {
+    // ESO writes some of these back into stored objects. When empty they do nothing.
+    for field in
+        ["controller", "provider.kubernetes.auth", "provider.vault.auth.appRole.roleId", "provider.vault.tls"]
+    {
+        drop_where(spec, field, is_empty);
+    }
+    // The CRD's default. It means the cluster's own API server, as no URL does in keyfleet.
+    drop_where(spec, "provider.kubernetes.server.url", |url| url == "kubernetes.default");
+    drop_where(spec, "provider.kubernetes.server", is_empty);
+}
+
+fn namespaced_store(spec: &mut Value) {
+    store(spec);
+    // ESO reads them on a ClusterSecretStore only.
+    drop_where(spec, "conditions", |_| true);
+}
+
+fn check<T: DeserializeOwned + Validate>(spec: &Value) -> Result<(), Invalid> {
+    parse_spec::<T>(spec).map(drop)
+}
+
+fn check_namespaced_store(spec: &Value) -> Result<(), Invalid> {
+    let vault = parse_spec::<StoreSpec>(spec)?.provider.vault;
+    match vault.as_ref().map(|vault| vault.auth.login()).transpose()? {
+        Some(VaultLogin::Kubernetes(VaultKubernetesAuth {
+            service_account_ref: None,
+            secret_ref: None,
+            ..
+        })) => Err(Invalid::new(
+            "spec.provider.vault.auth.kubernetes",
+            "needs serviceAccountRef or secretRef, as a SecretStore can't log in as the hub",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(_) | Value::Number(_) => false,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+    }
+}
+
+fn drop_where(spec: &mut Value, path: &str, unwanted: fn(&Value) -> bool) {
+    visit(spec, path, &mut |fields, key| {
+        if fields.get(key).is_some_and(unwanted) {
+            fields.remove(key);
+        }
+    });
+}
+
+/// Calls `action` with the last key of a path and each map that may hold it. `*` is every item of a list.
+fn visit(value: &mut Value, path: &str, action: &mut dyn FnMut(&mut Map<String, Value>, &str)) {
+    match (value, path.split_once('.')) {
+        (Value::Array(items), Some(("*", rest))) => {
+            items.iter_mut().for_each(|item| visit(item, rest, action))
+        }
+        (Value::Object(fields), Some((key, rest))) => {
+            fields.get_mut(key).into_iter().for_each(|field| visit(field, rest, action));
+        }
+        (Value::Object(fields), None) => action(fields, path),
+        _ => {}
+    }
+}
+
+/// Removes a field such as `spec.data[0].sourceRef.generatorRef`, and the maps that this leaves empty.
+fn remove(spec: &mut Value, field: &str) -> bool {
+    let Some((parent, key)) = field.rsplit_once('.') else { return false };
+    let pointer = parent.trim_start_matches("spec").replace(['.', '['], "/").replace(']', "");
+    let Some(Value::Object(fields)) = spec.pointer_mut(&pointer) else { return false };
+    let removed = fields.remove(key).is_some();
+    if fields.is_empty() {
+        remove(spec, parent);
+    }
+    removed
+}
