@@ -114,3 +114,6 @@ fn as_list(node: &mut Value) -> Option<&mut Vec<Value>> {
     }
     node.as_array_mut()
 }
+
+#[cfg(test)]
+mod tests;

@@ -39,7 +39,7 @@ impl Keys {
     }
 
     pub fn convert(&mut self, strategy: Conversion) {
-        for Entry { key, .. } in &mut self.0 {
+        for Entry { key, .. } in self.0.iter_mut().filter(|entry| entry.key.len() <= MAX_INTERIM_KEY_BYTES) {
             for c in std::mem::take(key).chars() {
                 match strategy {
                     _ if is_allowed(c) => key.push(c),
