@@ -3,6 +3,7 @@
 pub mod conditions;
 pub mod fake;
 pub mod kubernetes;
+pub mod pattern;
 pub mod reference;
 pub mod vault;
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use keyfleet_api::{
     external_secret::Find,
+    store::pattern::Pattern,
     value::{SecretData, SecretValue},
 };
-use regex::Regex;
 use tokio::{task::coop::consume_budget, time::Instant};
 
 use crate::{
@@ -65,8 +65,10 @@ impl Finder<'_> {
                 "find: path, name and tags are over {MAX_SELECTOR_BYTES} bytes"
             )));
         }
-        let pattern =
-            Regex::new(pattern).map_err(|error| Error::invalid(format!("find.name.regexp: {error}")))?;
+        let pattern = Pattern::new(pattern);
+        if let Some(cause) = pattern.flaw() {
+            return Err(Error::invalid(format!("find.name.regexp: {cause}")));
+        }
         let Search { root, prefix, converts_keys } = self.cache.provider.search(self.find)?;
 
         let mut named = self.walk(root, prefix, &pattern, oldest).await?;
@@ -83,7 +85,7 @@ impl Finder<'_> {
         &self,
         root: Folder,
         prefix: String,
-        pattern: &Regex,
+        pattern: &Pattern,
         oldest: &mut Oldest,
     ) -> Result<Vec<Listed>, Error> {
         let (mut matches, mut folders, mut names) = (Vec::new(), 1, 0);
@@ -109,7 +111,7 @@ impl Finder<'_> {
                 level.extend(below.map(|(name, folder)| (format!("{prefix}{name}"), folder.clone())));
                 for secret in &listing.secrets {
                     let name = format!("{prefix}{}", secret.name);
-                    if pattern.is_match(name.as_ref()) {
+                    if pattern.matches(&name) {
                         matches.push(Listed { name, ..secret.clone() });
                     }
                     consume_budget().await;

@@ -32,7 +32,7 @@ pub async fn in_vault(vault: &Vault) -> Result<()> {
         vault.post(&format!("secret/metadata/{key}"), json!({"custom_metadata": {"env": env}})).await?;
     }
     vault.soft_delete("secret", "team/gone").await?;
-    vault.put_v1("old", "team/one", json!({})).await?;
+    vault.put_v1("old", "team/one", json!({"k": "v"})).await?;
     vault.policy("barred", r#"path "secret/data/team/two" { capabilities = ["deny"] }"#).await?;
 
     let stores = pool(AddressPolicy::Unrestricted, None);

@@ -1,11 +1,9 @@
 //! The namespaces that may use a `ClusterSecretStore`.
 
-use std::{fmt, sync::OnceLock};
-
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::pattern::Pattern;
 use crate::{
     Invalid,
     placement::{Labels, Selector},
@@ -44,43 +42,12 @@ pub(super) fn validate(conditions: &[StoreCondition]) -> Result<(), Invalid> {
             selector.validate(&format!("{field}.namespaceSelector"))?;
         }
         for (position, pattern) in condition.namespace_regexes.iter().enumerate() {
-            if let Err(cause) = pattern.compiled() {
+            if let Some(cause) = pattern.flaw() {
                 return Err(Invalid::new(format!("{field}.namespaceRegexes[{position}]"), cause));
             }
         }
     }
     Ok(())
-}
-
-/// A regular expression in Go's syntax.
-#[derive(Clone, Deserialize, Serialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Pattern {
-    text: String,
-    #[serde(skip)]
-    compiled: OnceLock<Result<Regex, String>>,
-}
-
-impl Pattern {
-    fn compiled(&self) -> &Result<Regex, String> {
-        self.compiled.get_or_init(|| Regex::new(&self.text).map_err(|error| error.to_string()))
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        self.compiled().as_ref().is_ok_and(|regex| regex.is_match(name))
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl fmt::Debug for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.fmt(f)
-    }
 }
 
 #[cfg(test)]
