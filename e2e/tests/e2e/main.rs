@@ -1,12 +1,14 @@
 //! Scenarios on real servers. They share one binary, so that they are linked once.
 
 mod cli;
+mod conformance;
 mod delivery;
 mod demo;
 mod drift;
 mod fleet_api;
 mod harness;
 mod link;
+mod migrate;
 mod outages;
 mod removal;
 mod silence;

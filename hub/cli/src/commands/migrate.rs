@@ -6,6 +6,7 @@ mod stored;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use clap::ArgGroup;
 use keyfleet_api::{
     Invalid,
     external_secret::{CreationPolicy, ExternalSecretSpec},
@@ -25,10 +26,11 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(group = ArgGroup::new("source").args(["files", "from_cluster"]).required(true))]
 pub struct Args {
     /// A file, a folder, or - for standard input; repeatable
     #[arg(short, long = "filename", value_name = "FILE")]
-    #[arg(required_unless_present = "from_cluster", conflicts_with_all = ["from_cluster", "all_namespaces"])]
+    #[arg(conflicts_with = "all_namespaces")]
     files: Vec<PathBuf>,
     /// Read the resources from the kubeconfig's cluster
     #[arg(long)]

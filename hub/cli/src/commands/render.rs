@@ -16,7 +16,6 @@ use serde_json::Value;
 
 use self::{catalog::Catalog, sources::Sources};
 use crate::{
-    eso,
     input::{self, Document},
     names,
     output::{self, objects::ObjectFormat},
@@ -93,7 +92,6 @@ impl Run<'_> {
     async fn render(&self, resource: &Document) -> Result<Outcome, Faults> {
         match resource.kind() {
             "ExternalSecret" => external_secret::render(self, resource).await,
-            kind if eso::owns(resource) => Ok(Outcome::Skipped(format!("keyfleet has no {kind}"))),
             kind => Err(Faults(vec![format!("kind: keyfleet has no {kind}")])),
         }
     }

@@ -39,12 +39,21 @@ fn is_core(document: &Document) -> bool {
     document.api_version() == "v1" && CORE_KINDS.contains(&document.kind())
 }
 
+fn is_used(document: &Document) -> bool {
+    let used = is_core(document) || document.group() == GROUP || eso::owns(document);
+    if !used && eso::Kind::named(document.kind()).is_some() {
+        output::note(format!(
+            "note: skipped {}: its apiVersion is not keyfleet's or ESO's",
+            document.title()
+        ));
+    }
+    used
+}
+
 impl Catalog {
     /// Of two objects with one name the later counts, as if they were applied in order.
     pub fn new(input: Vec<Document>, default_namespace: &str) -> Self {
         let (mut documents, mut positions) = (Vec::<Document>::new(), BTreeMap::new());
-        let is_used =
-            |document: &Document| is_core(document) || document.group() == GROUP || eso::owns(document);
         for mut document in input.into_iter().filter(is_used) {
             if !CLUSTER_SCOPED_KINDS.contains(&document.kind())
                 && let Some(metadata) = document.object["metadata"].as_object_mut()

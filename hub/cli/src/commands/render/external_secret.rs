@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use keyfleet_api::{Invalid, external_secret::ExternalSecretSpec, lookup::Found};
+use keyfleet_api::{
+    Invalid,
+    external_secret::{CreationPolicy, ExternalSecretSpec},
+    lookup::Found,
+};
 use keyfleet_render::{Inputs, Manifest, Rendering, Source, TemplateKind, TemplateObjects, template_objects};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
@@ -35,7 +39,10 @@ pub async fn render(run: &Run<'_>, resource: &Document) -> Result<Outcome, Fault
         let hint = if rendering.usage().cluster.is_empty() { String::new() } else { run.cluster_hint() };
         Faults(faults.into_iter().map(|fault| fault + &hint).collect())
     })?;
-    let Some(manifest) = rendered else { return Ok(Outcome::Objects(Vec::new())) };
+    let Some(manifest) = rendered.filter(|_| inputs.spec.target.creation_policy != CreationPolicy::None)
+    else {
+        return Ok(Outcome::Objects(Vec::new()));
+    };
 
     let mut object: Value = serde_json::from_slice(&manifest.json)?;
     object["metadata"]["namespace"] = json!(inputs.namespace);

@@ -1,0 +1,184 @@
+//! `keyfleet migrate`, from files and from a cluster.
+
+use anyhow::Result;
+use keyfleet_e2e::{Cluster, Etcd, WorkDir};
+use serde_json::{Value, json};
+
+use crate::conformance::Offline;
+
+const PORTABLE: &str = r#"
+apiVersion: external-secrets.io/v1beta1
+kind: SecretStore
+metadata: {name: own, namespace: apps, finalizers: [secretstore.externalsecrets.io/finalizer]}
+spec: {provider: {fake: {data: [{key: "odd{{{ .key }}", value: hunter2}]}}}
+---
+apiVersion: external-secrets.io/v1
+kind: ClusterSecretStore
+metadata: {name: shared}
+spec: {provider: {fake: {data: [{key: db, value: hunter3}]}}}
+---
+apiVersion: external-secrets.io/v1beta1
+kind: ExternalSecret
+metadata: {name: db, namespace: apps, labels: {team: a}}
+spec:
+  secretStoreRef: {name: own}
+  data:
+    - {secretKey: odd, remoteRef: {key: "odd{{{ .key }}"}}
+    - {secretKey: db, remoteRef: {key: db}, sourceRef: {storeRef: {name: shared, kind: ClusterSecretStore}}}
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata: {name: settings, namespace: apps}
+spec:
+  secretStoreRef: {name: shared, kind: ClusterSecretStore}
+  data: [{secretKey: db, remoteRef: {key: db}}]
+  target: {creationPolicy: Merge, manifest: {apiVersion: v1, kind: ConfigMap}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: other, namespace: apps}
+stringData: {token: hunter4}
+"#;
+
+const UNPORTABLE: &str = "
+apiVersion: external-secrets.io/v1
+kind: ClusterSecretStore
+metadata: {name: doppler}
+spec: {provider: {doppler: {}}}
+---
+apiVersion: generators.external-secrets.io/v1alpha1
+kind: Grafana
+metadata: {name: token, namespace: ops}
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata: {name: old, namespace: ops}
+spec:
+  secretStoreRef: {name: shared, kind: ClusterSecretStore}
+  data: [{secretKey: db, remoteRef: {key: db}}]
+  target: {template: {engineVersion: v1}}
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata: {name: stranded, namespace: ops}
+spec:
+  secretStoreRef: {name: doppler, kind: ClusterSecretStore}
+  data: [{secretKey: db, remoteRef: {key: db}}]
+";
+
+fn names(list: &Value) -> Vec<&str> {
+    list["items"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|item| item["metadata"]["name"].as_str())
+        .collect()
+}
+
+fn assert_says(stderr: &str, lines: &[&[&str]]) {
+    for words in lines {
+        assert!(
+            stderr.lines().any(|line| words.iter().all(|word| line.contains(word))),
+            "{words:?}\n{stderr}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn migrated_resources_adopt_are_placed_and_render_the_same() -> Result<()> {
+    let keyfleet = Offline::new(&WorkDir::quiet()?).await?;
+    let output =
+        keyfleet.run("migrate -f - -o json --cluster eu --cluster-selector env=prod", PORTABLE).await?;
+    assert_says(
+        &output.stderr,
+        &[
+            &["namespace apps needs a PlacementGrant", r#"["ConfigMap","Secret"]"#, "adopt: true"],
+            &["--allow-generic-targets", "ConfigMap"],
+        ],
+    );
+    let list = output.json()?;
+    assert_eq!(names(&list), ["own", "shared", "db", "settings"]);
+    let (owning, merging) = (&list["items"][2], &list["items"][3]);
+    assert_eq!(
+        (&owning["apiVersion"], &owning["spec"]["target"]),
+        (&json!("keyfleet.io/v1"), &json!({"adopt": true}))
+    );
+    assert_eq!(merging["spec"]["target"]["adopt"], Value::Null);
+    let placement = json!({"clusters": ["eu"], "clusterSelector": {"matchLabels": {"env": "prod"}}});
+    assert_eq!(merging["spec"]["placement"], placement);
+
+    let before = keyfleet.render("", PORTABLE).await?.json()?;
+    assert_eq!(before["items"][0]["data"], json!({"odd": "aHVudGVyMg==", "db": "aHVudGVyMw=="}));
+    assert_eq!(keyfleet.render("--cluster eu", &list.to_string()).await?.json()?, before);
+
+    for unneeded in ["", "--cluster local", "--cluster eu --hub-namespace apps"] {
+        let output = keyfleet.run(&format!("migrate -f - {unneeded}"), PORTABLE).await?;
+        assert!(output.status.success() && !output.stderr.contains("PlacementGrant"), "{output:?}");
+    }
+    for wrong in
+        ["", "-f - --from-cluster", "-f - --cluster-selector a!=b", "-f - --cluster-selector a=b,a=c"]
+    {
+        assert_eq!(keyfleet.run(&format!("migrate {wrong}"), "").await?.status.code(), Some(2), "{wrong}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_cannot_be_carried_over_is_named_and_left_out() -> Result<()> {
+    let keyfleet = Offline::new(&WorkDir::quiet()?).await?;
+    let output = keyfleet.run("migrate -f - -o json", &format!("{UNPORTABLE}---{PORTABLE}")).await?;
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(
+        names(&serde_json::from_str(&output.stdout)?),
+        ["stranded", "own", "shared", "db", "settings"]
+    );
+    assert_says(
+        &output.stderr,
+        &[
+            &["clustersecretstore/doppler (standard input:2)", "spec.provider.doppler"],
+            &["grafana/token in namespace ops", "keyfleet has no Grafana"],
+            &["externalsecret/old in namespace ops", "spec.target.template.engineVersion"],
+            &["externalsecret/stranded", "clustersecretstore/doppler, which is left out"],
+            &["left out 3 of 8 resources"],
+        ],
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cluster_is_read_and_never_written() -> Result<()> {
+    let dir = WorkDir::new()?;
+    let cluster = Cluster::start(&Etcd::start(&dir).await?, "eso").await?;
+    let keyfleet = Offline(Offline::new(&dir).await?.0.env("KUBECONFIG", cluster.kubeconfig()));
+    assert!(keyfleet.run("migrate --from-cluster", "").await?.failure()?.contains("lacks the CRDs"));
+
+    let crds = keyfleet.run("crds", "").await?.success()?;
+    cluster.apply_crds(&format!("{crds}---\n{}", include_str!("../data/eso-crds.yaml"))).await?;
+    cluster.create_namespace("apps").await?;
+    cluster.create_namespace("ops").await?;
+    // Applied on the client's side, which leaves a last-applied annotation.
+    let file = dir.write("eso.yaml", format!("{UNPORTABLE}---{PORTABLE}"))?;
+    cluster.kubectl(&["apply", "-f", &file.to_string_lossy()]).await?;
+    let stored =
+        ["get", "-A", "-o", "json", "externalsecrets.external-secrets.io,secretstores.external-secrets.io"];
+    let before = cluster.kubectl(&stored).await?;
+
+    let list = keyfleet.run("migrate --from-cluster -n apps -o json", "").await?.json()?;
+    assert_eq!(names(&list), ["own", "shared", "db", "settings"]);
+    assert_eq!(list["items"][0]["metadata"], json!({"name": "own", "namespace": "apps"}));
+    let db = &list["items"][2];
+    assert_eq!(db["metadata"], json!({"name": "db", "namespace": "apps", "labels": {"team": "a"}}));
+    assert_eq!(
+        db["spec"]["target"],
+        json!({"creationPolicy": "Owner", "deletionPolicy": "Retain", "adopt": true})
+    );
+
+    let all = keyfleet.run("migrate --from-cluster -A", "").await?;
+    assert_eq!(all.status.code(), Some(1));
+    assert_says(&all.stderr, &[&["grafana/token"], &["clustersecretstore/doppler"], &["left out 3 of 8"]]);
+    assert_eq!(cluster.kubectl(&stored).await?, before);
+
+    cluster.apply(&all.stdout).await?;
+    assert_eq!(cluster.get("apps", "externalsecrets.keyfleet.io/db").await?["spec"]["target"]["adopt"], true);
+    Ok(())
+}
