@@ -6,7 +6,7 @@ use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use serde_json::{Value, json};
 
 use crate::{
-    Cluster, Live,
+    Cluster, Live, adoption,
     cluster::{Cause, Kind, Refusal, Request},
     desired::Desired,
     fields, marks,
@@ -43,12 +43,14 @@ impl Action {
         let reply = match &self.step {
             Step::Look(_) => target.send(Request::Get).await,
             Step::Rehearse(desired, live) => {
-                target.apply(self.content(desired)?, live.preconditions(), true).await
+                target.apply(self.content(desired, Some(live))?, live.preconditions(), true).await
             }
-            Step::Create(desired) => target.create(self.content(desired)?).await,
-            Step::Update(desired, live) => target.update(self.content(desired)?, live).await,
+            Step::Create(desired) => target.create(self.content(desired, None)?).await,
+            Step::Update(desired, live) => {
+                target.update(desired, self.content(desired, Some(live))?, live).await
+            }
             Step::Delete(live) => target.delete(live).await,
-            Step::Release(live) => target.patch(marks::release_patch(), live).await,
+            Step::Release(live) => target.patch(marks::release_patch(&self.owner, &live.marks), live).await,
         };
         match reply {
             Ok(Value::Null) => Ok(None),
@@ -59,9 +61,9 @@ impl Action {
         }
     }
 
-    fn content(&self, desired: &Desired) -> Result<Value, Refusal> {
+    fn content(&self, desired: &Desired, live: Option<&Live>) -> Result<Value, Refusal> {
         desired
-            .content(&self.at)
+            .content(&self.at, live)
             .ok_or_else(|| Refusal::new(Cause::Invalid, "the manifest is not a JSON object"))
     }
 }
@@ -99,27 +101,50 @@ impl Target<'_> {
         Ok(if reply["metadata"]["finalizers"].is_array() { reply } else { Value::Null })
     }
 
-    async fn update(&self, content: Value, live: &Live) -> Result<Value, Refusal> {
-        let applied = self.apply(content.clone(), live.preconditions(), false).await;
-        if !self.kind.holds_keys() {
-            return applied;
+    async fn update(&self, desired: &Desired, content: Value, live: &Live) -> Result<Value, Refusal> {
+        if desired.mark.merged {
+            return self.apply(content, live.preconditions(), false).await;
         }
-        let (result, latest) = match applied {
-            // Server-side apply leaves the keys that others added.
-            Ok(reply) => match fields::extra_keys_patch(&content, &reply) {
-                Some(patch) => {
-                    let latest = Live::new(self.kind, &reply);
-                    (self.patch(patch, &latest).await, Some(latest))
+        let may_replace = !live.terminating && (self.kind.holds_keys() || desired.immutable);
+        if may_replace && !self.kind.holds_keys() && self.changes_content(&content, live).await? {
+            return self.replace(content, live).await;
+        }
+        let (result, latest) = match self.apply(content.clone(), live.preconditions(), false).await {
+            // Server-side apply leaves what others added.
+            Ok(reply) => {
+                let mut patch = if desired.owns_keys() {
+                    fields::extra_keys_patch(&content, &reply)
+                } else {
+                    Value::Null
+                };
+                adoption::remove_eso(&mut patch, &reply);
+                if patch.is_null() {
+                    return Ok(reply);
                 }
-                None => return Ok(reply),
-            },
+                let latest = Live::new(self.kind, &reply);
+                (self.patch(patch, &latest).await, Some(latest))
+            }
             refused => (refused, None),
         };
         match result {
-            Err(Refusal { cause: Cause::Immutable, .. }) if !live.terminating => {
+            Err(Refusal { cause: Cause::Immutable, .. }) if may_replace => {
                 self.replace(content, latest.as_ref().unwrap_or(live)).await
             }
             result => result,
+        }
+    }
+
+    /// Only Secrets and ConfigMaps have a flag by which the API server would tell.
+    async fn changes_content(&self, content: &Value, live: &Live) -> Result<bool, Refusal> {
+        let body = |mut object: Value| {
+            let members = object.as_object_mut()?;
+            members.retain(|name, _| !matches!(name.as_str(), "apiVersion" | "kind" | "metadata" | "status"));
+            Some(object)
+        };
+        match self.apply(content.clone(), live.preconditions(), true).await {
+            Ok(rehearsed) => Ok(body(rehearsed) != body(live.content())),
+            Err(Refusal { cause: Cause::Immutable, .. }) => Ok(true),
+            Err(refusal) => Err(refusal),
         }
     }
 

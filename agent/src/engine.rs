@@ -139,6 +139,13 @@ impl Engine {
         }
     }
 
+    /// Forgets every directive, for an agent that the hub no longer accepts. The objects stay as they are.
+    pub fn stand_down(&mut self) {
+        for Held { resource, .. } in self.held().collect::<Vec<_>>() {
+            self.direct(Directive { resource, verb: Verb::Leave.into(), ..Directive::default() });
+        }
+    }
+
     fn direct(&mut self, directive: Directive) {
         let (verb, disposal) = (directive.verb(), directive.disposal());
         let Some(owner) = directive.resource else { return };
@@ -185,6 +192,8 @@ impl Engine {
                 for at in self.slots_of(kind) {
                     if let Some(slot) = self.slots.get_mut(&at).filter(|_| !listed.contains(&at)) {
                         slot.unlisted(kind);
+                        // What failed for want of the kind or the right to it may work now.
+                        slot.retry_now();
                     }
                     self.reindex(&at);
                     self.enqueue(&at);

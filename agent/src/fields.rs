@@ -26,7 +26,18 @@ impl Path {
         self.0.iter().try_fold(set, |set, step| set.get(step)).is_some()
     }
 
-    fn is_metadata(&self) -> bool {
+    pub fn of(names: &[&str]) -> Self {
+        Self(names.iter().map(|name| format!("f:{name}")).collect())
+    }
+
+    /// Does nothing for a field inside a list.
+    pub fn remove_from(&self, object: &mut Value) -> Option<Value> {
+        let (last, steps) = self.0.split_last()?;
+        let parent = steps.iter().try_fold(object, |value, step| value.get_mut(step.strip_prefix("f:")?))?;
+        parent.as_object_mut()?.remove(last.strip_prefix("f:")?)
+    }
+
+    pub fn is_metadata(&self) -> bool {
         self.0.first().is_some_and(|step| step == "f:metadata")
     }
 }
@@ -101,6 +112,13 @@ pub fn changed(mut fields: Vec<Path>, reference: &Value, live: &Value) -> Vec<Pa
     fields
 }
 
+/// Those of `fields` to which `manifest` gives another value than `live` has.
+pub fn overwritten(fields: Vec<Path>, live: &Value, manifest: &Value) -> Vec<Path> {
+    let mut fields = changed(fields, manifest, live);
+    fields.retain(|path| path.find(manifest).is_some());
+    fields
+}
+
 /// Those of `fields` that `manifest` does not set, apart from metadata.
 pub fn dropped(mut fields: Vec<Path>, manifest: &Value) -> Vec<Path> {
     fields.retain(|path| !path.is_metadata() && path.find(manifest).is_none());
@@ -119,18 +137,16 @@ fn extra_key_names<'a>(
 
 /// The keys of a Secret or ConfigMap that `reference` lacks.
 pub fn extra_keys(reference: &Value, live: &Value) -> Vec<Path> {
-    extra_key_names(reference, live)
-        .map(|(map, key)| Path(vec![format!("f:{map}"), format!("f:{key}")]))
-        .collect()
+    extra_key_names(reference, live).map(|(map, key)| Path::of(&[map, key])).collect()
 }
 
-/// The merge patch that removes the [`extra_keys`], if there are any.
-pub fn extra_keys_patch(reference: &Value, live: &Value) -> Option<Value> {
+/// The merge patch that removes the [`extra_keys`], or null.
+pub fn extra_keys_patch(reference: &Value, live: &Value) -> Value {
     let mut patch = Value::Null;
     for (map, key) in extra_key_names(reference, live) {
         patch[map][key] = Value::Null;
     }
-    (!patch.is_null()).then_some(patch)
+    patch
 }
 
 /// Who made a change, as far as the API server recorded it.

@@ -4,6 +4,7 @@
 //! [`session`] connects it to a hub. The hub runs the same three for its own cluster.
 
 mod action;
+mod adoption;
 pub mod backoff;
 pub mod cluster;
 mod desired;

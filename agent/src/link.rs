@@ -25,7 +25,7 @@ use tonic::{Code, Status};
 pub use identity::{Identity, IdentityStore, Keeper, Stored};
 pub use transport::{Client, connect};
 
-use crate::{Agent, backoff::Backoff, session};
+use crate::{Agent, Engine, backoff::Backoff, session};
 
 const RECONNECT: Backoff = Backoff::millis(500, 15_000);
 const RENEW: Backoff = Backoff::millis(1000, 300_000);
@@ -103,6 +103,8 @@ impl Link {
             if status.code() != Code::Unauthenticated {
                 return Err(describe(&status).into());
             }
+            // Whoever removed the cluster must be able to purge it.
+            self.agent.update(Engine::stand_down);
             format!("the hub refused this agent's certificate: {}", status.message())
         };
         if self.has_fresh_token(&identity) {

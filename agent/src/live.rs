@@ -17,7 +17,7 @@ pub struct Live {
     /// Whether it has the label, and so whether the watch reports its changes.
     pub(crate) watched: bool,
     pub(crate) terminating: bool,
-    pub(crate) mark: Option<Mark>,
+    pub(crate) marks: Vec<Mark>,
     /// As text it takes a fraction of the memory, and it is seldom read.
     json: Box<str>,
 }
@@ -38,7 +38,7 @@ impl Live {
             resource_version: text("resourceVersion"),
             watched: metadata["labels"][MANAGED] == "true",
             terminating: !metadata["deletionTimestamp"].is_null(),
-            mark: Mark::read(object, &at),
+            marks: Mark::read_all(object, &at),
             json: object.to_string().into(),
             at,
         }
@@ -46,6 +46,11 @@ impl Live {
 
     pub(crate) fn content(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    /// The marks that count. Without the label an object was released, and is no one's.
+    pub(crate) fn holders(&self) -> &[Mark] {
+        if self.watched { &self.marks } else { &[] }
     }
 
     /// Grows with each change of the object.

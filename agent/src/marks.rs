@@ -15,39 +15,64 @@ const AGENT: &str = "keyfleet.io/agent";
 /// Tools such as reflector copy marks along with the object. A copy is not ours to delete.
 const OBJECT: &str = "keyfleet.io/object";
 
-/// Says that a resource delivered an object.
+/// Followed by a hash of the resource. Its value is what the four above would be, between spaces.
+const MERGED: &str = "keyfleet.io/merged-";
+
+/// Says that a resource delivered an object, or merged into it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mark {
     pub owner: ResourceRef,
     pub revision: String,
     pub agent: String,
+    pub merged: bool,
 }
 
 impl Mark {
-    pub fn read(object: &Value, at: &ObjectRef) -> Option<Self> {
-        let annotation = |name| object["metadata"]["annotations"][name].as_str();
-        if annotation(OBJECT)? != location(at) {
-            return None;
-        }
-        Some(Self {
-            owner: ResourceRef::parse(annotation(OWNER)?)?,
-            revision: annotation(REVISION).unwrap_or_default().to_owned(),
-            agent: annotation(AGENT)?.to_owned(),
-        })
+    pub fn read_all(object: &Value, at: &ObjectRef) -> Vec<Self> {
+        let annotations = &object["metadata"]["annotations"];
+        let read = |[owner, revision, agent, place]: [&str; 4], merged| {
+            let (revision, agent) = (revision.to_owned(), agent.to_owned());
+            let owner = ResourceRef::parse(owner).filter(|_| place == location(at) && !agent.is_empty())?;
+            Some(Self { owner, revision, agent, merged })
+        };
+        let owned = read(
+            [OWNER, REVISION, AGENT, OBJECT].map(|name| annotations[name].as_str().unwrap_or_default()),
+            false,
+        );
+        let merged = annotations.as_object().into_iter().flatten().filter_map(|(name, text)| {
+            name.starts_with(MERGED).then_some(())?;
+            let parts: Vec<_> = text.as_str()?.split(' ').collect();
+            read(parts.try_into().ok()?, true).filter(|mark| *name == merged_annotation(&mark.owner))
+        });
+        let mut marks: Vec<_> = owned.into_iter().chain(merged).collect();
+        marks.shrink_to_fit();
+        marks
     }
 
     /// The metadata that carries this mark.
     pub fn to_metadata(&self, at: &ObjectRef) -> Value {
-        json!({
-            "labels": {MANAGED: "true"},
-            "annotations": {
-                OWNER: self.owner.to_string(),
-                REVISION: self.revision,
-                AGENT: self.agent,
-                OBJECT: location(at),
-            },
-        })
+        let Self { owner, revision, agent, merged } = self;
+        let annotations = match merged {
+            true => json!({merged_annotation(owner): format!("{owner} {revision} {agent} {}", location(at))}),
+            false => {
+                json!({OWNER: owner.to_string(), REVISION: revision, AGENT: agent, OBJECT: location(at)})
+            }
+        };
+        json!({"labels": {MANAGED: "true"}, "annotations": annotations})
     }
+
+    /// Whether both are of one resource and one agent.
+    pub fn is_by(&self, other: &Self) -> bool {
+        self.owner == other.owner && self.agent == other.agent
+    }
+}
+
+fn short_hash(owner: &ResourceRef) -> String {
+    format!("{:.16}", hex::encode(digest(&SHA256, owner.to_string().as_bytes())))
+}
+
+fn merged_annotation(owner: &ResourceRef) -> String {
+    format!("{MERGED}{}", short_hash(owner))
 }
 
 fn location(at: &ObjectRef) -> String {
@@ -56,13 +81,25 @@ fn location(at: &ObjectRef) -> String {
 
 /// The field manager of a resource's writes. A name in full could pass the limit of 128 bytes.
 pub(crate) fn field_manager(owner: &ResourceRef) -> String {
-    format!("keyfleet/{:.16}", hex::encode(digest(&SHA256, owner.to_string().as_bytes())))
+    format!("keyfleet/{}", short_hash(owner))
 }
 
-/// The merge patch that takes an object out of the agent's care. Its annotations stay, so that the same
-/// resource may take it back.
-pub(crate) fn release_patch() -> Value {
-    json!({"metadata": {"labels": {MANAGED: null}}})
+/// The merge patch that takes an object out of a resource's care. An owner's annotations stay, so that the
+/// same resource may take the object back.
+pub(crate) fn release_patch(owner: &ResourceRef, marks: &[Mark]) -> Value {
+    let mut metadata = json!({"annotations": {merged_annotation(owner): null}});
+    if marks.iter().all(|mark| mark.owner == *owner) {
+        metadata["labels"] = json!({MANAGED: null});
+    }
+    json!({"metadata": metadata})
+}
+
+/// The annotations that void the marks of other resources, which would count again once the label is back.
+pub(crate) fn voiding(own: &Mark, marks: &[Mark]) -> Value {
+    let stale = marks.iter().filter(|mark| !mark.is_by(own) && (own.merged || mark.merged));
+    stale
+        .map(|mark| (if mark.merged { merged_annotation(&mark.owner) } else { OWNER.to_owned() }, ""))
+        .collect()
 }
 
 #[cfg(test)]
@@ -82,9 +119,17 @@ mod tests {
         });
         let object = json!({"metadata": metadata});
         let at = ObjectRef { namespace: "apps".into(), name: "db".into(), ..Default::default() };
-        let mark = Mark::read(&object, &at).unwrap();
+        let mark = Mark::read_all(&object, &at).remove(0);
         assert_eq!(mark.to_metadata(&at), metadata);
         assert_eq!(field_manager(&mark.owner), "keyfleet/1b27ee17d213229e");
-        assert_eq!(Mark::read(&object, &ObjectRef { namespace: "copy".into(), ..at }), None);
+
+        let merged = Mark { merged: true, ..mark };
+        let text = "ExternalSecret/apps/db r1 agent/keyfleet-system apps/db";
+        let shared = json!({"metadata": merged.to_metadata(&at)});
+        assert_eq!(shared["metadata"]["annotations"], json!({"keyfleet.io/merged-1b27ee17d213229e": text}));
+        assert_eq!(Mark::read_all(&shared, &at), [merged]);
+
+        let copy = ObjectRef { namespace: "copy".into(), ..at };
+        assert_eq!([Mark::read_all(&object, &copy), Mark::read_all(&shared, &copy)], [[], []]);
     }
 }

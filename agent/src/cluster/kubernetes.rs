@@ -144,8 +144,9 @@ impl Cluster for Kubernetes {
 
     async fn store_kinds(&self, kinds: &BTreeSet<Kind>) -> Result<(), Refusal> {
         let lines: String = kinds.iter().map(|kind| format!("{kind}\n")).collect();
-        let content =
-            Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.kinds_name}, "data": {KINDS_KEY: lines}}));
+        let content = Patch::Apply(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.kinds_name}, "data": {KINDS_KEY: lines}}),
+        );
         let params = PatchParams::apply("keyfleet").force();
         in_time(self.config_maps.patch(&self.kinds_name, &params, &content)).await.map(drop)
     }

@@ -7,7 +7,7 @@ use std::{
 
 use keyfleet_proto::{
     MAX_LISTED,
-    v1::{Change, Drift, State},
+    v1::{Change, Drift, Ownership, State},
 };
 use serde_json::Value;
 
@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Live,
     action::Step,
+    adoption::is_owned_by_eso,
     backoff::Backoff,
     desired::Desired,
     fields::{self, Author, Path},
@@ -50,6 +51,8 @@ impl Claim {
         match earlier {
             Some(earlier) if earlier.desired.mark == desired.mark => Self { desired, ..earlier },
             earlier => {
+                // To have merged into an object is not to own it.
+                let earlier = earlier.filter(|earlier| desired.mark.merged || !earlier.desired.mark.merged);
                 let uid = earlier.and_then(|earlier| earlier.uid);
                 Self {
                     desired,
@@ -71,6 +74,9 @@ impl Claim {
         surroundings: &Surroundings,
     ) -> Verdict {
         let kind = &self.desired.kind;
+        if self.desired.ownership.is_none() {
+            return Verdict::problem(State::Failed, "Unsupported", "this policy needs a later agent");
+        }
         if let Some(verdict) = Verdict::unless(surroundings.kinds.is_watched(kind)) {
             return verdict;
         }
@@ -80,8 +86,14 @@ impl Claim {
                 self.judge_present(live, resource, surroundings)
             }
             Presence::Present(_) | Presence::Unknown => Verdict::Act(Step::Look(kind.clone())),
+            Presence::Unseen if self.only_merges() => Verdict::Act(Step::Look(kind.clone())),
             Presence::Unseen | Presence::Absent => self.judge_absent(resource, surroundings),
         }
+    }
+
+    /// Whether it needs an object that someone else makes.
+    pub fn only_merges(&self) -> bool {
+        self.desired.ownership == Some(Ownership::Merge)
     }
 
     fn judge_absent(&mut self, resource: &Resource, surroundings: &Surroundings) -> Verdict {
@@ -92,6 +104,10 @@ impl Claim {
             // It went with its namespace, which is no drift.
             (self.confirmed, self.drift) = (None, None);
             return Verdict::Refused(obstacle);
+        }
+        if self.only_merges() {
+            (self.confirmed, self.drift) = (None, None);
+            return Verdict::problem(State::Waiting, "TargetMissing", "there is no object to merge into yet");
         }
         let step = Step::Create(self.desired.clone());
         if self.confirmed.is_none() {
@@ -110,6 +126,12 @@ impl Claim {
         if let Some(conflict) = self.conflict(live) {
             return Verdict::problem(State::Conflict, "Conflict", conflict);
         }
+        if self.uid.is_none()
+            && !resource.may_spread()
+            && !live.marks.iter().any(|mark| mark.is_by(&self.desired.mark))
+        {
+            return Verdict::FINE;
+        }
         self.uid = Some(live.uid.clone());
         if self.confirmed != Some(live.version())
             && let Some(verdict) = self.judge_content(live, resource, surroundings)
@@ -126,15 +148,17 @@ impl Claim {
 
     fn conflict(&self, live: &Live) -> Option<String> {
         let own = &self.desired.mark;
-        match &live.mark {
-            Some(mark) if mark.agent != own.agent => {
-                Some("the object belongs to another keyfleet agent".to_owned())
-            }
-            Some(mark) if mark.owner != own.owner => Some(format!("the object belongs to {}", mark.owner)),
-            None if self.uid.as_ref() != Some(&live.uid) => {
-                Some("an object of this name exists, and keyfleet did not create it".to_owned())
-            }
-            _ => None,
+        let may_take = self.desired.ownership != Some(Ownership::Unspecified);
+        let marks = if may_take { live.holders() } else { &live.marks };
+        let is_ours = self.uid.as_ref() == Some(&live.uid)
+            || live.marks.iter().any(|mark| mark.is_by(own) && !mark.merged);
+        match marks.iter().find(|mark| !(mark.is_by(own) || (mark.merged && own.merged))) {
+            Some(mark) if mark.agent != own.agent => Some("the object belongs to another keyfleet agent".to_owned()),
+            Some(mark) if mark.merged => Some(format!("{} merges into the object", mark.owner)),
+            Some(mark) if live.watched => Some(format!("the object belongs to {}", mark.owner)),
+            Some(mark) => Some(format!("{} left the object behind; target.adopt would take it over", mark.owner)),
+            None if may_take || is_ours => None,
+            None => Some("an object of this name exists, and keyfleet did not create it; target.adopt would take it over".to_owned()),
         }
     }
 
@@ -146,13 +170,17 @@ impl Claim {
         surroundings: &Surroundings,
     ) -> Option<Verdict> {
         let update = Step::Update(self.desired.clone(), live.clone());
-        let Some(manifest) = self.desired.content(surroundings.at) else {
+        let Some(manifest) = self.desired.content(surroundings.at, Some(live)) else {
             return Some(Verdict::write(update, surroundings));
         };
+        if let Some((other, path)) = self.desired.clashes(&manifest, live).first() {
+            let message = format!("{other} merges another value into {}", path.to_text());
+            return Some(Verdict::problem(State::Conflict, "Conflict", message));
+        }
         let content = live.content();
         let manager = field_manager(&self.desired.mark.owner);
         // An object that was released under this revision has not drifted.
-        let has_revision = live.watched && live.mark.as_ref() == Some(&self.desired.mark);
+        let has_revision = live.holders().contains(&self.desired.mark);
         if self.confirmed.is_none() && !has_revision {
             if !resource.may_drop_keys() && self.drops_keys(&manifest, &content, &manager) {
                 let message = "not updated, because a key would go whose source has never been found";
@@ -169,8 +197,14 @@ impl Claim {
             _ => fields::of_manifest(&manifest),
         };
         let mut changed = fields::changed(ours, reference, &content);
-        if holds_keys {
+        if self.desired.owns_keys() {
             changed.extend(fields::extra_keys(reference, &content));
+        }
+        if !self.desired.mark.merged
+            && is_owned_by_eso(&content)
+            && (self.confirmed.is_none() || !is_owned_by_eso(reference))
+        {
+            changed.push(Path::of(&["metadata", "ownerReferences"]));
         }
         if changed.is_empty() {
             return None;
@@ -186,7 +220,7 @@ impl Claim {
 
     fn drops_keys(&self, manifest: &Value, content: &Value, manager: &str) -> bool {
         !fields::dropped(fields::applied_by(content, manager), manifest).is_empty()
-            || (self.desired.kind.holds_keys() && !fields::extra_keys(manifest, content).is_empty())
+            || (self.desired.owns_keys() && !fields::extra_keys(manifest, content).is_empty())
     }
 
     fn deliver(&self, step: Step, surroundings: &Surroundings) -> Verdict {

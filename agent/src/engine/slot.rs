@@ -21,7 +21,7 @@ use crate::{
 
 const RETRY: Backoff = Backoff::millis(250, 30_000);
 /// An object without our label is in no watch, so it is polled while a resource waits on it.
-const POLL: Backoff = Backoff::millis(500, 30_000);
+const POLL: Backoff = Backoff::millis(500, 10_000);
 /// Losing a race with another writer this often in a row is no failure yet.
 const FREE_RACES: u32 = 3;
 
@@ -133,10 +133,10 @@ impl Slot {
         }
     }
 
-    /// The resource for which this agent looks after the object.
-    fn holder(&self, agent: &str) -> Option<&ResourceRef> {
-        let mark = self.live().filter(|live| live.watched)?.mark.as_ref()?;
-        (mark.agent == agent).then_some(&mark.owner)
+    /// The resources for which this agent looks after the object.
+    fn holders(&self, agent: &str) -> Vec<ResourceRef> {
+        let marks = self.live().into_iter().flat_map(|live| live.holders());
+        marks.filter(|mark| mark.agent == agent).map(|mark| mark.owner.clone()).collect()
     }
 
     fn stake(&mut self, owner: &ResourceRef) -> &mut Stake {
@@ -163,14 +163,14 @@ impl Slot {
 
     /// What ties each resource to the object now. A resource that nothing ties is given once more, and dropped.
     pub fn interests(&mut self, agent: &str) -> Vec<(ResourceRef, Interest)> {
-        let holder = self.holder(agent).cloned();
-        if let Some(holder) = &holder {
+        let holders = self.holders(agent);
+        for holder in &holders {
             self.stake(holder);
         }
         let mut interests = Vec::new();
         let in_doubt = self.busy || matches!(self.presence, Presence::Unknown);
         self.stakes.retain_mut(|stake| {
-            let holds = holder.as_ref() == Some(&stake.owner);
+            let holds = holders.contains(&stake.owner);
             stake.may_hold = holds || (stake.may_hold && in_doubt);
             // A removal is not done until a reply or a look says so.
             let marked = holds || (stake.may_hold && stake.claim.is_none());
@@ -187,8 +187,10 @@ impl Slot {
 
     /// The kinds that must be watched for its sake.
     pub fn kinds(&self, agent: &str) -> Vec<Kind> {
-        match (self.holder(agent), &self.presence) {
-            (Some(_), Presence::Present(live)) => self.claimed_kinds().chain([&live.kind]).cloned().collect(),
+        match self.live() {
+            Some(live) if !self.holders(agent).is_empty() => {
+                self.claimed_kinds().chain([&live.kind]).cloned().collect()
+            }
             _ if self.claimed_kinds().next().is_none() && !self.stakes.is_empty() => {
                 self.counted_kinds.clone()
             }
@@ -251,7 +253,9 @@ impl Slot {
             let Some(resource) = resources.get(&stake.owner) else { continue };
             let verdict = match &mut stake.claim {
                 Some(claim) => claim.judge(&self.presence, resource, surroundings),
-                None => dispose(&self.presence, self.counted_kinds.first(), resource, surroundings),
+                None => {
+                    dispose(&stake.owner, &self.presence, self.counted_kinds.first(), resource, surroundings)
+                }
             };
             let mut standing = match (verdict, &stake.retry) {
                 (Verdict::Stand(standing), _) => {
@@ -285,7 +289,12 @@ impl Slot {
             decision.standings.push((stake.owner.clone(), standing));
         }
         (self.busy, self.acted_on) = (decision.action.is_some(), self.version);
-        if has_problem && !self.busy && self.live().is_some_and(|live| !live.watched) {
+        let is_out_of_sight = match &self.presence {
+            Presence::Present(live) => !live.watched,
+            Presence::Absent => self.stakes.iter().flat_map(|stake| &stake.claim).any(Claim::only_merges),
+            Presence::Unseen | Presence::Unknown => false,
+        };
+        if has_problem && !self.busy && is_out_of_sight {
             let due = *self.next_poll.get_or_insert_with(|| {
                 self.polls += 1;
                 now + POLL.pause(self.polls - 1)
@@ -302,7 +311,7 @@ impl Slot {
         self.busy = false;
         let Action { at, owner, step } = action;
         let outcome = outcome.and_then(|reply| match (&step, reply) {
-            (Step::Release(_), Some(live)) if live.watched => {
+            (Step::Release(_), Some(live)) if live.holders().iter().any(|mark| mark.owner == owner) => {
                 Err(Refusal::new(Cause::Forbidden, "an admission policy puts keyfleet's label back"))
             }
             (_, reply) => Ok(reply),
@@ -361,6 +370,7 @@ impl Slot {
 
 /// Decides on an object that has a resource's mark, and that its directive does not list.
 fn dispose(
+    owner: &ResourceRef,
     presence: &Presence,
     kind: Option<&Kind>,
     resource: &Resource,
@@ -371,12 +381,14 @@ fn dispose(
         (Presence::Unknown, Some(kind)) => return Verdict::Act(Step::Look(kind.clone())),
         _ => return Verdict::FINE,
     };
+    let owns = live.marks.iter().any(|mark| mark.owner == *owner && !mark.merged);
     let step = match resource.disposal_of(surroundings.at) {
         Disposal::Unspecified => return Verdict::FINE,
         Disposal::Refuse => {
             let message = "kept, because its source has never been found under this reference";
             return Verdict::problem(State::Held, "UnprovenAbsence", message);
         }
+        Disposal::Delete if !owns => Step::Release(live.clone()),
         Disposal::Delete if live.terminating => {
             return Verdict::problem(State::Removing, "Terminating", "finalizers hold the object");
         }

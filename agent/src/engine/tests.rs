@@ -37,7 +37,7 @@ fn object(kind: &Kind, name: &str, manifest: Value) -> Object {
         revision: hex::encode(&manifest),
         manifest: manifest.into(),
         namespaces: vec!["apps".into()],
-        report_only: false,
+        ..Object::default()
     }
 }
 

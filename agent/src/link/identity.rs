@@ -144,8 +144,9 @@ impl Keeper for IdentityStore {
 
     async fn save(&self, stored: &Stored) -> Result<()> {
         let document = ByteString(serde_json::to_vec(stored)?);
-        let content =
-            Patch::Apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET_NAME}, "data": {DOCUMENT_KEY: document}}));
+        let content = Patch::Apply(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET_NAME}, "data": {DOCUMENT_KEY: document}}),
+        );
         call("writing", self.0.patch(SECRET_NAME, &PatchParams::apply("keyfleet").force(), &content))
             .await
             .map(drop)

@@ -1,0 +1,38 @@
+//! What External Secrets Operator leaves on an object, which its new owner must take off.
+
+use serde_json::Value;
+
+const API_GROUP: &str = "external-secrets.io/";
+const MARK_PREFIX: &str = "reconcile.external-secrets.io/";
+const MANAGER_PREFIX: &str = "externalsecrets.external-secrets.io";
+
+fn starts_with(text: &Value, prefix: &str) -> bool {
+    text.as_str().is_some_and(|text| text.starts_with(prefix))
+}
+
+/// The garbage collector would delete such an object along with ESO's resource.
+pub fn is_owned_by_eso(object: &Value) -> bool {
+    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    owners.any(|owner| starts_with(&owner["apiVersion"], API_GROUP))
+}
+
+/// Adds to a merge patch the removal of ESO's owner reference, its marks, and its hold on fields, which
+/// would keep a label after it has left the template.
+pub fn remove_eso(patch: &mut Value, object: &Value) {
+    let metadata = &object["metadata"];
+    for map in ["labels", "annotations"] {
+        let names = metadata[map].as_object().into_iter().flat_map(|members| members.keys());
+        for name in names.filter(|name| name.starts_with(MARK_PREFIX)) {
+            patch["metadata"][map][name] = Value::Null;
+        }
+    }
+    for (list, field, prefix) in
+        [("ownerReferences", "apiVersion", API_GROUP), ("managedFields", "manager", MANAGER_PREFIX)]
+    {
+        let Some(items) = metadata[list].as_array() else { continue };
+        if items.iter().any(|item| starts_with(&item[field], prefix)) {
+            patch["metadata"][list] =
+                items.iter().filter(|item| !starts_with(&item[field], prefix)).cloned().collect();
+        }
+    }
+}
