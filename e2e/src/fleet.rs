@@ -4,7 +4,7 @@ mod builder;
 mod service;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -103,7 +103,12 @@ impl Fleet {
 
     /// Starts one more agent, under a name that no other has, and does not wait for it to be ready.
     pub fn spawn_agent(&self, name: &str, cluster: &Cluster, args: &[&str]) -> Result<Service> {
-        let command = self.agent.clone().env("KUBECONFIG", cluster.kubeconfig()).args(args);
+        self.spawn_agent_as(name, cluster.kubeconfig(), args)
+    }
+
+    /// Like [`spawn_agent`](Self::spawn_agent), with the rights of a kubeconfig.
+    pub fn spawn_agent_as(&self, name: &str, kubeconfig: &Path, args: &[&str]) -> Result<Service> {
+        let command = self.agent.clone().env("KUBECONFIG", kubeconfig).args(args);
         Service::spawn(&format!("agent-{name}"), command)
     }
 

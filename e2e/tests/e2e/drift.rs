@@ -20,7 +20,7 @@ async fn drift(fleet: &Fleet, name: &str, count: usize) -> Result<Vec<Value>> {
         let entries = listed["drift"].as_array().filter(|entries| entries.len() == count);
         let mut entries: Vec<_> =
             entries.with_context(|| listed.to_string())?.iter().map(|entry| entry["drift"].clone()).collect();
-        entries.sort_by_key(|entry| entry["repairTime"].to_string());
+        entries.sort_by_key(|entry| entry["repairTime"].as_str()?.parse::<jiff::Timestamp>().ok());
         Ok(entries)
     })
     .await

@@ -145,11 +145,20 @@ async fn an_agent_renews_notices_silence_and_keeps_its_objects_when_revoked() ->
     logs(agent, "renewed the certificate").await?;
     assert_ne!(identity().await?, joined);
     fleet.create(&[fake_store(NAMESPACE, "two")]).await?;
-    becomes(east, NAMESPACE, "db", "two").await?;
+    fleet.deliver("purged", json!({})).await?;
+    for name in ["db", "purged"] {
+        becomes(east, NAMESPACE, name, "two").await?;
+    }
     let delivered = version(east, NAMESPACE, "db").await?;
 
     fleet.cli("cluster remove east").await?;
     logs(agent, "keyfleet cluster token").await?;
+    // Revoked, it keeps what it delivered and no longer repairs it.
+    kubectl(east, "delete secret/purged -n keyfleet-system").await?;
+    let refusals = || anyhow::Ok(agent.log()?.matches("keyfleet cluster token").count());
+    let earlier = refusals()?;
+    eventually_eq("it tries again", true, || async { Ok(refusals()? > earlier) }).await?;
+    assert!(east.secret(NAMESPACE, "purged").await?.is_none());
     agent.stop().await?;
     let token =
         fleet.dir().write("token", format!("\u{feff}{}\r\n", fleet.add_cluster("east", &[]).await?))?;

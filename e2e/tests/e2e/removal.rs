@@ -27,6 +27,12 @@ async fn only_a_proven_absence_deletes_and_only_under_delete() -> Result<()> {
 
     fleet.deliver("typo", with(deleting, json!({"dataFrom": [{"extract": {"key": "bd"}}]}))).await?;
     fleet.settles("typo", "UnprovenAbsence").await?;
+    vault.put("secret", "bd", json!({})).await?;
+    let reads = vault.reads("secret/data/bd")?;
+    eventually_eq("an empty secret is no proof either", true, || async {
+        Ok(vault.reads("secret/data/bd")? > reads + 1)
+    })
+    .await?;
     vault.read_policy("store", &["secret/data/other"]).await?;
     fleet.settles("delete", "StoreDenied").await?;
     vault.read_policy("store", &["secret/data/*"]).await?;
@@ -94,6 +100,10 @@ async fn a_deleted_resource_is_removed_everywhere_but_never_takes_what_is_not_it
     assert_eq!(version(east, NAMESPACE, "again").await?, again);
     assert_eq!(east.secret_value(NAMESPACE, "kept", "password").await?, "one");
     assert_eq!(east.get(NAMESPACE, "secret/kept").await?["metadata"]["labels"], Value::Null);
+
+    kubectl(management, "delete kfes/again -n keyfleet-system --cascade=orphan --wait=false").await?;
+    let labels = || async { Ok(east.get(NAMESPACE, "secret/again").await?["metadata"]["labels"].take()) };
+    eventually_eq("an orphaning delete releases", Value::Null, labels).await?;
 
     // A conflict ends by itself once the other object goes.
     fleet.deliver("taken", json!({})).await?;
@@ -189,4 +199,49 @@ async fn a_hub_whose_caches_are_behind_or_empty_removes_nothing() -> Result<()> 
     fleet.round_trip().await?;
     assert_eq!(version(east, NAMESPACE, "db").await?, delivered);
     Ok(())
+}
+
+#[tokio::test]
+async fn what_another_resource_read_earlier_neither_deletes_nor_rolls_back() -> Result<()> {
+    let fleet = Fleet::builder().vault().start().await?;
+    let (vault, cluster) = (fleet.vault()?, fleet.management());
+    fleet.vault_store("store").await?;
+    let other_token = fleet.vault_store("other").await?;
+    vault.put("secret", "db", json!({"password": "old"})).await?;
+    let local = json!({"placement": null, "target": {"deletionPolicy": "Delete"}});
+    fleet.deliver("db", local.clone()).await?;
+    fleet.deliver("peer", with(local.clone(), json!({"secretStoreRef": {"name": "other"}}))).await?;
+    fleet.cli("wait --all").await?;
+
+    // The other credential's cache gets a later value than this one, but not the latest.
+    fleet.cli("refresh -n keyfleet-system kfes/peer --wait").await?;
+    vault.put("secret", "db", json!({"password": "new"})).await?;
+    fleet.deliver("third", local.clone()).await?;
+    fleet.settles("third", "Synced").await?;
+    kubectl(cluster, "label kfes/db -n keyfleet-system step=1").await?;
+    becomes(cluster, NAMESPACE, "db", "new").await?;
+    vault.put("secret", "db", json!({"password": "newest"})).await?;
+    fleet.create(&[secret(NAMESPACE, "store-token", json!({"token": other_token}))]).await?;
+    becomes(cluster, NAMESPACE, "db", "newest").await?;
+
+    let uid = cluster.get(NAMESPACE, "secret/db").await?["metadata"]["uid"].take();
+    vault.soft_delete("secret", "db").await?;
+    fleet.cli("refresh -n keyfleet-system kfes/third --wait").await?;
+    vault.put("secret", "db", json!({"password": "back"})).await?;
+    vault.put("secret", "clock", json!({"a": "b"})).await?;
+    fleet
+        .deliver(
+            "clock",
+            with(local, json!({"refreshInterval": "1s", "dataFrom": [{"extract": {"key": "clock"}}]})),
+        )
+        .await?;
+    eventually_eq("the absence has aged", true, || async { Ok(vault.reads("secret/data/clock")? > 2) })
+        .await?;
+    kubectl(cluster, "label kfes/db -n keyfleet-system step=2 --overwrite").await?;
+    becomes(cluster, NAMESPACE, "db", "back").await?;
+    assert_eq!(cluster.get(NAMESPACE, "secret/db").await?["metadata"]["uid"], uid);
+
+    // Without its namespace the hub can store no tombstone, and must not hold up the deletion.
+    kubectl(cluster, "delete namespace keyfleet-system --wait=false").await?;
+    kubectl(cluster, "delete kfes --all -n keyfleet-system").await.map(drop)
 }

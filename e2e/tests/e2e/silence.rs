@@ -38,12 +38,6 @@ async fn events(fleet: &Fleet) -> Result<u64> {
     Ok(events)
 }
 
-async fn refreshes(fleet: &Fleet, count: usize) -> Result<()> {
-    let reads = || fleet.vault()?.reads("secret/data/db");
-    let target = reads()? + count;
-    eventually_eq("the secret is refreshed", true, || async { Ok(reads()? >= target) }).await
-}
-
 #[tokio::test]
 async fn refreshes_and_restarts_write_nothing_and_a_change_writes_once() -> Result<()> {
     let fleet = Fleet::builder().vault().clusters(2, &[]).start().await?;
@@ -80,7 +74,7 @@ async fn refreshes_and_restarts_write_nothing_and_a_change_writes_once() -> Resu
     refreshes(&fleet, 4).await?;
     before.secrets.iter_mut().for_each(|count| *count += 1);
     let after = writes(&fleet).await?;
-    assert!(after.statuses > before.statuses);
+    assert!((1..=2).contains(&(after.statuses - before.statuses)), "a second only if an agent was slow");
     assert_eq!(after, Writes { statuses: after.statuses, ..before });
     assert_eq!(events(&fleet).await?, events_before + 1);
     Ok(())

@@ -4,6 +4,8 @@ use anyhow::{Context, Result, ensure};
 use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, eventually, eventually_eq};
 use serde_json::{Value, json};
 
+pub const WIDGET_CRD: &str = include_str!("../data/widget.yaml");
+
 /// A resource of the group `keyfleet.io`. An empty namespace is left out.
 pub fn resource(kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
     let mut resource =
@@ -82,6 +84,13 @@ pub async fn reason(cluster: &Cluster, namespace: &str, object: &str, reason: &s
         Ok(found["status"].clone())
     })
     .await
+}
+
+/// Lets time pass: returns once Vault has served `secret/db` this many more times.
+pub async fn refreshes(fleet: &Fleet, count: usize) -> Result<()> {
+    let reads = || fleet.vault()?.reads("secret/data/db");
+    let target = reads()? + count;
+    eventually_eq("the secret is refreshed", true, || async { Ok(reads()? >= target) }).await
 }
 
 pub fn message(status: &Value) -> &str {

@@ -1,5 +1,6 @@
 //! A question to a store, and its answer.
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
@@ -14,12 +15,24 @@ pub enum Lookup {
     Find(Find),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Found {
     Value(SecretValue),
     Map(SecretData),
     /// Surely not there, for this reason.
     Absent(String),
+}
+
+impl Found {
+    /// Whether it gives no key.
+    pub fn is_nothing(&self) -> bool {
+        match self {
+            Self::Value(_) => false,
+            Self::Map(members) => members.is_empty(),
+            Self::Absent(_) => true,
+        }
+    }
 }
 
 impl Lookup {

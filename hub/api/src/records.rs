@@ -1,8 +1,9 @@
-//! The Secrets and ConfigMaps in the hub's namespace that both the hub and the CLI read or write.
+//! The Secrets and ConfigMaps in the hub's namespace that the hub and the CLI keep.
 //!
 //! Each holds one JSON document with a format version, and names no UID, so that it survives a restore.
 
 mod enrolment;
+mod pins;
 mod tombstone;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use enrolment::{Enrolment, Invitation, JoinRefusal, Membership};
+pub use pins::Pins;
 pub use tombstone::Tombstone;
 
 /// The label that says which kind of record an object is.

@@ -7,6 +7,7 @@ mod cluster;
 mod drift;
 mod grants;
 mod order;
+mod publication;
 mod removal;
 mod resource;
 mod sessions;
@@ -26,8 +27,9 @@ use tokio::sync::Notify;
 use self::{cluster::Cluster, grants::Grants, order::Orders, resource::Resource, target::Role};
 pub use self::{
     cluster::{ClusterRecord, Connection},
+    publication::{Delivery, Failure, Publication, Terms, Variant},
     removal::{Removal, StoredTombstone},
-    resource::{Delivery, Failure, Publication, Version},
+    resource::Version,
     sessions::{Ended, Greeting, SessionId},
     views::{Scope, Sight},
 };
@@ -70,7 +72,10 @@ impl Fleet {
             removals: Default::default(),
             sessions_begun: 0,
         };
-        fleet.set_cluster(LOCAL_CLUSTER, Some(ClusterRecord::default()));
+        fleet.set_cluster(
+            LOCAL_CLUSTER,
+            Some(ClusterRecord::new(LOCAL_CLUSTER, Labels::new(), Labels::new(), false)),
+        );
         fleet
     }
 
@@ -87,9 +92,22 @@ impl Fleet {
         }
     }
 
+    /// `None` while the namespace is unknown.
+    pub fn namespace_labels(&self, name: &str) -> Option<&Labels> {
+        self.grants.namespace_labels.get(name)
+    }
+
     fn place_where(&mut self, chosen: impl Fn(&ResourceRef) -> bool) {
-        let keys: Vec<_> = self.resources.keys().filter(|key| chosen(key)).cloned().collect();
-        keys.iter().for_each(|key| self.place(key));
+        self.audiences_changed(chosen).iter().for_each(|key| self.place(key));
+    }
+
+    /// Tells the workers of the chosen resources, and gives their names.
+    fn audiences_changed(&self, chosen: impl Fn(&ResourceRef) -> bool) -> Vec<Key> {
+        let tell = |(key, resource): (&Key, &Resource)| {
+            resource.record.iter().for_each(|record| record.signals.audience_changed.notify_one());
+            key.clone()
+        };
+        self.resources.iter().filter(|(key, _)| chosen(key)).map(tell).collect()
     }
 
     /// The shared name of a resource, for which there is an entry afterwards.
@@ -177,7 +195,7 @@ impl Fleet {
         match (&resource.record, &resource.tombstone) {
             (None, None) if resource.targets.is_empty() => drop(self.resources.remove(key)),
             (record, tombstone) => {
-                record.iter().for_each(|record| record.status_due.notify_one());
+                record.iter().for_each(|record| record.signals.status_due.notify_one());
                 tombstone.iter().for_each(|_| self.chores.notify_one());
             }
         }

@@ -14,13 +14,23 @@ impl HashKey {
     }
 
     /// Includes the owner, so that one tenant can't reproduce the hashes of another.
-    pub fn hash(&self, purpose: &str, owner: &ResourceRef, parts: &[&[u8]]) -> Hash {
+    fn sign<const N: usize>(&self, purpose: &str, owner: &ResourceRef, parts: &[&[u8]]) -> [u8; N] {
         let mut context = hmac::Context::with_key(&self.0);
         for part in [purpose.as_bytes(), owner.to_string().as_bytes()].iter().chain(parts) {
             context.update(&(part.len() as u64).to_be_bytes());
             context.update(part);
         }
-        context.sign().as_ref().first_chunk().copied().unwrap_or_default()
+        let tag = context.sign();
+        std::array::from_fn(|index| tag.as_ref()[index])
+    }
+
+    pub fn hash(&self, purpose: &str, owner: &ResourceRef, parts: &[&[u8]]) -> Hash {
+        self.sign(purpose, owner, parts)
+    }
+
+    /// Decides the random output of a resource's templates.
+    pub fn seed(&self, owner: &ResourceRef) -> [u8; 32] {
+        self.sign("seed", owner, &[])
     }
 
     pub fn hex(&self, purpose: &str, owner: &ResourceRef, parts: &[&[u8]]) -> String {

@@ -1,32 +1,49 @@
 //! What all parts of a running hub share.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    collections::HashMap,
+    ops::{Deref, DerefMut},
+    sync::{Arc, Weak},
+};
 
 use keyfleet_agent::Now;
 use keyfleet_stores::Stores;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::{fleet::Fleet, hashing::HashKey, management::Management, references::Catalog};
+
+/// However many runaway templates a namespace has, they take no more threads than this.
+const RENDERS_PER_NAMESPACE: usize = 4;
 
 pub struct Hub {
     pub management: Management,
     pub catalog: Catalog,
     pub stores: Stores,
     pub hash_key: HashKey,
+    pub allow_generic_targets: bool,
     /// Becomes true once every watch has listed. Until then nothing is resolved or served.
     pub listed: watch::Sender<bool>,
     fleet: Mutex<Fleet>,
     changes: watch::Sender<u64>,
+    render_turns: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
 impl Hub {
-    pub fn new(management: Management, stores: Stores, hash_key: HashKey, fleet: Fleet) -> Self {
+    pub fn new(
+        management: Management,
+        stores: Stores,
+        hash_key: HashKey,
+        fleet: Fleet,
+        allow_generic_targets: bool,
+    ) -> Self {
         Self {
             catalog: Catalog::new(management.client()),
             management,
             stores,
             hash_key,
+            allow_generic_targets,
+            render_turns: Mutex::default(),
             listed: watch::Sender::new(false),
             fleet: Mutex::new(fleet),
             changes: watch::Sender::new(0),
@@ -42,6 +59,21 @@ impl Hub {
     /// Signals each change of the fleet.
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.changes.subscribe()
+    }
+
+    pub async fn render_turn(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
+        let semaphore = {
+            let mut turns = self.render_turns.lock();
+            turns.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let semaphore = Arc::new(Semaphore::new(RENDERS_PER_NAMESPACE));
+                if turns.len() == turns.capacity() {
+                    turns.retain(|_, semaphore| semaphore.strong_count() > 0);
+                }
+                turns.insert(namespace.to_owned(), Arc::downgrade(&semaphore));
+                semaphore
+            })
+        };
+        semaphore.acquire_owned().await.ok()
     }
 
     pub async fn wait_listed(&self) {

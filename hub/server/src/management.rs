@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 use anyhow::Result;
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::core::v1::{ConfigMap, Event},
+    api::core::v1::{ConfigMap, Event, Secret},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use keyfleet_agent::{
@@ -78,6 +78,20 @@ pub async fn persist<T, F: Future<Output = Result<T>>>(what: &str, attempt: impl
     }
 }
 
+/// The kinds in which the hub keeps its own state.
+pub trait Own:
+    Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+    + Clone
+    + Serialize
+    + DeserializeOwned
+    + std::fmt::Debug
+    + Send
+    + 'static
+{
+}
+impl Own for Secret {}
+impl Own for ConfigMap {}
+
 pub struct Management {
     client: Client,
     pub namespace: String,
@@ -100,7 +114,7 @@ impl Management {
     }
 
     /// The objects of the hub's own namespace.
-    pub fn own<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    pub fn own<K: Own>(&self) -> Api<K> {
         Api::namespaced(self.client(), &self.namespace)
     }
 
@@ -208,22 +222,19 @@ impl Management {
     }
 
     pub async fn store_tombstone(&self, tombstone: Tombstone) -> Result<StoredTombstone, Refusal> {
-        let content = Patch::Apply(tombstone.to_config_map());
-        let params = PatchParams::apply(FIELD_MANAGER).force();
-        let _permit = self.finalizer_writes.acquire().await;
-        let stored =
-            in_time(self.own::<ConfigMap>().patch(&tombstone.config_map_name(), &params, &content)).await?;
+        let stored = self.store_own(&tombstone.to_config_map()).await?;
         Ok(StoredTombstone { tombstone, resource_version: stored.resource_version().unwrap_or_default() })
     }
 
+    /// Creates or replaces an object of the hub's namespace.
+    pub async fn store_own<K: Own>(&self, object: &K) -> Result<K, Refusal> {
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let _permit = self.finalizer_writes.acquire().await;
+        in_time(self.own::<K>().patch(&object.name_any(), &params, &Patch::Apply(object))).await
+    }
+
     /// Deletes an object of the hub's namespace. With a version, fails if it has changed since.
-    pub async fn delete_own<K>(&self, name: &str, version: Option<&str>) -> Result<(), Refusal>
-    where
-        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
-            + Clone
-            + DeserializeOwned
-            + std::fmt::Debug,
-    {
+    pub async fn delete_own<K: Own>(&self, name: &str, version: Option<&str>) -> Result<(), Refusal> {
         let preconditions = Preconditions { resource_version: version.map(str::to_owned), uid: None };
         match in_time(self.own::<K>().delete(name, &DeleteParams::default().preconditions(preconditions)))
             .await

@@ -28,6 +28,9 @@ pub struct Options {
     /// Default: any but loopback and link-local ones
     #[arg(long, env = "KEYFLEET_ALLOW_STORE_URL", value_name = "PATTERN", value_delimiter = ',')]
     allow_store_url: Vec<UrlPattern>,
+    /// Allow targets of kinds other than Secret
+    #[arg(long, env = "KEYFLEET_ALLOW_GENERIC_TARGETS")]
+    pub allow_generic_targets: bool,
     /// How long an agent's certificate lasts. Agents renew at half of it
     #[arg(long, env = "KEYFLEET_AGENT_CERTIFICATE_LIFETIME", value_name = "DURATION", default_value = "2160h", value_parser = duration)]
     pub agent_certificate_lifetime: Duration,

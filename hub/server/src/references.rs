@@ -6,7 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures::future::select_all;
+use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use keyfleet_agent::cluster::{Refusal, in_time};
 use keyfleet_api::{
@@ -19,7 +19,7 @@ use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::{Error, ErrorKind, References};
 use kube::{Api, Client};
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
 
 type Entries = Arc<Mutex<HashMap<ResourceRef, Weak<Entry>>>>;
@@ -76,7 +76,7 @@ impl Catalog {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader { catalog: self, read: Mutex::default() }
+        Reader { catalog: self, read: Mutex::default(), read_more: Notify::new() }
     }
 }
 
@@ -84,10 +84,15 @@ impl Catalog {
 pub struct Reader<'a> {
     catalog: &'a Catalog,
     read: Mutex<Vec<Arc<Entry>>>,
+    read_more: Notify,
 }
 
 impl Reader<'_> {
-    fn depend_on(&self, key: &ResourceRef) -> Arc<Entry> {
+    pub fn depend_on(&self, key: &ResourceRef) {
+        self.entry(key);
+    }
+
+    fn entry(&self, key: &ResourceRef) -> Arc<Entry> {
         let mut entries = self.catalog.entries.lock();
         let entry = entries.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let entry = Arc::new(Entry {
@@ -100,6 +105,7 @@ impl Reader<'_> {
             entry
         });
         self.read.lock().push(entry.clone());
+        self.read_more.notify_waiters();
         entry
     }
 
@@ -108,18 +114,20 @@ impl Reader<'_> {
         self.catalog.stores.lock().get(key).cloned()
     }
 
-    /// Resolves once something that was read has changed.
+    /// Resolves once something that was read, before or during the wait, has changed.
     pub async fn changed(&self) {
-        let changes = self
-            .read
-            .lock()
-            .iter()
-            .map(|entry| Box::pin(entry.changed.clone().cancelled_owned()))
-            .collect::<Vec<_>>();
-        if changes.is_empty() {
-            return std::future::pending().await;
+        let mut changes = FuturesUnordered::new();
+        loop {
+            let more = self.read_more.notified();
+            let known = changes.len();
+            changes.extend(
+                self.read.lock().iter().skip(known).map(|entry| entry.changed.clone().cancelled_owned()),
+            );
+            tokio::select! {
+                Some(()) = changes.next() => return,
+                () = more => {}
+            }
         }
-        select_all(changes).await;
     }
 
     async fn content(
@@ -130,7 +138,7 @@ impl Reader<'_> {
         if !is_valid_name(&key.namespace) || !is_valid_name(&key.name) {
             return Ok(None);
         }
-        let entry = self.depend_on(&key);
+        let entry = self.entry(&key);
         let content = entry.content.get_or_try_init(|| fetch).await;
         content
             .cloned()
@@ -158,9 +166,7 @@ impl References for Reader<'_> {
                 in_time(Api::<ConfigMap>::namespaced(self.catalog.client.clone(), namespace).get_opt(name))
                     .await?;
             Ok(map.map(|map| {
-                let text = map.data.into_iter().flatten().map(|(key, value)| (key, SecretValue::from(value)));
-                text.chain(map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0.into())))
-                    .collect()
+                map.data.into_iter().flatten().map(|(key, value)| (key, SecretValue::from(value))).collect()
             }))
         };
         self.content(ResourceRef::new("ConfigMap", namespace, name), fetch).await

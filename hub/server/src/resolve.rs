@@ -1,151 +1,195 @@
-//! Reads the sources of an `ExternalSecret` and renders it.
+//! From an `ExternalSecret` to what is published of it: reads, renders and pinned inputs.
 
-use std::collections::{BTreeSet, HashMap, hash_map::Entry};
+mod pinning;
+mod sources;
+mod variant;
 
-use futures::{StreamExt, stream};
-use keyfleet_api::external_secret::{ExternalSecretSpec, StoreKind, StoreRef};
-use keyfleet_proto::v1::{Object, ResourceRef};
-use keyfleet_render::{Found, Lookup, Manifest, Origin, Source};
-use keyfleet_stores::{Error, ErrorKind, Read, Store};
-use kube::{ResourceExt, api::DynamicObject};
-use serde_json::json;
-use tokio::time::Instant;
-
-use crate::{
-    fleet::{Delivery, Failure},
-    hub::Hub,
-    references::Reader,
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
 };
 
-const READS_AT_ONCE: usize = 16;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use keyfleet_api::external_secret::{DeletionPolicy, ExternalSecretSpec};
+use keyfleet_proto::v1::ResourceRef;
+use keyfleet_render::{Cluster, ClusterReads, Inputs};
+use kube::{ResourceExt, api::DynamicObject};
+use tokio::time::Instant;
 
-/// One attempt. Keeping it keeps the stores' sessions and the references alive.
+pub use self::{
+    pinning::FORCE_SYNC_ANNOTATIONS,
+    sources::{Sources, failure_reason},
+};
+use self::{
+    pinning::Pinning,
+    variant::{Attempt, Resolved},
+};
+use crate::{
+    fleet::{Failure, Terms, Variant},
+    hub::Hub,
+};
+
+const VARIANTS_AT_ONCE: usize = 16;
+/// Under `Retain` the proofs serve only a later change of policy, and are not worth a large status.
+const MAX_IDLE_PROOFS: usize = 100;
+
+/// Resolves one resource, time after time.
 pub struct Resolver<'a> {
     hub: &'a Hub,
     key: &'a ResourceRef,
-    pub reader: Reader<'a>,
-    pub stores: HashMap<StoreRef, Store>,
-    /// When the oldest of the reads that it used began.
-    pub oldest_read: Instant,
-    /// When a store that is backing off takes calls again.
-    pub retry_at: Option<Instant>,
+    pinning: Pinning,
+    /// Of the last time. Keeping them keeps the stores' sessions, and spares renders that would be the same.
+    sources: Option<Sources<'a>>,
+    resolved: Variants,
 }
 
-pub fn failure_reason(error: &Error) -> &'static str {
-    match error.kind {
-        ErrorKind::Absent => "SourceAbsent",
-        ErrorKind::Denied => "StoreDenied",
-        ErrorKind::Throttled => "StoreThrottled",
-        ErrorKind::Unavailable => "StoreUnavailable",
-        ErrorKind::Invalid => "InvalidReference",
+/// By what a render read of its cluster, and then by what it found there.
+#[derive(Default)]
+struct Variants(HashMap<ClusterReads, HashMap<Vec<u8>, Arc<Resolved>>>);
+
+impl Variants {
+    fn of(&self, cluster: &Cluster) -> Option<&Arc<Resolved>> {
+        self.0.iter().find_map(|(reads, variants)| variants.get(&reads.fingerprint(cluster)))
+    }
+
+    fn insert(&mut self, resolved: Arc<Resolved>) {
+        let Variant { reads, fingerprint, .. } = &resolved.variant;
+        self.0.entry(reads.clone()).or_default().insert(fingerprint.clone(), resolved);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Arc<Resolved>> + Clone {
+        self.0.values().flat_map(HashMap::values)
+    }
+
+    /// One of each group of clusters that agree on all that renders are known to read.
+    fn representatives(&self, clusters: &[Arc<Cluster>]) -> Vec<Arc<Cluster>> {
+        let mut groups = HashSet::new();
+        let group =
+            |cluster: &Cluster| self.0.keys().map(|reads| reads.fingerprint(cluster)).collect::<Vec<_>>();
+        clusters.iter().filter(|cluster| groups.insert(group(cluster))).cloned().collect()
     }
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
-        Self {
-            hub,
-            key,
-            reader: hub.catalog.reader(),
-            stores: HashMap::new(),
-            oldest_read: Instant::now(),
-            retry_at: None,
-        }
+        Self { hub, key, pinning: Pinning::default(), sources: None, resolved: Variants::default() }
     }
 
-    /// Uses no read that began before `not_before`.
+    /// What the last time read from.
+    pub fn sources(&self) -> Option<&Sources<'a>> {
+        self.sources.as_ref()
+    }
+
+    /// Whether a change of the clusters can change the result.
+    pub fn reads_cluster(&self) -> bool {
+        !self.resolved.0.contains_key(&ClusterReads::default())
+    }
+
+    /// Uses no read that began before `not_before`. `None` if a store, credential or template was edited
+    /// meanwhile, so that it must be done again.
     pub async fn resolve(
         &mut self,
         object: &DynamicObject,
         spec: &ExternalSecretSpec,
+        terms: &Terms,
         not_before: Instant,
-    ) -> Result<Delivery, Failure> {
-        let sources = keyfleet_render::sources(spec);
-        let mut stores = Vec::new();
-        for source in &sources {
-            stores.push(self.open(source.store).await?);
-        }
-        let reads: Vec<_> =
-            sources.iter().zip(&stores).map(|(source, store)| read(source, store, not_before)).collect();
-        let reads: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).collect().await;
+    ) -> Option<Vec<Variant>> {
+        let sources = Sources::new(self.hub, self.key, not_before);
+        let outcome = tokio::select! {
+            outcome = self.try_resolve(object, spec, terms, &sources) => outcome,
+            () = sources.changed() => return None,
+        };
+        self.sources = Some(sources);
+        Some(outcome.unwrap_or_else(|failure| vec![Variant::everywhere(Err(failure))]))
+    }
 
-        let (mut present, mut absent, mut replies) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-        for ((source, store), Read { outcome, started }) in sources.iter().zip(&stores).zip(reads) {
-            self.oldest_read = self.oldest_read.min(started);
-            let reference = json!(source.lookup.reference()).to_string();
-            let hash = self.hub.hash_key.hex(
-                "reference",
-                self.key,
-                &[store.address().as_bytes(), reference.as_bytes()],
+    /// For a resource that no longer reads anything.
+    pub fn rest(&mut self) {
+        (self.sources, self.resolved) = Default::default();
+    }
+
+    async fn try_resolve(
+        &mut self,
+        object: &DynamicObject,
+        spec: &ExternalSecretSpec,
+        terms: &Terms,
+        sources: &Sources<'_>,
+    ) -> Result<Vec<Variant>, Failure> {
+        let Self { hub, key, .. } = *self;
+        if terms.kind != "Secret" && !hub.allow_generic_targets {
+            let message = format!(
+                "spec.target.manifest: delivering a {} needs a hub with --allow-generic-targets",
+                terms.kind
             );
-            match outcome {
-                Ok(found) => {
-                    present.insert(hash);
-                    replies.push(found);
-                }
-                Err(error) if error.kind == ErrorKind::Absent => {
-                    absent.insert(hash);
-                    replies.push(Found::Absent(error.message));
-                }
-                Err(error) => {
-                    self.retry_at = error.retry_at;
-                    return Err(Failure::new(failure_reason(&error), format!("{}: {error}", source.field)));
-                }
+            return Err(Failure::new("GenericTargetsOff", message));
+        }
+        let plan = self.pinning.plan(hub, key, object, spec, Timestamp::now()).await?;
+        let inputs = Inputs {
+            name: key.name.clone(),
+            namespace: key.namespace.clone(),
+            labels: object.labels().clone(),
+            annotations: object.annotations().clone(),
+            spec: spec.clone(),
+            seed: hub.hash_key.seed(key),
+            now: plan.now,
+        };
+        let attempt = Attempt::new(hub, key, inputs, sources.templates(spec).await?, sources, &plan);
+        self.resolved = self.resolve_variants(&attempt, terms).await;
+        self.pinning.keep(hub, key, plan, self.resolved.iter().map(|resolved| &**resolved)).await?;
+
+        let mut variants: Vec<_> = self.resolved.iter().map(|resolved| resolved.variant.clone()).collect();
+        let mut deliveries: Vec<_> =
+            variants.iter_mut().filter_map(|variant| variant.outcome.as_mut().ok()).collect();
+        let proofs: BTreeSet<_> = deliveries.iter().flat_map(|delivery| &delivery.present).collect();
+        if spec.target.deletion_policy == DeletionPolicy::Retain && proofs.len() > MAX_IDLE_PROOFS {
+            deliveries.iter_mut().for_each(|delivery| delivery.present.clear());
+        }
+        Ok(variants)
+    }
+
+    /// Renders for one cluster, and then for each that the renders so far do not serve.
+    async fn resolve_variants(&self, attempt: &Attempt<'_>, terms: &Terms) -> Variants {
+        let resolve = |cluster: Arc<Cluster>| async move {
+            attempt.resolve(&cluster, self.resolved.of(&cluster)).await
+        };
+        let mut variants = Variants::default();
+        let first = self.hub.fleet().audience(self.key, terms).next();
+        let resolved = resolve(first.clone().unwrap_or_default()).await;
+        if resolved.variant.reads.is_empty() {
+            variants.insert(resolved);
+            return variants;
+        }
+        if first.is_some() {
+            variants.insert(resolved);
+        }
+        let mut unserved: Vec<_> = self.hub.fleet().audience(self.key, terms).collect();
+        loop {
+            unserved.retain(|cluster| variants.of(cluster).is_none());
+            if unserved.is_empty() {
+                return variants;
+            }
+            let renders: Vec<_> = variants.representatives(&unserved).into_iter().map(resolve).collect();
+            let mut renders = stream::iter(renders).buffer_unordered(VARIANTS_AT_ONCE);
+            while let Some(resolved) = renders.next().await {
+                variants.insert(resolved);
             }
         }
-
-        let reason = if absent.is_empty() { "RenderFailed" } else { "SourceAbsent" };
-        let origin =
-            Origin { name: &self.key.name, labels: object.labels(), annotations: object.annotations() };
-        let manifest = keyfleet_render::assemble(spec, sources.iter().zip(replies))
-            .and_then(|data| keyfleet_render::render(origin, spec, &data))
-            .map_err(|invalid| Failure::new(reason, invalid))?;
-        let objects = manifest.into_iter().map(|manifest| self.object(manifest, spec)).collect();
-        Ok(Delivery { objects, present, absent })
     }
 
-    async fn open(&mut self, reference: &StoreRef) -> Result<Store, Failure> {
-        let vacancy = match self.stores.entry(reference.clone()) {
-            Entry::Occupied(open) => return Ok(open.get().clone()),
-            Entry::Vacant(vacancy) => vacancy,
+    /// When the next periodic refresh is due, and the earliest read that will do then.
+    pub fn next_refresh(&self, spec: &ExternalSecretSpec) -> Option<(Instant, Instant)> {
+        let period = pinning::period(spec)?;
+        let due = match self.pinning.last_refresh() {
+            Some(last) => {
+                let now = Timestamp::now();
+                Instant::now()
+                    + pinning::next_due(spec, last, now)?.duration_since(now).try_into().unwrap_or_default()
+            }
+            // Counting from the read, and taking a recent one of another resource, lets those that share a
+            // key fall into step.
+            None => self.sources.as_ref()?.oldest_read() + period,
         };
-        let namespace =
-            if reference.kind == StoreKind::SecretStore { self.key.namespace.as_str() } else { "" };
-        let key = ResourceRef::new(format!("{:?}", reference.kind), namespace, &reference.name);
-        let failure = |reason, why: &dyn std::fmt::Display| {
-            Failure::new(reason, format!("{} {}: {why}", key.kind, key.name))
-        };
-        let parsed = self.reader.store(&key).ok_or_else(|| failure("StoreNotFound", &"it does not exist"))?;
-        let spec = (*parsed).as_ref().map_err(|invalid| failure("InvalidStore", invalid))?;
-        let store = self.hub.stores.open(reference.kind, Some(&self.key.namespace), spec, &self.reader).await;
-        let reason = |error: &Error| {
-            if error.kind == ErrorKind::Invalid { "InvalidStore" } else { failure_reason(error) }
-        };
-        Ok(vacancy.insert(store.map_err(|error| failure(reason(&error), &error))?).clone())
-    }
-
-    fn object(&self, manifest: Manifest, spec: &ExternalSecretSpec) -> Object {
-        Object {
-            revision: self.hub.hash_key.hex("object", self.key, &[&manifest.json]),
-            api_version: manifest.api_version,
-            kind: manifest.kind,
-            name: manifest.name,
-            manifest: manifest.json,
-            namespaces: vec![self.key.namespace.clone()],
-            report_only: spec.target.drift_policy == keyfleet_api::external_secret::DriftPolicy::Report,
-        }
-    }
-}
-
-async fn read(source: &Source<'_>, store: &Store, not_before: Instant) -> Read<Found> {
-    match source.lookup {
-        Lookup::Value { reference, .. } => {
-            let Read { outcome, started } = store.value(reference, not_before).await;
-            Read { outcome: outcome.map(Found::Value), started }
-        }
-        Lookup::Extract(reference) => {
-            let Read { outcome, started } = store.extract(reference, not_before).await;
-            Read { outcome: outcome.map(Found::Map), started }
-        }
+        Some((due, due.checked_sub(period / 2).unwrap_or(due)))
     }
 }

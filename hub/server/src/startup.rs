@@ -39,7 +39,13 @@ pub async fn run(options: &Options, client: kube::Client, ready: Arc<AtomicBool>
     let authority = Arc::new(Authority::load_or_create(&management).await?);
     let stores = Stores::new(options.address_policy(), Arc::new(ClusterTokens::new(client).await?));
     let fleet = Fleet::new(namespace, authority.hash_key.clone(), options.reconnect_grace, Now::read());
-    let hub = Arc::new(Hub::new(management, stores, authority.hash_key.clone(), fleet));
+    let hub = Arc::new(Hub::new(
+        management,
+        stores,
+        authority.hash_key.clone(),
+        fleet,
+        options.allow_generic_targets,
+    ));
 
     let mut tasks = JoinSet::new();
     watches::start(&hub, &mut tasks).await;
@@ -60,7 +66,9 @@ async fn publish(management: &Management, urls: &[Url; 2], authority: &Authority
     let data = json!({hub_info::URL: url, hub_info::FLEET_URL: fleet_url, hub_info::CA: authority.ca_pem});
     let config_maps = management.own::<ConfigMap>();
     if in_time(config_maps.get_opt(hub_info::NAME)).await?.is_none_or(|stored| json!(stored.data) != data) {
-        let content = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": hub_info::NAME}, "data": data}));
+        let content = Patch::Apply(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": hub_info::NAME}, "data": data}),
+        );
         in_time(config_maps.patch(hub_info::NAME, &PatchParams::apply(FIELD_MANAGER).force(), &content))
             .await?;
     }

@@ -22,7 +22,8 @@ use crate::{
     fleet::StoredTombstone,
     hub::Hub,
     management::{
-        CLUSTER_SECRET_STORES, EXTERNAL_SECRETS, Kind, PLACEMENT_GRANTS, SECRET_STORES, WORKLOAD_CLUSTERS,
+        CLUSTER_SECRET_STORES, EXTERNAL_SECRETS, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES,
+        WORKLOAD_CLUSTERS,
     },
     workers::{self, Workers},
 };
@@ -135,13 +136,14 @@ impl Starter<'_> {
         let api = Api::<PartialObjectMeta<Namespace>>::all(hub.management.client());
         self.mirror("Namespace", api, Config::default(), move |(_, name), namespace| {
             hub.fleet().set_namespace(&name, namespace.map(|namespace| namespace.labels().clone()));
+            hub.catalog.changed(&ResourceRef::new("Namespace", "", name));
         });
     }
 
     /// Mirrors the records of one kind. One that can't be read counts as missing, which removes nothing.
     fn records<K, S, R>(&mut self, record: &str, read: fn(&K) -> Option<(S, R)>, set: fn(&Hub, &S, Option<R>))
     where
-        K: Watchable + Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>,
+        K: Own,
         S: Send + 'static,
         R: 'static,
     {

@@ -20,6 +20,8 @@ use crate::{
     management::{Kind, RETRY},
 };
 
+const ORPHAN: &str = "orphan";
+
 type Sender = watch::Sender<Arc<DynamicObject>>;
 
 pub struct Workers<F> {
@@ -43,6 +45,10 @@ impl<F: Future<Output = ()> + Send + 'static> Workers<F> {
         object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
         let sender = match earlier.filter(|sender| sender.borrow().metadata.uid == object.metadata.uid) {
             Some(sender) => {
+                // The garbage collector takes its finalizer off at once, and the worker may skip that version.
+                if orphans_dependents(&sender.borrow()) {
+                    object.data[ORPHAN] = true.into();
+                }
                 sender.send_replace(Arc::new(object));
                 sender
             }
@@ -79,6 +85,11 @@ pub struct Worker {
     updates: watch::Receiver<Arc<DynamicObject>>,
     /// The reply to the last status write, until the watch has caught up with it.
     written: Option<DynamicObject>,
+}
+
+/// Whether it was deleted with `--cascade=orphan`.
+fn orphans_dependents(object: &DynamicObject) -> bool {
+    object.data[ORPHAN] == true || object.finalizers().iter().any(|finalizer| finalizer == ORPHAN)
 }
 
 fn version(object: &DynamicObject) -> u64 {
@@ -152,14 +163,5 @@ impl Worker {
             Some(ConditionStatus { conditions })
         })
         .await;
-    }
-}
-
-/// Resolves once one of the stores that are backing off works again.
-async fn any_recovered<'a>(stores: impl Iterator<Item = &'a keyfleet_stores::Store>) {
-    use futures::{StreamExt, stream::FuturesUnordered};
-    let mut recoveries: FuturesUnordered<_> = stores.map(keyfleet_stores::Store::recovered).collect();
-    if recoveries.next().await.is_none() {
-        std::future::pending().await
     }
 }

@@ -13,10 +13,17 @@ use tokio::sync::Notify;
 use super::{Fleet, Key, Name, sessions::Session};
 
 /// What a `WorkloadCluster` says.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ClusterRecord {
-    pub labels: Labels,
+    /// What templates can read of it.
+    pub facts: Arc<keyfleet_render::Cluster>,
     pub paused: bool,
+}
+
+impl ClusterRecord {
+    pub fn new(name: &str, labels: Labels, variables: Labels, paused: bool) -> Self {
+        Self { facts: keyfleet_render::Cluster { name: name.to_owned(), labels, variables }.into(), paused }
+    }
 }
 
 pub struct Cluster {
@@ -92,8 +99,7 @@ impl Fleet {
             if is_gone {
                 self.lose_member(&name);
             }
-            let keys: Vec<_> = self.resources.keys().cloned().collect();
-            keys.iter().for_each(|key| self.decide(key, &name));
+            self.audiences_changed(|_| true).iter().for_each(|key| self.decide(key, &name));
             self.changes += 1;
         }
         self.forget_cluster_if_unused(&name);

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use keyfleet_api::{LOCAL_CLUSTER, grant::PlacementGrantSpec, placement::Labels};
 
+use super::Terms;
+
 pub struct Grants {
     hub_namespace: String,
     by_name: BTreeMap<String, PlacementGrantSpec>,
-    namespace_labels: HashMap<String, Labels>,
+    pub namespace_labels: HashMap<String, Labels>,
 }
 
 impl Grants {
@@ -34,23 +36,25 @@ impl Grants {
         changed && self.by_name.values().any(|grant| grant.from.namespace_selector.is_some())
     }
 
-    /// Whether a resource of `tenant` may deliver a kind to that namespace of a cluster.
-    pub fn allow(&self, tenant: &str, kind: &str, cluster: &str, labels: &Labels) -> bool {
+    /// Whether a resource of `tenant` may deliver to that namespace of a cluster.
+    pub fn allow(&self, tenant: &str, terms: &Terms, cluster: &str, labels: &Labels) -> bool {
         tenant == self.hub_namespace
             || cluster == LOCAL_CLUSTER
             || self.by_name.values().any(|grant| {
                 grant.from.includes(tenant, self.namespace_labels.get(tenant))
                     && grant.to.includes_cluster(cluster, labels)
                     && grant.to.includes_own_namespace(tenant)
-                    && grant.kinds.iter().any(|granted| granted == kind)
+                    && grant.kinds.contains(&terms.kind)
+                    && (grant.adopt || !terms.adopt)
             })
     }
 }
 
 /// Names the grant that would allow a delivery.
-pub fn missing_grant(tenant: &str, kind: &str, cluster: &str) -> String {
+pub fn missing_grant(tenant: &str, terms: &Terms, cluster: &str) -> String {
+    let (kind, adopt) = (&terms.kind, if terms.adopt { ", adopt: true" } else { "" });
     format!(
         "no PlacementGrant allows it; one with this spec would: \
-         {{from: {{namespaces: [{tenant}]}}, to: {{clusters: [{cluster}]}}, kinds: [{kind}]}}"
+         {{from: {{namespaces: [{tenant}]}}, to: {{clusters: [{cluster}]}}, kinds: [{kind}]{adopt}}}"
     )
 }

@@ -81,7 +81,8 @@ impl Fleet {
             return true;
         };
         let cached = resource.record.as_ref().map(|record| {
-            let generation = record.published.as_ref().map_or(0, |published| published.generation);
+            let generation =
+                record.published.as_ref().map_or(0, |published| published.publication.version.generation);
             Version { uid: record.uid.clone(), generation }
         });
         let Some(Role::Unplaced { checked, .. }) =
@@ -89,7 +90,8 @@ impl Fleet {
         else {
             return true;
         };
-        if cached.as_ref() != version || cluster.record.as_ref().is_none_or(|record| record.labels != *labels)
+        if cached.as_ref() != version
+            || cluster.record.as_ref().is_none_or(|record| record.facts.labels != *labels)
         {
             return false;
         }

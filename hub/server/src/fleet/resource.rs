@@ -3,58 +3,26 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::SystemTime,
 };
 
-use keyfleet_api::placement::{OnRemoval, Placement};
-use keyfleet_proto::v1::{Disposal, Object, ResourceRef};
+use keyfleet_api::placement::Placement;
+use keyfleet_proto::v1::ResourceRef;
 use tokio::sync::Notify;
 
 use super::{
-    Fleet, Key, Name,
+    Fleet, Name,
     cluster::Cluster,
     grants::Grants,
-    order::Order,
+    publication::{Publication, Published, Terms},
     removal::StoredTombstone,
     target::{Counts, Role, Target},
 };
-use crate::hashing::HashKey;
 
 /// Which incarnation and edit of a resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Version {
     pub uid: String,
     pub generation: i64,
-}
-
-/// What came of resolving and rendering a resource.
-pub struct Publication {
-    pub version: Version,
-    pub force_sync: String,
-    /// `None` if the spec can't be read.
-    pub placement: Option<Placement>,
-    /// The kind of its target, as a grant names it.
-    pub kind: String,
-    pub outcome: Result<Delivery, Failure>,
-}
-
-pub struct Delivery {
-    pub objects: Vec<Object>,
-    /// Keyed hashes of the references that resolved, and of those that were absent and skipped.
-    pub present: BTreeSet<String>,
-    pub absent: BTreeSet<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Failure {
-    pub fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
-    }
 }
 
 #[derive(Default)]
@@ -75,19 +43,16 @@ pub struct Record {
     pub published: Option<Published>,
     /// The references whose absence may remove something.
     pub proven: BTreeSet<String>,
-    pub status_due: Arc<Notify>,
+    pub signals: Arc<Signals>,
 }
 
-pub struct Published {
-    pub generation: i64,
-    pub force_sync: String,
-    pub placement: Option<Placement>,
-    pub kind: String,
-    pub outcome: Result<Arc<Order>, Failure>,
-    /// A keyed hash of the objects, or empty on failure.
-    pub revision: String,
-    pub absent: BTreeSet<String>,
-    pub check_time: SystemTime,
+/// What wakes a resource's worker.
+#[derive(Default)]
+pub struct Signals {
+    /// Its status may have changed.
+    pub status_due: Notify,
+    /// The clusters that it is rendered for may have changed.
+    pub audience_changed: Notify,
 }
 
 impl Resource {
@@ -96,7 +61,7 @@ impl Resource {
     }
 
     pub fn placement(&self) -> Option<&Placement> {
-        self.published()?.placement.as_ref()
+        Some(&self.published()?.terms()?.placement)
     }
 
     pub fn role(&self, key: &ResourceRef, name: &str, cluster: &Cluster, grants: &Grants) -> Role {
@@ -106,40 +71,24 @@ impl Resource {
             let tombstone = tombstone.filter(|tombstone| tombstone.covers(name));
             return tombstone.map_or(Role::Orphaned, |tombstone| unplaced(tombstone.on_removal));
         };
-        let Some(published) = &record.published else { return Role::Undecided };
-        let Some(placement) = &published.placement else { return Role::Held { placed: false } };
-        let no_labels = BTreeMap::new();
-        let labels = cluster.record.as_ref().map(|record| &record.labels);
-        let is_placed = match labels {
-            Some(labels) => placement.includes(name, labels),
-            None => placement.clusters.iter().any(|placed| placed == name),
+        let Some(published) = &record.published else { return Role::Undecided { placed: false } };
+        let Some(terms) = published.terms() else { return Role::Held { placed: false } };
+        let facts = cluster.record.as_ref().map(|record| &*record.facts);
+        let is_placed = match facts {
+            Some(facts) => terms.placement.includes(name, &facts.labels),
+            None => terms.placement.clusters.iter().any(|placed| placed == name),
         };
-        match &published.outcome {
-            _ if !is_placed => unplaced(placement.on_removal),
-            _ if !grants.allow(&key.namespace, &published.kind, name, labels.unwrap_or(&no_labels)) => {
-                Role::Forbidden
-            }
-            Ok(order) => Role::Deliver(order.clone()),
-            Err(_) => Role::Held { placed: true },
+        if !is_placed {
+            return unplaced(terms.placement.on_removal);
         }
-    }
-}
-
-impl Record {
-    fn order(
-        &self,
-        hash_key: &HashKey,
-        key: &Key,
-        objects: Vec<Object>,
-        absent: &BTreeSet<String>,
-        placement: Option<&Placement>,
-    ) -> Arc<Order> {
-        let disposal = match placement.map(|placement| placement.on_removal) {
-            _ if !absent.is_subset(&self.proven) => Disposal::Refuse,
-            Some(OnRemoval::Delete) => Disposal::Delete,
-            Some(OnRemoval::Keep) | None => Disposal::Release,
-        };
-        Order::apply(hash_key, key, objects, disposal)
+        if !grants.allow(&key.namespace, terms, name, facts.map_or(&BTreeMap::new(), |facts| &facts.labels)) {
+            return Role::Forbidden;
+        }
+        match published.outcome(facts) {
+            Some(Ok(order)) => Role::Deliver(order.clone()),
+            Some(Err(_)) => Role::Held { placed: true },
+            None => Role::Undecided { placed: true },
+        }
     }
 }
 
@@ -158,7 +107,7 @@ impl Fleet {
             terminating,
             published: None,
             proven,
-            status_due: Arc::default(),
+            signals: Arc::default(),
         });
         self.place(&key);
     }
@@ -174,69 +123,60 @@ impl Fleet {
         self.resources.get_mut(resource)?.record.as_mut().filter(|record| record.uid == uid)
     }
 
-    /// What is woken when the resource's status may have changed.
-    pub fn status_signal(&mut self, resource: &ResourceRef, uid: &str) -> Option<Arc<Notify>> {
-        Some(self.record(resource, uid)?.status_due.clone())
+    pub fn signals(&mut self, resource: &ResourceRef, uid: &str) -> Option<Arc<Signals>> {
+        Some(self.record(resource, uid)?.signals.clone())
     }
 
-    pub fn publish(&mut self, resource: &ResourceRef, publication: Publication) {
-        let Publication { version, force_sync, placement, kind, outcome } = publication;
-        let Some((key, _)) = self.resources.get_key_value(resource) else { return };
-        let (key, hash_key, check_time) = (key.clone(), self.hash_key.clone(), self.now.wall);
-        let Some(record) = self.record(resource, &version.uid) else { return };
-        let (mut revision, mut absent) = Default::default();
-        let proven_before = record.proven.clone();
-        let outcome = outcome.map(|delivery| {
-            record.proven.retain(|reference| delivery.absent.contains(reference));
-            record.proven.extend(delivery.present);
-            let revisions: Vec<_> =
-                delivery.objects.iter().map(|object| object.revision.as_bytes()).collect();
-            revision = hash_key.hex("resource", &key, &revisions);
-            absent = delivery.absent;
-            record.order(&hash_key, &key, delivery.objects, &absent, placement.as_ref())
-        });
-        let generation = version.generation;
-        let new =
-            Published { generation, force_sync, placement, kind, outcome, revision, absent, check_time };
+    /// The clusters that a resource is placed on and may deliver to.
+    pub fn audience<'a>(
+        &'a self,
+        key: &'a ResourceRef,
+        terms: &'a Terms,
+    ) -> impl Iterator<Item = Arc<keyfleet_render::Cluster>> {
+        let named = terms.placement.clusters.iter().filter_map(|name| self.clusters.get(name.as_str()));
+        let selectable = terms.placement.cluster_selector.iter().flat_map(|_| self.clusters.values());
+        let known = named.chain(selectable).filter_map(|cluster| Some(&cluster.record.as_ref()?.facts));
+        let placed = known.filter(|facts| terms.placement.includes(&facts.name, &facts.labels));
+        placed.filter(|facts| self.grants.allow(&key.namespace, terms, &facts.name, &facts.labels)).cloned()
+    }
+
+    pub fn publish(&mut self, resource: &ResourceRef, mut publication: Publication) {
+        publication.variants.sort_by(|a, b| (&a.reads, &a.fingerprint).cmp(&(&b.reads, &b.fingerprint)));
+        let check_time = self.now.wall;
+        let Some(record) = self.record(resource, &publication.version.uid) else { return };
         match &mut record.published {
-            Some(known) if known.is_same(&new) && record.proven == proven_before => {
-                known.check_time = check_time
-            }
-            published => {
-                *published = Some(new);
-                self.place(&key);
+            Some(known) if known.publication == publication => known.check_time = check_time,
+            _ => {
+                record.proven = publication.proofs(&record.proven);
+                self.republish(resource, publication, check_time);
             }
         }
+    }
+
+    fn republish(
+        &mut self,
+        resource: &ResourceRef,
+        publication: Publication,
+        check_time: std::time::SystemTime,
+    ) {
+        let key = self.resource_key(resource);
+        if let Some(record) = self.resources.get_mut(&key).and_then(|resource| resource.record.as_mut()) {
+            record.published =
+                Some(Published::new(publication, &record.proven, &self.hash_key, &key, check_time));
+        }
+        self.place(&key);
     }
 
     /// Once every cluster has confirmed that the absent sources take nothing away, they no longer stand in
     /// the way of later edits.
     pub(super) fn accept_absences(&mut self, resource: &ResourceRef, uid: &str) -> Option<()> {
-        let (key, hash_key) = (self.resources.get_key_value(resource)?.0.clone(), self.hash_key.clone());
         let record = self.record(resource, uid)?;
-        let mut published =
-            record.published.take_if(|published| !published.absent.is_subset(&record.proven))?;
-        record.proven.extend(published.absent.iter().cloned());
-        published.outcome = published.outcome.map(|order| {
-            record.order(
-                &hash_key,
-                &key,
-                order.objects.clone(),
-                &published.absent,
-                published.placement.as_ref(),
-            )
-        });
-        record.published = Some(published);
-        self.place(&key);
+        let Published { publication, check_time, .. } = record.published.as_ref()?;
+        let proven_before = record.proven.len();
+        record.proven.extend(publication.deliveries().flat_map(|delivery| &delivery.absent).cloned());
+        let (publication, check_time) =
+            (record.proven.len() > proven_before).then(|| (publication.clone(), *check_time))?;
+        self.republish(resource, publication, check_time);
         Some(())
-    }
-}
-
-impl Published {
-    fn is_same(&self, other: &Self) -> bool {
-        let outcome =
-            |published: &Self| published.outcome.as_ref().map(|order| order.revision).map_err(Clone::clone);
-        (self.generation, &self.force_sync, &self.placement, &self.absent, outcome(self))
-            == (other.generation, &other.force_sync, &other.placement, &other.absent, outcome(other))
     }
 }

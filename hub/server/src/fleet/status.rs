@@ -74,15 +74,16 @@ impl Fleet {
             _ => Some(("UnknownCluster", "no WorkloadCluster has this name")),
         };
         let published = resource.published();
+        let facts = cluster.and_then(|cluster| Some(&*cluster.record.as_ref()?.facts));
         let problem = target.problem().filter(|_| target.confirmed == target.sent);
         let (reason, message) = match (&target.role, published, offline, problem) {
             (Role::Orphaned, ..) => {
                 ("Orphaned", "the hub knows no such resource; `keyfleet prune` removes its objects".into())
             }
-            (Role::Forbidden, Some(published), ..) => {
-                ("Forbidden", missing_grant(&key.namespace, &published.kind, name))
+            (Role::Forbidden, Some(published), ..) if let Some(terms) = published.terms() => {
+                ("Forbidden", missing_grant(&key.namespace, terms, name))
             }
-            (Role::Held { .. }, Some(published), ..) if let Err(failure) = &published.outcome => {
+            (Role::Held { .. }, Some(published), ..) if let Some(Err(failure)) = published.outcome(facts) => {
                 (failure.reason, failure.message.clone())
             }
             (_, _, Some((reason, message)), _) => (reason, message.into()),
@@ -108,11 +109,12 @@ impl Fleet {
         scope: &Scope,
         counts: &Counts,
     ) -> Readiness {
-        let order = match resource.published().map(|published| &published.outcome) {
-            None => return Readiness::failed("Pending", "the sources are being read"),
-            Some(Err(failure)) => return Readiness::failed(failure.reason, &failure.message),
-            Some(Ok(order)) => order,
+        let Some(published) = resource.published() else {
+            return Readiness::failed("Pending", "the sources are being read");
         };
+        if let Some(failure) = published.failure() {
+            return Readiness::failed(failure.reason, &failure.message);
+        }
         let (total, synced) = (counts.total(), counts.of(State::Synced));
         let gravest = FAILURES.into_iter().chain(DELAYS).find(|state| counts.of(*state) > 0);
         let straggler = gravest
@@ -126,10 +128,15 @@ impl Fleet {
                 )
             }
             None if total == 0 => Readiness::failed("NoClusters", "spec.placement matches no cluster"),
-            None if order.objects.is_empty() => Readiness::ready(
-                "SourceAbsent",
-                format!("the sources are absent, so there is no target in {}", clusters(total)),
-            ),
+            None if published.terms().is_some_and(|terms| terms.is_dry) => {
+                Readiness::ready("NoTarget", "the sources resolve, and creationPolicy is None")
+            }
+            None if published.publication.deliveries().all(|delivery| delivery.objects.is_empty()) => {
+                Readiness::ready(
+                    "SourceAbsent",
+                    format!("the sources are absent or empty, so there is no target in {}", clusters(total)),
+                )
+            }
             None => Readiness::ready("Synced", format!("synced to {}", clusters(total))),
         }
     }
@@ -152,25 +159,27 @@ impl Fleet {
         let now = jiff::Timestamp::try_from(self.now.wall).unwrap_or_default();
         let record = self.record(key, uid).filter(|record| !record.terminating)?;
         let published = record.published.as_ref()?;
-        let total = stored.clusters.total;
+        let (total, generation) = (stored.clusters.total, published.publication.version.generation);
         let status = DeliveryStatus {
-            conditions: readiness.into_conditions(&stored.conditions, published.generation, now),
-            observed_generation: published.generation,
-            revision: if published.outcome.is_ok() { &published.revision } else { &stored.revision }.clone(),
-            clusters: match published.placement {
+            conditions: readiness.into_conditions(&stored.conditions, generation, now),
+            observed_generation: generation,
+            revision: if published.revision.is_empty() { &stored.revision } else { &published.revision }
+                .clone(),
+            clusters: match published.terms() {
                 Some(_) => cluster_counts(&counts),
                 None => ClusterCounts { total, pending: total, ..ClusterCounts::default() },
             },
             resolved_references: record.proven.iter().cloned().collect(),
         };
-        let is_same_render = published.outcome.is_ok()
+        let is_same_render = published.failure().is_none()
             && ready_condition(&stored.conditions).is_some()
             && (status.observed_generation, &status.revision, &status.resolved_references)
                 == (stored.observed_generation, &stored.revision, &stored.resolved_references);
         if status == *stored || (is_same_render && could_be(&counts, stored.clusters)) {
             return None;
         }
-        let is_failure = published.outcome.is_err() || status.clusters.failed > 0;
+        let is_failure =
+            published.failure().is_some() || status.clusters.failed > 0 || counts.of(State::Held) > 0;
         Some(StatusChange { status, in_flux: counts.of(State::Pending) > 0, is_failure })
     }
 }

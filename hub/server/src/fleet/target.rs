@@ -12,11 +12,12 @@ use super::{
 use crate::hashing::Hash;
 
 /// What the hub wants of a target.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub enum Role {
-    /// The resource has not been resolved yet, so the agent goes on with what it has.
-    #[default]
-    Undecided,
+    /// Nothing has been rendered for the cluster yet, so the agent goes on with what it has.
+    Undecided {
+        placed: bool,
+    },
     Deliver(Arc<Order>),
     /// The resource fails. If its spec can't be read, the cluster is not known to be placed.
     Held {
@@ -31,9 +32,21 @@ pub enum Role {
     Orphaned,
 }
 
+impl Default for Role {
+    fn default() -> Self {
+        Self::Undecided { placed: false }
+    }
+}
+
 impl Role {
     pub fn is_placed(&self) -> bool {
-        matches!(self, Self::Deliver(_) | Self::Held { placed: true } | Self::Forbidden)
+        matches!(
+            self,
+            Self::Deliver(_)
+                | Self::Undecided { placed: true }
+                | Self::Held { placed: true }
+                | Self::Forbidden
+        )
     }
 }
 
@@ -101,7 +114,7 @@ impl Target {
             Role::Deliver(order) if self.is_confirmed(order) => {
                 self.problem().map_or(State::Synced, Problem::state)
             }
-            Role::Deliver(_) | Role::Undecided => State::Pending,
+            Role::Deliver(_) | Role::Undecided { .. } => State::Pending,
         };
         if state != self.state() {
             let noticed =
@@ -131,7 +144,7 @@ impl Target {
             Role::Unplaced { checked: true, on_removal: OnRemoval::Delete } => &orders.delete,
             Role::Unplaced { checked: true, on_removal: OnRemoval::Keep } => &orders.release,
             // The resource may be placed here again, and a paused or slow agent still has the removal to do.
-            Role::Undecided if self.sent.is_some_and(|sent| orders.is_removal(sent)) => &orders.keep,
+            Role::Undecided { .. } if self.sent.is_some_and(|sent| orders.is_removal(sent)) => &orders.keep,
             // An agent without a directive keeps and leaves by itself.
             Role::Held { .. } if self.sent.is_some() => &orders.keep,
             Role::Forbidden | Role::Orphaned if self.sent.is_some() => &orders.leave,

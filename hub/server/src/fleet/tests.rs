@@ -116,7 +116,7 @@ impl Rig {
     }
 
     fn label(&mut self, cluster: &str, value: &str) {
-        self.fleet.set_cluster(cluster, Some(ClusterRecord { labels: env(value), paused: false }));
+        self.fleet.set_cluster(cluster, Some(ClusterRecord::new(cluster, env(value), Labels::new(), false)));
     }
 
     fn place(
@@ -126,10 +126,12 @@ impl Rig {
         placement: Value,
         outcome: Result<Delivery, Failure>,
     ) {
-        let (version, placement) = (version(generation), serde_json::from_value(placement).unwrap());
+        let (version, placement) =
+            (version(generation), serde_json::from_value::<Option<_>>(placement).unwrap());
         self.fleet.set_resource(key, "uid", false, &[]);
-        let (force_sync, kind) = (String::new(), "Secret".to_owned());
-        self.fleet.publish(key, Publication { version, force_sync, placement, kind, outcome });
+        let terms = placement.map(|placement| Terms { placement, kind: "Secret".into(), ..Terms::default() });
+        let variants = vec![Variant::everywhere(outcome)];
+        self.fleet.publish(key, Publication { version, force_sync: String::new(), terms, variants });
         self.recount();
     }
 
@@ -149,8 +151,8 @@ impl Rig {
     fn check_removals(&mut self) {
         for removal in self.fleet.take_unchecked_removals() {
             let published = self.fleet.resources.get(&removal.0).and_then(Resource::published);
-            let version = published.map(|published| version(published.generation));
-            let labels = self.fleet.clusters[&removal.1].record.clone().unwrap().labels;
+            let version = published.map(|published| published.publication.version.clone());
+            let labels = self.fleet.clusters[&removal.1].record.clone().unwrap().facts.labels.clone();
             assert!(self.fleet.check_removal(&removal, version.as_ref(), &labels));
         }
     }

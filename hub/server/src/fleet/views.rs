@@ -113,7 +113,7 @@ impl Fleet {
         let (mut all, mut changed) = (Counts::default(), 0);
         for (_, resource) in self.resources_in(scope, None) {
             let counts = scope.counts(resource);
-            let is_rendered = resource.published().is_some_and(|published| published.outcome.is_ok());
+            let is_rendered = resource.published().is_some_and(|published| published.failure().is_none());
             let is_everywhere = counts.total() > 0 && counts.total() == counts.of(State::Synced);
             summary.resources += u32::from(resource.record.is_some());
             summary.ready_resources += u32::from(is_rendered && is_everywhere);
@@ -141,7 +141,7 @@ impl Fleet {
             targets.for_each(|target| counts.replace(None, target.tally()));
             let message = v1::Cluster {
                 name: name.to_string(),
-                labels: cluster.record.iter().flat_map(|record| record.labels.clone()).collect(),
+                labels: cluster.record.iter().flat_map(|record| record.facts.labels.clone()).collect(),
                 joined: cluster.has_joined(name),
                 connected: cluster.session.is_some(),
                 paused: cluster.is_paused(),
@@ -169,9 +169,10 @@ impl Fleet {
                 ready: readiness.ready,
                 reason: readiness.reason,
                 message: readiness.message,
-                observed_generation: published.map_or(0, |published| published.generation),
+                observed_generation: published
+                    .map_or(0, |published| published.publication.version.generation),
                 observed_force_sync: published
-                    .map(|published| published.force_sync.clone())
+                    .map(|published| published.publication.force_sync.clone())
                     .unwrap_or_default(),
                 revision: published.map(|published| published.revision.clone()).unwrap_or_default(),
                 check_time: published.map(|published| published.check_time.into()),

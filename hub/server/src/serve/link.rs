@@ -149,7 +149,7 @@ impl link_server::Link for Link {
             let session = session::run(&hub, greeting, heartbeat, request.into_inner(), &outgoing);
             let Err(status) = timeout(validity, session)
                 .await
-                .unwrap_or_else(|_| Err(Status::unauthenticated("it has expired")));
+                .unwrap_or_else(|_| Err(Status::unavailable("the certificate has expired")));
             tracing::info!(cluster, "an agent disconnected: {}", status.message());
             timeout(heartbeat, outgoing.send(Err(status))).await.ok();
         });

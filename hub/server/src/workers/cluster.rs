@@ -29,10 +29,10 @@ fn parse(object: &DynamicObject) -> Result<WorkloadClusterSpec, Invalid> {
 
 pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
     if validate_name(&key.name).is_ok() {
-        let record = object.filter(|object| !is_terminating(object)).map(|object| ClusterRecord {
-            labels: object.labels().clone(),
+        let record = object.filter(|object| !is_terminating(object)).map(|object| {
             // A misspelt `paused` must not let writes through.
-            paused: parse(object).map_or(true, |spec| spec.paused),
+            let spec = parse(object).unwrap_or(WorkloadClusterSpec { paused: true, ..Default::default() });
+            ClusterRecord::new(&key.name, object.labels().clone(), spec.variables, spec.paused)
         });
         hub.fleet().set_cluster(&key.name, record);
     }

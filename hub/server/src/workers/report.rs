@@ -16,9 +16,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub async fn run(mut worker: Worker) -> Infallible {
     let (hub, key) = (worker.hub.clone(), worker.key.clone());
     let uid = worker.object().uid().unwrap_or_default();
-    let Some(due) = hub.fleet().status_signal(&key, &uid) else { return std::future::pending().await };
+    let Some(signals) = hub.fleet().signals(&key, &uid) else { return std::future::pending().await };
     loop {
-        tokio::select! { () = due.notified() => {}, () = worker.changed() => {} }
+        tokio::select! { () = signals.status_due.notified() => {}, () = worker.changed() => {} }
         let began = Instant::now();
         loop {
             sleep(DEBOUNCE).await;

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
+use futures::future::OptionFuture;
 use keyfleet_agent::backoff::Backoff;
 use keyfleet_api::{external_secret::StoreKind, parse_spec, status::Readiness, store::StoreSpec};
 use keyfleet_proto::v1::ResourceRef;
@@ -58,7 +59,7 @@ async fn keep_checking(mut worker: Worker) -> Infallible {
         tokio::select! {
             () = edited => failures = 0,
             () = reader.changed() => failures = 0,
-            () = super::any_recovered(store.iter()) => {}
+            Some(()) = OptionFuture::from(store.as_ref().map(Store::recovered)) => {}
             () = sleep(pause) => {}
         }
     }

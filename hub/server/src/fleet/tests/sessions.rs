@@ -87,7 +87,7 @@ fn a_failure_holds_every_cluster_and_sends_no_content() {
 fn a_pause_is_told_once_and_repeated_in_heartbeats() {
     let mut rig = Rig::synced();
     let id = rig.session("eu");
-    rig.fleet.set_cluster("eu", Some(ClusterRecord { labels: env("prod"), paused: true }));
+    rig.fleet.set_cluster("eu", Some(ClusterRecord::new("eu", env("prod"), Labels::new(), true)));
     assert!(was_woken(&id.wake) && rig.fleet.next_update(&id).unwrap().unwrap().paused);
     assert_eq!(rig.fleet.next_update(&id), Ok(None));
     assert!(rig.fleet.heartbeat(&id).unwrap().paused);

@@ -75,15 +75,15 @@ fn a_cluster_counts_as_offline_once_its_grace_ends_and_only_once() {
 #[test]
 fn an_agent_that_keeps_connecting_and_failing_earns_no_new_grace() {
     let (mut rig, mut stored) = ready();
-    let signal = rig.fleet.status_signal(&db(), "uid").unwrap();
+    let signal = &rig.fleet.signals(&db(), "uid").unwrap().status_due;
     rig.disconnect("eu");
     assert!(matches!(rig.fleet.connection("eu"), Some((Connection::Expected(_), _))));
     rig.fleet.now.instant += GRACE / 2;
     rig.connect("eu");
     rig.disconnect("eu");
     rig.fleet.now.instant += GRACE / 2;
-    was_woken(&signal);
-    assert!(matches!(rig.fleet.connection("eu"), Some((Connection::Offline, _))) && was_woken(&signal));
+    was_woken(signal);
+    assert!(matches!(rig.fleet.connection("eu"), Some((Connection::Offline, _))) && was_woken(signal));
     assert_eq!(write(&mut rig, &mut stored).unwrap(), "Offline");
 }
 
@@ -121,10 +121,10 @@ fn a_failure_keeps_the_last_revision_and_is_not_rewritten_after_a_restart() {
 #[test]
 fn a_new_reference_is_stored_though_the_values_are_the_same() {
     let (mut rig, mut stored) = ready();
-    let signal = rig.fleet.status_signal(&db(), "uid").unwrap();
-    was_woken(&signal);
+    let signal = &rig.fleet.signals(&db(), "uid").unwrap().status_due;
+    was_woken(signal);
     rig.publish(Ok(Delivery { present: ["moved".to_owned()].into(), ..delivery("a") }));
-    assert!(was_woken(&signal) && write(&mut rig, &mut stored).is_some());
+    assert!(was_woken(signal) && write(&mut rig, &mut stored).is_some());
     assert_eq!((stored.resolved_references, rig.sync("eu")), (vec!["moved".to_owned()], vec![]));
 }
 

@@ -1,0 +1,78 @@
+//! The inputs of a resource that can't simply be read again, kept so that a restart changes no target.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use serde::{Deserialize, Serialize};
+
+use super::{DOCUMENT_KEY, UnreadableRecord, decode, encode, metadata, object_name};
+use crate::{lookup::Found, value::SecretValue};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pins {
+    /// The time of the last due refresh, which is also what `now` gives in templates.
+    pub refreshed: Timestamp,
+    /// A keyed hash of whatever asks for a refresh when it changes.
+    pub trigger: String,
+    pub uses_clock: bool,
+    /// By a keyed hash of the store's address and the lookup.
+    pub values: BTreeMap<String, Found>,
+    /// The dates of generated certificates, by a keyed hash of the inputs that they were made from.
+    pub issue_dates: BTreeMap<String, Timestamp>,
+}
+
+impl Pins {
+    /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
+    pub const RECORD: &str = "pins";
+
+    /// `resource` is written `Kind/namespace/name`.
+    pub fn secret_name(resource: &str) -> String {
+        object_name(Self::RECORD, resource)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.uses_clock && self.values.is_empty() && self.issue_dates.is_empty()
+    }
+
+    pub fn to_secret(&self, resource: &str) -> Secret {
+        Secret {
+            metadata: metadata(Self::RECORD, resource),
+            data: Some([(DOCUMENT_KEY.to_owned(), ByteString(encode(self).into_bytes()))].into()),
+            ..Default::default()
+        }
+    }
+
+    pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
+        let document = secret.data.as_ref().and_then(|data| data.get(DOCUMENT_KEY));
+        decode(document.map(|document| document.0.as_slice()))
+    }
+}
+
+impl Serialize for SecretValue {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        ByteString(self.expose().to_vec()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for SecretValue {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        ByteString::deserialize(deserializer).map(|bytes| bytes.0.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_opens_and_is_written_back_unchanged() {
+        let document = br#"{"version":1,"refreshed":"2027-01-01T00:00:00Z","trigger":"aa","usesClock":true,"values":{"a":{"value":"/w=="},"b":{"map":{"k":""}},"c":{"absent":"gone"}},"issueDates":{"d":"2026-01-01T00:00:00Z"}}"#;
+        let mut stored = Pins::default().to_secret("ExternalSecret/apps/db");
+        stored.data = Some([("record.json".to_owned(), ByteString(document.to_vec()))].into());
+        let pins = Pins::from_secret(&stored).unwrap();
+        assert_eq!(pins.values["a"], Found::Value(vec![255].into()));
+        assert_eq!(pins.to_secret("ExternalSecret/apps/db"), stored);
+    }
+}

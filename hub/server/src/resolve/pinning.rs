@@ -1,0 +1,220 @@
+//! Decides whether a refresh is due, and keeps the inputs that must hold until the next one.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_agent::cluster::in_time;
+use keyfleet_api::{
+    FORCE_SYNC_ANNOTATION,
+    external_secret::{ExternalSecretSpec, RefreshPolicy},
+    lookup::Found,
+    records::Pins,
+};
+use keyfleet_proto::v1::ResourceRef;
+use kube::{ResourceExt, api::DynamicObject};
+use serde_json::json;
+
+use super::variant::Resolved;
+use crate::{fleet::Failure, hub::Hub};
+
+const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
+/// ESO's documentation has users set the other two.
+pub const FORCE_SYNC_ANNOTATIONS: [&str; 3] =
+    [FORCE_SYNC_ANNOTATION, "force-sync", "external-secrets.io/force-sync"];
+
+#[derive(Default)]
+pub struct Pinning {
+    /// `None` until it has been read. Empty if nothing is pinned.
+    pins: Option<Pins>,
+}
+
+/// How one refresh treats what is pinned.
+pub struct Plan {
+    pub now: Timestamp,
+    /// The replies that stand in for reads.
+    pub values: BTreeMap<String, Found>,
+    pub issue_dates: BTreeMap<String, Timestamp>,
+    refreshed: Timestamp,
+    trigger: String,
+    /// `None` if values are not pinned.
+    policy: Option<RefreshPolicy>,
+}
+
+impl Plan {
+    pub fn pins(&self, found: &Found) -> bool {
+        // What is created once must first be there.
+        self.policy
+            .is_some_and(|policy| policy != RefreshPolicy::CreatedOnce || !matches!(found, Found::Absent(_)))
+    }
+}
+
+pub fn period(spec: &ExternalSecretSpec) -> Option<Duration> {
+    spec.refresh_period().map(|period| period.max(SHORTEST_PERIOD))
+}
+
+/// The first time from `now` on at which the timer and the windows allow a refresh.
+pub fn next_due(spec: &ExternalSecretSpec, last: Timestamp, now: Timestamp) -> Option<Timestamp> {
+    // A last refresh in the future comes from a clock that was wrong.
+    let earliest = if last > now + Duration::from_secs(60) {
+        now
+    } else {
+        last.checked_add(period(spec)?).ok()?.max(now)
+    };
+    spec.sync_windows.as_ref().map_or(Some(earliest), |windows| windows.next_opening(earliest))
+}
+
+fn failure(why: impl std::fmt::Display) -> Failure {
+    Failure::new("PinFailed", format!("its inputs can't be kept in the hub's namespace: {why}"))
+}
+
+impl Pinning {
+    /// `None` if nothing is pinned.
+    pub fn last_refresh(&self) -> Option<Timestamp> {
+        self.pins
+            .as_ref()
+            .filter(|pins| pins.uses_clock || !pins.values.is_empty())
+            .map(|pins| pins.refreshed)
+    }
+
+    pub async fn plan(
+        &mut self,
+        hub: &Hub,
+        key: &ResourceRef,
+        object: &DynamicObject,
+        spec: &ExternalSecretSpec,
+        now: Timestamp,
+    ) -> Result<Plan, Failure> {
+        let policy = (period(spec).is_none() || spec.sync_windows.is_some()).then_some(spec.refresh_policy);
+        // Only a template can read the clock, and a plain resource is not worth a request.
+        let may_pin = policy.is_some()
+            || spec.target.template.is_some()
+            || object.data["spec"].to_string().contains("{{");
+        if self.pins.is_none() && may_pin {
+            let secrets = hub.management.own::<Secret>();
+            let stored =
+                in_time(secrets.get_opt(&Pins::secret_name(&key.to_string()))).await.map_err(failure)?;
+            self.pins = Some(
+                stored.as_ref().map(Pins::from_secret).transpose().map_err(failure)?.unwrap_or_default(),
+            );
+        }
+        // Not the generation, which a restore resets.
+        let trigger = match policy {
+            None | Some(RefreshPolicy::CreatedOnce) => json!(null),
+            Some(RefreshPolicy::OnChange) => {
+                json!([object.data["spec"], object.labels(), object.annotations()])
+            }
+            Some(RefreshPolicy::Periodic) => json!([
+                object.data["spec"],
+                FORCE_SYNC_ANNOTATIONS.map(|name| object.annotations().get(name))
+            ]),
+        };
+        let trigger = hub.hash_key.hex("trigger", key, &[trigger.to_string().as_bytes()]);
+        Ok(plan(self.pins.clone().unwrap_or_default(), spec, policy, trigger, now))
+    }
+
+    /// Stores what the variants were made from. They must not be delivered unless this succeeds.
+    pub async fn keep(
+        &mut self,
+        hub: &Hub,
+        key: &ResourceRef,
+        plan: Plan,
+        variants: impl Iterator<Item = &Resolved> + Clone,
+    ) -> Result<(), Failure> {
+        let Some(new) = pins_after(plan, variants) else { return Ok(()) };
+        let old = self.pins.clone().unwrap_or_default();
+        // If a restart brings a refresh forward, only the clock can show it.
+        let is_same = (new.is_empty() && old.is_empty())
+            || new == Pins { refreshed: if new.uses_clock { old.refreshed } else { new.refreshed }, ..old };
+        let resource = key.to_string();
+        if !is_same {
+            // Whether a write that fails or is cancelled took effect is found out by reading.
+            self.pins = None;
+            let written = match new.is_empty() {
+                true => hub.management.delete_own::<Secret>(&Pins::secret_name(&resource), None).await,
+                false => hub.management.store_own(&new.to_secret(&resource)).await.map(drop),
+            };
+            written.map_err(failure)?;
+        }
+        if self.pins.is_some() || !is_same {
+            self.pins = Some(new);
+        }
+        Ok(())
+    }
+}
+
+fn plan(
+    pins: Pins,
+    spec: &ExternalSecretSpec,
+    policy: Option<RefreshPolicy>,
+    trigger: String,
+    now: Timestamp,
+) -> Plan {
+    let is_timed = pins.is_empty() || next_due(spec, pins.refreshed, now) == Some(now);
+    let is_asked = pins.trigger != trigger && policy != Some(RefreshPolicy::CreatedOnce);
+    let refreshed = if is_timed || (is_asked && period(spec).is_none()) { now } else { pins.refreshed };
+    Plan {
+        now: if pins.uses_clock { refreshed } else { now },
+        values: if is_timed || is_asked || policy.is_none() { BTreeMap::new() } else { pins.values },
+        issue_dates: pins.issue_dates,
+        refreshed,
+        trigger,
+        policy,
+    }
+}
+
+/// `None` if nothing was rendered, which leaves the pins as they are.
+fn pins_after<'a>(plan: Plan, variants: impl Iterator<Item = &'a Resolved> + Clone) -> Option<Pins> {
+    let (rendered, failed): (Vec<_>, Vec<_>) =
+        variants.partition(|resolved| resolved.variant.outcome.is_ok());
+    let uses_clock = rendered.iter().any(|resolved| resolved.usage.clock);
+    let refreshed = if uses_clock { plan.now } else { plan.refreshed };
+    let mut pins = Pins { refreshed, trigger: plan.trigger, uses_clock, ..Pins::default() };
+    if !failed.is_empty() {
+        // What those need is unknown, so nothing that still holds is dropped.
+        (pins.values, pins.issue_dates) = (plan.values, plan.issue_dates);
+    }
+    for resolved in &rendered {
+        pins.values.extend(resolved.values.clone());
+        if resolved.usage.clock && !resolved.usage.clock {
+            pins.issue_dates.extend([resolved.dated.clone()]);
+        }
+    }
+    (!rendered.is_empty()).then_some(pins)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    const HOUR: i64 = 3600;
+
+    /// Whether the stores are read, and what `now` gives, at a time after a refresh at second 0.
+    fn at(second: i64, changes: Value, trigger: &str) -> (bool, i64) {
+        let spec: ExternalSecretSpec = serde_json::from_value(changes).unwrap();
+        let values = [("a".to_owned(), Found::Value("one".into()))].into();
+        let pins = Pins { trigger: "old".into(), uses_clock: true, values, ..Pins::default() };
+        let policy = Some(spec.refresh_policy);
+        let plan = plan(pins, &spec, policy, trigger.into(), Timestamp::from_second(second).unwrap());
+        (plan.values.is_empty(), plan.now.as_second())
+    }
+
+    #[test]
+    fn without_a_timer_only_a_trigger_refreshes_and_under_created_once_nothing_does() {
+        for spec in [json!({"refreshPolicy": "OnChange"}), json!({"refreshInterval": "0"})] {
+            assert_eq!(at(9 * HOUR, spec.clone(), "old"), (false, 0));
+            assert_eq!(at(9 * HOUR, spec, "new"), (true, 9 * HOUR));
+        }
+        assert_eq!(at(9 * HOUR, json!({"refreshPolicy": "CreatedOnce"}), "new"), (false, 0));
+    }
+
+    #[test]
+    fn a_window_gates_the_timer_but_not_a_force_sync_and_the_clock_moves_only_when_due() {
+        let windows = json!({"syncWindows": {"kind": "allow", "windows": [{"schedule": "0 5 * * *", "duration": "1h"}]}});
+        assert_eq!(at(2 * HOUR, windows.clone(), "old"), (false, 0));
+        assert_eq!(at(2 * HOUR, windows.clone(), "new"), (true, 0));
+        assert_eq!(at(5 * HOUR + 1, windows, "old"), (true, 5 * HOUR + 1));
+    }
+}

@@ -1,0 +1,142 @@
+//! Reading stores and template objects for one resource, and remembering what was read.
+
+use std::{collections::HashMap, fmt::Display, time::Duration};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use keyfleet_api::{
+    external_secret::{ExternalSecretSpec, StoreKind, StoreRef},
+    lookup::Found,
+};
+use keyfleet_proto::v1::ResourceRef;
+use keyfleet_render::{Source, TemplateKind, TemplateObjects, template_objects};
+use keyfleet_stores::{Error, ErrorKind, Read, References, Store};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{fleet::Failure, hub::Hub, references::Reader};
+
+/// An absence can delete, and an error may be over, so an older one is not taken from the cache.
+const FRESH_ABSENCE: Duration = Duration::from_secs(1);
+
+pub struct Sources<'a> {
+    hub: &'a Hub,
+    key: &'a ResourceRef,
+    not_before: Instant,
+    reader: Reader<'a>,
+    stores: Mutex<HashMap<StoreRef, Store>>,
+    oldest_read: Mutex<Instant>,
+    retry_at: Mutex<Option<Instant>>,
+}
+
+pub fn failure_reason(error: &Error) -> &'static str {
+    match error.kind {
+        ErrorKind::Absent => "SourceAbsent",
+        ErrorKind::Denied => "StoreDenied",
+        ErrorKind::Throttled => "StoreThrottled",
+        ErrorKind::Unavailable => "StoreUnavailable",
+        ErrorKind::Invalid => "InvalidReference",
+    }
+}
+
+impl<'a> Sources<'a> {
+    pub(super) fn new(hub: &'a Hub, key: &'a ResourceRef, not_before: Instant) -> Self {
+        Self {
+            hub,
+            key,
+            not_before,
+            reader: hub.catalog.reader(),
+            stores: Mutex::default(),
+            oldest_read: Mutex::new(Instant::now()),
+            retry_at: Mutex::default(),
+        }
+    }
+
+    /// When the oldest of the reads that were used began.
+    pub(super) fn oldest_read(&self) -> Instant {
+        *self.oldest_read.lock()
+    }
+
+    /// When a store that is backing off takes calls again.
+    pub fn retry_at(&self) -> Option<Instant> {
+        *self.retry_at.lock()
+    }
+
+    /// Resolves once a store, a credential or a template object has changed.
+    pub async fn changed(&self) {
+        self.reader.changed().await;
+    }
+
+    /// Resolves once a store that is backing off works again.
+    pub async fn recovered(&self) {
+        let stores: Vec<_> = self.stores.lock().values().cloned().collect();
+        let mut recoveries: FuturesUnordered<_> = stores.iter().map(Store::recovered).collect();
+        if recoveries.next().await.is_none() {
+            std::future::pending().await
+        }
+    }
+
+    pub(super) async fn templates(&self, spec: &ExternalSecretSpec) -> Result<TemplateObjects, Failure> {
+        let mut objects = TemplateObjects::new();
+        for (kind, name) in template_objects(spec) {
+            let content = match kind {
+                TemplateKind::ConfigMap => self.reader.config_map(&self.key.namespace, &name).await,
+                TemplateKind::Secret => self.reader.secret(&self.key.namespace, &name).await,
+            };
+            let content = content.map_err(|error| Failure::new("Unavailable", error))?;
+            objects.extend(content.map(|content| ((kind, name), content)));
+        }
+        Ok(objects)
+    }
+
+    pub(super) async fn open(&self, reference: &StoreRef) -> Result<Store, Failure> {
+        if let Some(open) = self.stores.lock().get(reference) {
+            return Ok(open.clone());
+        }
+        let consumer = self.key.namespace.as_str();
+        let namespace = if reference.kind == StoreKind::SecretStore { consumer } else { "" };
+        let key = ResourceRef::new(format!("{:?}", reference.kind), namespace, &reference.name);
+        let failure =
+            |reason, why: &dyn Display| Failure::new(reason, format!("{} {}: {why}", key.kind, key.name));
+        let parsed = self.reader.store(&key).ok_or_else(|| failure("StoreNotFound", &"it does not exist"))?;
+        let spec = (*parsed).as_ref().map_err(|invalid| failure("InvalidStore", invalid))?;
+        if !spec.conditions.is_empty() {
+            self.reader.depend_on(&ResourceRef::new("Namespace", "", consumer));
+            if !self
+                .hub
+                .fleet()
+                .namespace_labels(consumer)
+                .is_some_and(|labels| spec.admits(consumer, labels))
+            {
+                return Err(failure(
+                    "StoreDenied",
+                    &format_args!("its conditions do not admit namespace {consumer}"),
+                ));
+            }
+        }
+        let store = self.hub.stores.open(reference.kind, Some(consumer), spec, &self.reader).await;
+        let reason = |error: &Error| {
+            if error.kind == ErrorKind::Invalid { "InvalidStore" } else { failure_reason(error) }
+        };
+        let store = store.map_err(|error| failure(reason(&error), &error))?;
+        self.stores.lock().insert(reference.clone(), store.clone());
+        Ok(store)
+    }
+
+    pub(super) async fn read(&self, source: &Source, store: &Store) -> Result<Found, Failure> {
+        let recently = Instant::now()
+            .checked_sub(FRESH_ABSENCE)
+            .map_or(self.not_before, |recently| recently.max(self.not_before));
+        let mut read = store.read(&source.lookup, self.not_before).await;
+        if read.started < recently && read.outcome.as_ref().ok().is_none_or(Found::is_nothing) {
+            read = store.read(&source.lookup, recently).await;
+        }
+        let Read { outcome, started } = read;
+        let mut oldest = self.oldest_read.lock();
+        *oldest = started.min(*oldest);
+        outcome.map_err(|error| {
+            let mut retry_at = self.retry_at.lock();
+            *retry_at = retry_at.iter().copied().chain(error.retry_at).min();
+            Failure::new(failure_reason(&error), format!("{}: {error}", source.field))
+        })
+    }
+}

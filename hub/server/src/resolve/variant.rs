@@ -1,0 +1,194 @@
+//! Reads and renders for one cluster, and so for all that agree with it on what the render read.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use keyfleet_api::{
+    Invalid,
+    external_secret::{CreationPolicy, DeletionPolicy, DriftPolicy},
+    lookup::Found,
+};
+use keyfleet_proto::v1::{Object, Ownership, ResourceRef};
+use keyfleet_render::{Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage};
+use serde_json::json;
+
+use super::{Sources, pinning::Plan};
+use crate::{
+    fleet::{Delivery, Failure, Variant},
+    hub::Hub,
+};
+
+const READS_AT_ONCE: usize = 16;
+
+pub struct Resolved {
+    pub variant: Variant,
+    pub usage: Usage,
+    /// What it was rendered from, by reference, if that is to be pinned.
+    pub values: BTreeMap<String, Found>,
+    /// A keyed hash of all that its templates see, and the time that they were given.
+    pub dated: (String, Timestamp),
+    /// A keyed hash of all that the render depends on, but for the cluster and the clock.
+    inputs: String,
+}
+
+/// What the variants of one refresh share.
+pub struct Attempt<'a> {
+    hub: &'a Hub,
+    key: &'a ResourceRef,
+    inputs: Arc<Inputs>,
+    templates: Arc<TemplateObjects>,
+    sources: &'a Sources<'a>,
+    plan: &'a Plan,
+    /// Keyed hashes of the parts of the resource that shape what templates give, and of all that matters.
+    template_hash: String,
+    resource_hash: String,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(
+        hub: &'a Hub,
+        key: &'a ResourceRef,
+        inputs: Inputs,
+        templates: TemplateObjects,
+        sources: &'a Sources<'a>,
+        plan: &'a Plan,
+    ) -> Self {
+        let Inputs { spec, labels, annotations, .. } = &inputs;
+        let texts: Vec<_> = templates.values().collect();
+        let hash =
+            |parts: serde_json::Value| hub.hash_key.hex("inputs", key, &[parts.to_string().as_bytes()]);
+        let template_hash = hash(json!([spec.target.template, texts]));
+        let resource_hash = hash(json!([spec, labels, annotations]));
+        Self {
+            hub,
+            key,
+            inputs: inputs.into(),
+            templates: templates.into(),
+            sources,
+            plan,
+            template_hash,
+            resource_hash,
+        }
+    }
+
+    /// `earlier` is what the cluster got last time.
+    pub async fn resolve(&self, cluster: &Cluster, earlier: Option<&Arc<Resolved>>) -> Arc<Resolved> {
+        let rendering = Rendering::new(self.inputs.clone(), cluster.clone());
+        let (sources, usage) = self.run(rendering, Rendering::sources).await;
+        let replies = match sources {
+            Ok(sources) => self.read(sources).await,
+            Err(invalid) => Err(Failure::new("RenderFailed", invalid)),
+        };
+        let replies = match replies {
+            Ok(replies) => replies,
+            Err(failure) => {
+                let variant = Variant::new(&usage.cluster, cluster, Err(failure));
+                let (values, dated, inputs) = Default::default();
+                return Arc::new(Resolved { variant, usage, values, dated, inputs });
+            }
+        };
+
+        let hash = |parts: &[&[u8]]| self.hub.hash_key.hex("inputs", self.key, parts);
+        let found: Vec<_> = replies.iter().map(|(_, found)| found.clone()).collect();
+        let seen = hash(&[self.template_hash.as_bytes(), json!(found).to_string().as_bytes()]);
+        let mut parts = vec![seen.as_bytes(), self.resource_hash.as_bytes()];
+        parts.extend(replies.iter().map(|(reference, _)| reference.as_bytes()));
+        let inputs = hash(&parts);
+        let now = self.plan.issue_dates.get(&seen).copied().unwrap_or(self.plan.now);
+        if let Some(earlier) = earlier
+            .filter(|earlier| earlier.inputs == inputs && (!earlier.usage.clock || earlier.dated.1 == now))
+        {
+            return earlier.clone();
+        }
+
+        tracing::debug!(resource = %self.key, cluster = cluster.name, "rendering");
+        let rendering =
+            Rendering::new(Arc::new(Inputs { now, ..Inputs::clone(&self.inputs) }), cluster.clone());
+        let templates = self.templates.clone();
+        let render = move |rendering: &mut Rendering| {
+            rendering.sources().and_then(|_| rendering.render(found, &templates))
+        };
+        let (manifest, usage) = self.run(rendering, render).await;
+        let references = |absent| {
+            let chosen = replies.iter().filter(|(_, found)| found.is_nothing() == absent);
+            chosen.map(|(reference, _)| reference.clone()).collect::<std::collections::BTreeSet<_>>()
+        };
+        let (present, absent) = (references(false), references(true));
+        let is_retained = self.inputs.spec.target.deletion_policy == DeletionPolicy::Retain;
+        let reason = if is_retained && replies.iter().any(|(_, found)| matches!(found, Found::Absent(_))) {
+            "SourceAbsent"
+        } else {
+            "RenderFailed"
+        };
+        let outcome = match manifest {
+            Ok(manifest) => Ok(Delivery {
+                objects: manifest.and_then(|manifest| self.object(manifest)).into_iter().collect(),
+                present,
+                absent,
+            }),
+            Err(invalid) => Err(Failure::new(reason, invalid)),
+        };
+        let values = replies.into_iter().filter(|(_, found)| self.plan.pins(found)).collect();
+        Arc::new(Resolved {
+            variant: Variant::new(&usage.cluster, cluster, outcome),
+            usage,
+            values,
+            dated: (seen, now),
+            inputs,
+        })
+    }
+
+    /// Templates run on threads of their own, so that a runaway one delays nothing else.
+    async fn run<T: Send + 'static>(
+        &self,
+        mut rendering: Rendering,
+        step: impl FnOnce(&mut Rendering) -> Result<T, Invalid> + Send + 'static,
+    ) -> (Result<T, Invalid>, Usage) {
+        let _turn = self.hub.render_turn(&self.key.namespace).await;
+        let outcome =
+            tokio::task::spawn_blocking(move || (step(&mut rendering), rendering.usage().clone())).await;
+        outcome.unwrap_or_else(|_| (Err(Invalid::new("spec", "the renderer failed")), Usage::default()))
+    }
+
+    /// Gives each reply with the keyed hash of its reference.
+    async fn read(&self, sources: Vec<Source>) -> Result<Vec<(String, Found)>, Failure> {
+        let read = |source: Source| async move {
+            let store = self.sources.open(&source.store).await?;
+            let identity = source.lookup.identity();
+            let reference = self.hub.hash_key.hex(
+                "reference",
+                self.key,
+                &[store.address().as_bytes(), identity.as_bytes()],
+            );
+            let found = match self.plan.values.get(&reference) {
+                Some(pinned) => pinned.clone(),
+                None => self.sources.read(&source, &store).await?,
+            };
+            Ok((reference, found))
+        };
+        stream::iter(sources).map(read).buffered(READS_AT_ONCE).try_collect().await
+    }
+
+    fn object(&self, manifest: Manifest) -> Option<Object> {
+        let target = &self.inputs.spec.target;
+        let ownership = match target.creation_policy {
+            CreationPolicy::Owner | CreationPolicy::Orphan if target.adopt => Ownership::Adopt,
+            CreationPolicy::Owner | CreationPolicy::Orphan => Ownership::Unspecified,
+            CreationPolicy::Merge => Ownership::Merge,
+            CreationPolicy::CreateOrMerge => Ownership::CreateOrMerge,
+            CreationPolicy::None => return None,
+        };
+        Some(Object {
+            revision: self.hub.hash_key.hex("object", self.key, &[&manifest.json]),
+            api_version: manifest.api_version,
+            kind: manifest.kind,
+            name: manifest.name,
+            manifest: manifest.json,
+            namespaces: vec![self.key.namespace.clone()],
+            report_only: target.drift_policy == DriftPolicy::Report,
+            ownership: ownership.into(),
+            immutable: target.immutable,
+        })
+    }
+}
