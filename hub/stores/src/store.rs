@@ -46,12 +46,12 @@ impl Store {
     }
 
     /// The secret, or one property of it, from a read that started at or after `not_before`.
-    pub async fn value(&self, reference: &RemoteRef, not_before: Instant) -> Read<SecretValue> {
+    pub(crate) async fn value(&self, reference: &RemoteRef, not_before: Instant) -> Read<SecretValue> {
         self.select(reference, not_before, |secret| secret.value(&reference.property)).await
     }
 
     /// The members of the secret, or of one property of it, from a read that started at or after `not_before`.
-    pub async fn extract(&self, reference: &RemoteRef, not_before: Instant) -> Read<SecretData> {
+    pub(crate) async fn extract(&self, reference: &RemoteRef, not_before: Instant) -> Read<SecretData> {
         self.select(reference, not_before, |secret| secret.extract(&reference.property)).await
     }
 

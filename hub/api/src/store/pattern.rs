@@ -2,19 +2,17 @@
 
 use std::{fmt, sync::OnceLock};
 
-use regex::{Regex, RegexBuilder};
+use keyfleet_template::GoRegex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const MAX_COMPILED_BYTES: usize = 1 << 20;
-
-/// An unanchored regular expression.
+/// An unanchored regular expression in Go's syntax.
 #[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Pattern {
     text: String,
     #[serde(skip)]
-    compiled: OnceLock<Result<Regex, String>>,
+    compiled: OnceLock<Result<GoRegex, String>>,
 }
 
 impl Pattern {
@@ -28,16 +26,11 @@ impl Pattern {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.compiled().as_ref().is_ok_and(|regex| regex.is_match(name))
+        self.compiled().as_ref().is_ok_and(|regex| regex.is_match(name.as_bytes()))
     }
 
-    fn compiled(&self) -> &Result<Regex, String> {
-        self.compiled.get_or_init(|| {
-            RegexBuilder::new(&self.text)
-                .size_limit(MAX_COMPILED_BYTES)
-                .build()
-                .map_err(|error| error.to_string())
-        })
+    fn compiled(&self) -> &Result<GoRegex, String> {
+        self.compiled.get_or_init(|| GoRegex::new(&self.text).map_err(|error| error.to_string()))
     }
 }
 

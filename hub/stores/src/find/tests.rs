@@ -96,6 +96,7 @@ async fn fake_finds_the_greatest_version_and_converts_names() {
     ]))
     .await;
     assert_eq!(found(&store, named("m/d")).await.unwrap(), "team_db=nine");
+    assert_eq!(found(&store, named(r"^\Qteam \E")).await.unwrap(), "team_db=spaced");
     assert_eq!(found(&store, named("^db")).await.unwrap(), "");
     let unicode = json!({"name": {}, "conversionStrategy": "Unicode"});
     assert_eq!(found(&store, unicode).await.unwrap(), "team_U0020_db=spaced team_U002f_db=nine");
