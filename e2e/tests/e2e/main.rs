@@ -4,6 +4,7 @@ mod cli;
 mod conformance;
 mod delivery;
 mod demo;
+mod docs;
 mod drift;
 mod fleet_api;
 mod harness;

@@ -7,6 +7,7 @@ mod variant;
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use futures::{StreamExt, stream};
@@ -30,6 +31,8 @@ use crate::{
     hub::Hub,
 };
 
+/// The search for an open window is bounded, so one that finds none is repeated after this long.
+const WINDOW_HORIZON: Duration = Duration::from_secs(86_400);
 const VARIANTS_AT_ONCE: usize = 16;
 /// Under `Retain` the proofs serve only a later change of policy, and are not worth a large status.
 const MAX_IDLE_PROOFS: usize = 100;
@@ -183,8 +186,9 @@ impl<'a> Resolver<'a> {
         let due = match self.pinning.last_refresh() {
             Some(last) => {
                 let now = Timestamp::now();
-                Instant::now()
-                    + pinning::next_due(spec, last, now)?.duration_since(now).try_into().unwrap_or_default()
+                let wait = pinning::next_due(spec, last, now)
+                    .map(|due| due.duration_since(now).try_into().unwrap_or_default());
+                Instant::now() + wait.unwrap_or(WINDOW_HORIZON)
             }
             // Counting from the read, and taking a recent one of another resource, lets those that share a
             // key fall into step.

@@ -1,0 +1,65 @@
+//! The examples in the manual.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use keyfleet_e2e::{Fleet, eventually};
+use serde_json::Value;
+
+use crate::support::*;
+
+/// Each YAML block that holds resources of ours, with the name of its page.
+fn examples() -> Result<Vec<(String, String)>> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut pages = vec![root.join("README.md")];
+    for entry in fs::read_dir(root.join("docs"))? {
+        pages.push(entry?.path());
+    }
+    let mut examples = Vec::new();
+    for page in pages {
+        let name = page.file_stem().context("a page has no name")?.to_string_lossy().to_lowercase();
+        let text = fs::read_to_string(&page)?;
+        let blocks = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+        examples.extend(
+            blocks
+                .filter(|block| block.contains("apiVersion: keyfleet.io/v1"))
+                .map(|block| (name.clone(), block.to_owned())),
+        );
+    }
+    Ok(examples)
+}
+
+/// All must be valid. One whose page brings its own `fake` store must also be delivered.
+#[tokio::test]
+async fn every_example_is_accepted_and_those_with_their_own_store_deliver() -> Result<()> {
+    let fleet = Fleet::builder().hub_args(&["--allow-generic-targets"]).start().await?;
+    let cluster = fleet.management();
+    cluster.create_namespace("payments").await?;
+    let mut delivered = 0;
+    for (page, example) in examples()? {
+        cluster.create_namespace(&page).await?;
+        let file = fleet.dir().write("example.yaml", &example)?;
+        let namespace = if example.contains("namespace: payments}") { "payments" } else { &page };
+        let line = |verb| format!("{verb} -n {namespace} -f {}", file.display());
+        kubectl(cluster, &line("apply")).await.with_context(|| format!("an example in {page}"))?;
+        let reasons = eventually(&format!("the hub has judged an example in {page}"), || async {
+            let found: Value = serde_json::from_str(&kubectl(cluster, &format!("{} -o json", line("get"))).await?)?;
+            let objects = found["items"].as_array().cloned().unwrap_or(vec![found]);
+            let mut reasons = Vec::new();
+            for object in objects.iter().filter(|object| object["apiVersion"] == "keyfleet.io/v1") {
+                let ready = &object["status"]["conditions"][0];
+                ensure!(ready["observedGeneration"] == object["metadata"]["generation"], "{object}");
+                let stores = kubectl(cluster, &format!("get kfss -n {namespace} -o jsonpath={{.items[?(@.spec.provider.fake)].metadata.name}}")).await?;
+                let must_deliver = stores.split(' ').any(|store| object["spec"]["secretStoreRef"]["name"] == store);
+                ensure!(!must_deliver || ready["reason"] == "Synced", "{ready}");
+                reasons.push(ready["reason"].clone());
+            }
+            Ok(reasons)
+        })
+        .await?;
+        assert!(!reasons.contains(&"InvalidSpec".into()), "in {page}:\n{example}");
+        delivered += reasons.iter().filter(|reason| **reason == "Synced").count();
+    }
+    assert!(delivered >= 3, "only {delivered} examples deliver");
+    Ok(())
+}
