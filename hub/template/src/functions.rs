@@ -1,6 +1,13 @@
 //! The table of functions. Each module adds one group; `function` says how their types map to Go's.
 
-mod extended;
+mod builtins;
+mod case;
+mod defaults;
+mod dictionaries;
+mod documents;
+pub(crate) mod extended;
+mod lists;
+mod numbers;
 mod strings;
 
 use std::collections::HashMap;
@@ -30,7 +37,14 @@ impl Table {
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
-    strings::register(&mut table);
+    builtins::register(&mut table);
+strings::register(&mut table);
+case::register(&mut table);
+numbers::register(&mut table);
+defaults::register(&mut table);
+documents::register(&mut table);
+lists::register(&mut table);
+dictionaries::register(&mut table);
     extended::register(&mut table);
     table
 });

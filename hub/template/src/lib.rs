@@ -2,14 +2,17 @@
 //!
 //! A render is a pure function of its [`Context`]. Its cost is bounded by a [`Budget`], and its
 //! errors never hold a value.
-#![allow(dead_code)]
 
 mod budget;
+mod buffer;
 mod cluster;
 mod env;
 mod error;
+mod evaluator;
 mod function;
 mod functions;
+mod go;
+mod syntax;
 mod value;
 pub mod yaml;
 
@@ -20,19 +23,25 @@ use bytes::Bytes;
 pub use budget::Budget;
 pub use cluster::{Cluster, ClusterReads};
 pub use error::Error;
+pub use functions::extended::{GoRegex, RegexError};
 
 /// A parsed template. It can be rendered many times, from any thread.
-pub struct Template {}
+pub struct Template {
+    source: Bytes,
+    tree: syntax::Tree,
+}
 
 impl Template {
     /// Checks the syntax, and that every function and variable exists.
-    pub fn parse(_source: &[u8]) -> Result<Template, Error> {
-        Err(Error { line: 1, column: 1, message: "the parser is not built yet".into() })
+    pub fn parse(source: &[u8]) -> Result<Template, Error> {
+        let source = Bytes::copy_from_slice(source);
+        let tree = syntax::parse(&source).map_err(|error| error.in_source(&source))?;
+        Ok(Template { source, tree })
     }
 
     /// Runs the template. `context.usage` and `context.budget` are updated even if it fails.
-    pub fn render(&self, _context: &mut Context<'_>) -> Result<Vec<u8>, Error> {
-        Err(Error { line: 1, column: 1, message: "the evaluator is not built yet".into() })
+    pub fn render(&self, context: &mut Context<'_>) -> Result<Vec<u8>, Error> {
+        evaluator::render(&self.tree, context).map_err(|error| error.in_source(&self.source))
     }
 }
 
