@@ -152,7 +152,10 @@ async fn no_value_is_shown_unless_asked_for() -> Result<()> {
                   [{target: spec, literal: '{ keys: [ {{ .password }} ], length: {{ len .password }} }'}]}}";
     let input = [
         STORE.to_owned(),
-        external_secret("secret", &format!("target: {{template: {{metadata: {marks}}}}}")),
+        external_secret(
+            "secret",
+            &format!("target: {{template: {{type: example.com/db, metadata: {marks}}}}}"),
+        ),
         config_map("map", "{data: {url: 'db:{{ .password }}'}}"),
         external_secret("widget", widget),
         external_secret("nothing", "target: {creationPolicy: None}"),
@@ -164,7 +167,10 @@ async fn no_value_is_shown_unless_asked_for() -> Result<()> {
     }
     let masked = keyfleet.run("render -f - -o json", &input).await?.json()?;
     let items = &masked["items"];
-    assert_eq!((&items[0]["data"], &items[0]["type"]), (&json!({"password": "<masked>"}), &json!("Opaque")));
+    assert_eq!(
+        (&items[0]["data"], &items[0]["type"]),
+        (&json!({"password": "<masked>"}), &json!("example.com/db"))
+    );
     assert_eq!(comparable(&items[0])["metadata"]["labels"], json!({"team": "a", "key": "<masked>"}));
     assert_eq!(items[1]["data"], json!({"url": "<masked>"}));
     assert_eq!(items[2]["spec"], json!({"keys": ["<masked>"], "length": "<masked>"}));

@@ -142,6 +142,16 @@ async fn what_cannot_be_carried_over_is_named_and_left_out() -> Result<()> {
             &["left out 3 of 8 resources"],
         ],
     );
+
+    let generic = |kind: &str| {
+        let template = "template: {mergePolicy: Merge, data: {a: '{{ .db | b64enc }}'}}";
+        PORTABLE.replace("kind: ConfigMap}", &format!("kind: {kind}}}, {template}"))
+    };
+    let encoded_twice = keyfleet.run("migrate -f -", &generic("Secret")).await?.failure()?;
+    assert_says(&encoded_twice, &[&["error: externalsecret/settings", "spec.target.manifest", "base64"]]);
+    let merged = keyfleet.run("migrate -f -", &generic("ConfigMap")).await?;
+    assert_says(&merged.stderr, &[&["note: externalsecret/settings", "template.mergePolicy"]]);
+    merged.success()?;
     Ok(())
 }
 

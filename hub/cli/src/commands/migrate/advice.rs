@@ -133,7 +133,10 @@ fn beyond_local(placement: &Placement) -> Option<Value> {
 fn ignored_by_eso(spec: &ExternalSecretSpec) -> Vec<&'static str> {
     let template = spec.target.template.clone().unwrap_or_default();
     let mut marks = template.metadata.labels.values().chain(template.metadata.annotations.values());
+    let is_bare =
+        spec.target.template.is_some() && template.data.is_empty() && template.template_from.is_empty();
     let fields = [
+        ("the fetched values under a template without data", is_bare),
         ("immutable", spec.target.immutable),
         ("template.mergePolicy", template.merge_policy == MergePolicy::Merge),
         ("template.type", !template.secret_type.is_empty()),
