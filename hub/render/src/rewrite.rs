@@ -10,7 +10,7 @@ use keyfleet_api::{
     Invalid,
     external_secret::{Conversion, RegexpRewrite, Rewrite, TransformRewrite, is_key_character},
 };
-use regex::bytes::Regex;
+use keyfleet_template::GoRegex;
 
 use crate::{
     quoted,
@@ -40,13 +40,7 @@ impl Keys {
 
     pub fn convert(&mut self, strategy: Conversion) {
         for Entry { key, .. } in self.0.iter_mut().filter(|entry| entry.key.len() <= MAX_INTERIM_KEY_BYTES) {
-            for c in std::mem::take(key).chars() {
-                match strategy {
-                    _ if is_allowed(c) => key.push(c),
-                    Conversion::Default => key.push('_'),
-                    Conversion::Unicode => key.push_str(&format!("_U{:04x}_", u32::from(c))),
-                }
-            }
+            *key = strategy.convert(key);
         }
     }
 
@@ -83,11 +77,15 @@ impl Keys {
             let cause = format!("is over the limit of {MAX_REPLACEMENT_BYTES} bytes");
             return Err(Invalid::new(format!("{field}.target"), cause));
         }
-        runner.charge(field, REGEXP_BYTES + rewrite.source.len())?;
-        let regexp = Regex::new(&rewrite.source)
+        let regexp = GoRegex::new(&rewrite.source)
             .map_err(|error| Invalid::new(format!("{field}.source"), error.to_string()))?;
-        self.rename(field, runner, |key, _| {
-            Ok(regexp.replace_all(key.as_bytes(), rewrite.target.as_bytes()).into_owned())
+        let width = width(&rewrite.source);
+        runner.charge(field, REGEXP_BYTES + 16 * width)?;
+        self.rename(field, runner, |key, runner| {
+            // Each match starts a search that may read to the end of the key.
+            let bytes_read = 1 + key.len() + key.len().pow(2) / 256;
+            runner.charge(field, bytes_read.saturating_mul(width) / 2)?;
+            Ok(regexp.replace_all(key.as_bytes(), rewrite.target.as_bytes()))
         })
     }
 
@@ -142,4 +140,15 @@ impl Keys {
 /// Wider than what a Secret takes, because templates can read such keys.
 fn is_allowed(c: char) -> bool {
     is_key_character(c) || c.is_alphanumeric()
+}
+
+/// A generous guess at the states of a compiled pattern, which is what searching one byte can cost.
+fn width(pattern: &str) -> usize {
+    let unicode_classes = pattern.matches(r"\p").count() + pattern.matches(r"\P").count();
+    let counts = pattern.split('{').skip(1).filter_map(|rest| {
+        rest.split('}').next()?.split(',').filter_map(|count| count.parse::<usize>().ok()).max()
+    });
+    // RE2 allows no more than 1,000 copies, however repetitions nest.
+    let copies = counts.fold(1, |copies: usize, count| copies.saturating_mul(count.max(1)).min(1000));
+    (pattern.len() + 64 * unicode_classes) * copies
 }

@@ -158,7 +158,20 @@ fn rewrites_are_bounded() {
     let doubling = Value::from(vec![regexp(".", "$0$0"); 64]);
     assert_fails(rewritten(doubling, &[("a", "1")]), &["rewrite[12]", "4096 bytes"]);
     assert_fails(rewritten(json!([regexp("", &"x".repeat(1025))]), &[("a", "1")]), &["1024 bytes"]);
+    let slow = json!([regexp("(?:a?){1000}b|a", "a")]);
+    assert_fails(rewritten(slow, &[(&"a".repeat(4000), "1")]), &["32 MiB"]);
     let value = json!({"x": "x".repeat(1 << 20)}).to_string();
     let merge = json!({"merge": {"conflictPolicy": "Ignore", "priority": vec!["a"; 1000]}});
     assert_fails(rewritten(json!([merge]), &[("a", &value)]), &["32 MiB"]);
+}
+
+#[test]
+fn thousands_of_keys_are_within_the_limits() {
+    let names: Vec<_> = (0..3000).map(|n| format!("teams/payments/production/key-{n}")).collect();
+    let reply: Vec<_> = names.iter().map(|name| (name.as_str(), "1")).collect();
+    let transform = json!({"transform": {"template": "{{ .value | upper }}"}});
+    let data =
+        rewritten(json!([regexp("^teams/([^/]+)/(.*)$", "$1-$2"), regexp("[/-]", "_"), transform]), &reply);
+    let data = data.unwrap();
+    assert_eq!((data.as_object().unwrap().len(), &data["PAYMENTS_PRODUCTION_KEY_7"]), (3000, &json!("1")));
 }

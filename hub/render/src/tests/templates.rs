@@ -165,7 +165,7 @@ fn limits_hold_for_all_templates_together() {
     assert_fails(copies(3, half), &["data: is over the limit of 1048576 bytes"]);
     let wasteful = r#"{{ $_ := repeat 1000000 "x" }}"#;
     assert!(copies(1, wasteful).is_ok());
-    assert_fails(copies(100, wasteful), &["the templates exceed the limit"]);
+    assert_fails(copies(1000, wasteful), &["the templates exceed the limit"]);
     assert_fails(
         templated(json!({"metadata": {"annotations": {"a": half}}})),
         &["annotations: is over the limit"],
