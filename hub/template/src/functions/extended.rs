@@ -10,6 +10,8 @@ mod pki;
 mod random;
 mod regexp;
 mod semver;
+#[cfg(test)]
+mod tests;
 mod urls;
 
 pub use regexp::{GoRegex, RegexError};

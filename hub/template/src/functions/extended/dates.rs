@@ -16,7 +16,7 @@ use crate::value::Value;
 
 const HTML_DATE: Bytes = Bytes::from_static(b"2006-01-02");
 /// Reading a zone's rules out of the database.
-const ZONE_STEPS: usize = 200;
+const ZONE_STEPS: usize = 2000;
 
 pub(super) fn register(table: &mut Table) {
     table.with_env("now", now);

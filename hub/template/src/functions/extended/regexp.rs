@@ -38,7 +38,7 @@ fn prepare(budget: &mut Budget, pattern: &[u8], text: &[u8]) -> Result<GoRegex> 
         RegexError::TooLarge => Fault::limit(error.to_string()),
         RegexError::Syntax(_) => Fault::described(error.to_string()),
     };
-    budget.step(100 + 4 * pattern.len())?;
+    budget.step(200 + 4 * pattern.len())?;
     let pattern = str::from_utf8(pattern).map_err(|_| fault(RegexError::Syntax("it is not UTF-8")))?;
     let translation = syntax::translate(pattern).map_err(fault)?;
     budget.step((translation.class_work / STEP) as usize)?;

@@ -47,8 +47,7 @@ impl Object for Moment {
             "UnixMilli" => unix(1_000_000),
             "UnixMicro" => unix(1_000),
             "UnixNano" => unix(1),
-            "UTC" => getter(move || this.with_zone(Zone::Utc)),
-            "Local" => getter(move || this.with_zone(Zone::Local)),
+            "UTC" | "Local" => getter(move || this.with_zone(Zone::Utc)),
             "Location" => getter(move || this.zone.clone()),
             "In" => Function::pure(move |zone: Zone| this.with_zone(zone)),
             "IsZero" => getter(move || this.since(&Moment::ZERO) == 0),
@@ -91,7 +90,7 @@ impl Object for Zone {
     }
 
     fn text(&self) -> Option<Vec<u8>> {
-        Some(if *self == Self::Local { "Local" } else { self.abbreviation() }.into())
+        Some(self.abbreviation().into())
     }
 
     fn method(&self, name: &str) -> Option<Function> {

@@ -13,9 +13,8 @@ const ZERO_SECONDS: i64 = -62_135_596_800;
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Zone {
+    /// Also the local zone, wherever the hub runs.
     Utc,
-    /// Reads as UTC too, wherever the hub runs.
-    Local,
     Fixed {
         name: String,
         offset: i64,
@@ -25,14 +24,14 @@ pub(super) enum Zone {
 impl Zone {
     pub fn offset(&self) -> i64 {
         match self {
-            Self::Utc | Self::Local => 0,
+            Self::Utc => 0,
             Self::Fixed { offset, .. } => *offset,
         }
     }
 
     pub fn abbreviation(&self) -> &str {
         match self {
-            Self::Utc | Self::Local => "UTC",
+            Self::Utc => "UTC",
             Self::Fixed { name, .. } => name,
         }
     }
@@ -62,7 +61,7 @@ impl Moment {
         Self {
             seconds: seconds.wrapping_add(nanos.div_euclid(NANOS)),
             nanos: nanos.rem_euclid(NANOS),
-            zone: Zone::Local,
+            zone: Zone::Utc,
         }
     }
 

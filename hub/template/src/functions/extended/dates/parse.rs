@@ -187,7 +187,7 @@ impl Parser<'_> {
         let name = self.zone_name;
         let (seconds, zone) = match self.offset {
             _ if self.utc => (wall, Zone::Utc),
-            None | Some(0) if name.is_empty() => (wall, Zone::Local),
+            None | Some(0) if name.is_empty() => (wall, Zone::Utc),
             Some(offset) => (wall - offset, Zone::Fixed { name, offset }),
             // An abbreviation alone never moves the instant, not even `GMT+3`.
             None => {

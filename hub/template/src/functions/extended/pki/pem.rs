@@ -26,6 +26,8 @@ pub(super) struct Block<'a> {
     pub label: &'a [u8],
     headers: BTreeMap<&'a [u8], &'a [u8]>,
     pub der: Vec<u8>,
+    /// Nothing follows it, not even a blank line.
+    pub ends_text: bool,
 }
 
 impl Block<'_> {
@@ -48,7 +50,7 @@ impl Block<'_> {
 }
 
 pub(super) fn encode(label: &str, der: &[u8]) -> Vec<u8> {
-    Block { label: label.as_bytes(), headers: BTreeMap::new(), der: der.into() }.encode()
+    Block { label: label.as_bytes(), headers: BTreeMap::new(), der: der.into(), ends_text: true }.encode()
 }
 
 /// The well-formed blocks. Anything else is skipped.
@@ -63,7 +65,7 @@ pub(super) fn blocks<'a>(
         let trailer;
         (trailer, rest) = line(after);
         let start = memmem::rfind(before, BEGIN).filter(|start| *start == 0 || before[start - 1] == b'\n');
-        Some(start.and_then(|start| block(&before[start + BEGIN.len()..], trailer)))
+        Some(start.and_then(|start| block(&before[start + BEGIN.len()..], trailer, rest.is_empty())))
     });
     Ok(candidates.flatten())
 }
@@ -74,7 +76,7 @@ fn line(text: &[u8]) -> (&[u8], &[u8]) {
     (line.trim_ascii_end(), rest)
 }
 
-fn block<'a>(text: &'a [u8], trailer: &[u8]) -> Option<Block<'a>> {
+fn block<'a>(text: &'a [u8], trailer: &[u8], ends_text: bool) -> Option<Block<'a>> {
     let (first, mut body) = line(text);
     let label = first.strip_suffix(DASHES).filter(|_| first == trailer)?;
     let mut headers = BTreeMap::new();
@@ -84,7 +86,7 @@ fn block<'a>(text: &'a [u8], trailer: &[u8]) -> Option<Block<'a>> {
     }
     let mut body = body.to_vec();
     body.retain(|byte| !matches!(byte, b' ' | b'\t'));
-    Some(Block { label, headers, der: encoding::decode_base64(&body)? })
+    Some(Block { label, headers, der: encoding::decode_base64(&body)?, ends_text })
 }
 
 /// Lets the first block start in the middle of a line.
@@ -92,22 +94,16 @@ pub(super) fn skip_preamble(text: &[u8]) -> &[u8] {
     &text[memmem::find(text, b"-----BEGIN").unwrap_or(0)..]
 }
 
-/// Whether nothing follows the last block, which has that label. With no block the text must be empty.
-pub(super) fn ends_with_block(text: &[u8], label: Option<&[u8]>) -> bool {
-    let last_line = text.split_inclusive(|byte| *byte == b'\n').next_back().map(<[u8]>::trim_ascii_end);
-    last_line == label.map(|label| [&END[1..], label, DASHES].concat()).as_deref()
-}
-
 fn filter(env: &mut Env<'_>, label: Bytes, text: Bytes) -> Result<Vec<u8>> {
     let text = skip_preamble(&text);
-    let (mut wanted, mut last) = (Vec::new(), None);
+    let (mut wanted, mut ends_cleanly) = (Vec::new(), text.is_empty());
     for block in blocks(env.budget, text)? {
         if block.label.eq_ignore_ascii_case(&label) {
             wanted.extend(block.encode());
         }
-        last = Some(block.label);
+        ends_cleanly = block.ends_text;
     }
-    if wanted.is_empty() && !ends_with_block(text, last) {
+    if wanted.is_empty() && !ends_cleanly {
         return Err("no block has that type, and some of the input is not PEM".into());
     }
     Ok(wanted)

@@ -72,9 +72,9 @@ fn pack_roots(env: &mut Env<'_>, roots: Bytes, password: Bytes) -> Result<String
 
 /// Refuses a bundle that is cut short, as ESO does.
 fn only_certificates(env: &mut Env<'_>, text: &[u8]) -> Result<Vec<Certificate>> {
-    let certificates = Certificate::all_from_pem(env.budget, text)?;
-    if !pem::ends_with_block(text, certificates.last().map(|_| pem::CERTIFICATE.as_bytes())) {
+    let blocks = Vec::from_iter(pem::blocks(env.budget, text)?);
+    if !blocks.last().map_or(text.is_empty(), |last| last.ends_text) {
         return Err("the certificates are followed by text that is not PEM, or by a blank line".into());
     }
-    Ok(certificates)
+    blocks.into_iter().map(|block| Certificate::from_der(block.der)).collect()
 }

@@ -41,6 +41,8 @@ struct Translator<'a> {
     group: Size,
     last: Option<Size>,
     ignores_case: bool,
+    /// Held back, because an operator after `(?i)` repeats what came before it.
+    pending_flags: String,
 }
 
 pub(super) fn translate(pattern: &str) -> Result<Translation, RegexError> {
@@ -54,6 +56,7 @@ pub(super) fn translate(pattern: &str) -> Result<Translation, RegexError> {
         group: ATOM,
         last: None,
         ignores_case: false,
+        pending_flags: String::new(),
     };
     translator.run()?;
     translator.out.width = translator.group.width;
@@ -67,6 +70,7 @@ impl Translator<'_> {
                 self.apply_repeat(min, max)?;
                 continue;
             }
+            self.out.pattern.push_str(&std::mem::take(&mut self.pending_flags));
             match self.next("")? {
                 '(' => self.open_group()?,
                 ')' => {
@@ -165,9 +169,8 @@ impl Translator<'_> {
             let (flags, opens) = self.flags()?;
             if !opens {
                 if !flags.is_empty() {
-                    self.out.pattern.push_str(&format!("(?{flags})"));
+                    self.pending_flags = format!("(?{flags})");
                 }
-                self.last = None;
                 return Ok(());
             }
             self.out.pattern.push_str(&format!("(?{flags}:"));

@@ -70,7 +70,7 @@ fn hash(oid: &[u8]) -> Result<&'static Hash> {
 
 fn pay(budget: &mut Budget, hash: &Hash, rounds: u32, key_bytes: usize) -> Result<()> {
     let weight = key_bytes.div_ceil(hash.output_bytes) * (hash.block_bytes / 64).pow(2);
-    budget.crypto((rounds.max(1) as usize).saturating_mul(weight).div_ceil(cost::ROUNDS_PER_POINT))
+    budget.crypto(cost::DERIVATION + (rounds as usize).saturating_mul(weight) / cost::ROUNDS_PER_POINT)
 }
 
 impl Password {
