@@ -291,8 +291,9 @@ async fn a_secret_of_eso_is_adopted_as_it_is_and_a_refused_type_loses_nothing() 
     assert!(!after.to_string().contains("external-secrets.io"), "{after}");
     assert_eq!(after["metadata"]["labels"]["team"], "a");
 
-    fleet.create(&[deliver(json!({"type": "kubernetes.io/tls"}))]).await?;
-    assert!(message(&reason(management, "apps", "kfes/db", "Invalid").await?).contains("data[tls.crt]"));
+    let refused = json!({"type": "kubernetes.io/dockerconfigjson", "data": {".dockerconfigjson": "not JSON"}});
+    fleet.create(&[deliver(refused)]).await?;
+    assert!(message(&reason(management, "apps", "kfes/db", "Invalid").await?).contains("data[.dockerconfigjson]"));
     assert_eq!(east.get("apps", "secret/db").await?, after);
     for (template, expected) in
         [(json!({"type": "kubernetes.io/basic-auth"}), "kubernetes.io/basic-auth"), (Value::Null, "Opaque")]

@@ -17,13 +17,14 @@ pub fn resource(kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
 }
 
 /// Lays `changes` over `base`, as a merge patch does.
-pub fn with(mut base: Value, changes: Value) -> Value {
+pub fn with(base: Value, changes: Value) -> Value {
     let Value::Object(changes) = changes else { return changes };
+    let mut members = if let Value::Object(members) = base { members } else { Default::default() };
     for (name, change) in changes {
-        base[&name] = with(base[&name].take(), change);
+        let earlier = members.remove(&name).unwrap_or_default();
+        members.extend((!change.is_null()).then(|| (name, with(earlier, change))));
     }
-    base.as_object_mut().into_iter().for_each(|members| members.retain(|_, member| !member.is_null()));
-    base
+    members.into()
 }
 
 pub fn secret(namespace: &str, name: &str, data: Value) -> Value {
