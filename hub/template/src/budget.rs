@@ -4,7 +4,7 @@ use crate::error::{Fault, Result};
 
 const MIB: usize = 1 << 20;
 const MAX_STEPS: usize = 2_000_000;
-const MAX_MEMORY: usize = 64 * MIB;
+const MAX_MEMORY: usize = 128 * MIB;
 const MAX_OUTPUT: usize = 8 * MIB;
 const MAX_CRYPTO: usize = 1000;
 
@@ -45,14 +45,13 @@ impl Budget {
 
     /// Pays for new text. Nothing is given back when it is freed.
     pub(crate) fn allocate(&mut self, bytes: usize) -> Result<()> {
-        self.afford(bytes)?;
-        self.memory += bytes;
-        Ok(())
+        self.memory = self.memory.saturating_add(bytes);
+        self.afford(0)
     }
 
     /// Checks, without paying, that text of this size could be allocated.
     pub(crate) fn afford(&self, bytes: usize) -> Result<()> {
-        if bytes > MAX_MEMORY - self.memory {
+        if self.memory.saturating_add(bytes) > MAX_MEMORY {
             let limit = MAX_MEMORY / MIB;
             return Err(Fault::limit(format!("the templates exceed the limit of {limit} MiB of memory")));
         }
@@ -63,6 +62,24 @@ impl Budget {
     pub(crate) fn items(&mut self, count: usize) -> Result<()> {
         self.allocate(count.saturating_mul(ITEM_BYTES))?;
         self.step(count / 4)
+    }
+
+    /// Pays for a new map, which takes room for a dozen entries from the start.
+    pub(crate) fn map(&mut self, entries: usize) -> Result<()> {
+        self.items(entries + 12)
+    }
+
+    /// Pays for sorting texts of these lengths.
+    pub(crate) fn sort(&mut self, lengths: impl ExactSizeIterator<Item = usize>) -> Result<()> {
+        let rounds = lengths.len().max(1).ilog2() as usize;
+        self.read(
+            lengths.fold(0, |sum: usize, length| sum.saturating_add(length + 24)).saturating_mul(rounds),
+        )
+    }
+
+    /// Fails if steps or memory have run out.
+    pub(crate) fn check(&mut self) -> Result<()> {
+        self.step(0).and(self.afford(0))
     }
 
     /// Pays for key generation, password hashing and the like.

@@ -47,8 +47,15 @@ impl<'a> Env<'a> {
         self.now
     }
 
+    /// The time from which a generated certificate is valid.
+    pub(crate) fn issue_date(&mut self) -> jiff::Timestamp {
+        self.usage.issue_date = true;
+        self.now
+    }
+
     /// The only source of randomness. Its stream is fixed by the seed.
     pub(crate) fn random(&mut self) -> &mut ChaCha20Rng {
+        self.usage.random = true;
         self.random.get_or_insert_with(|| ChaCha20Rng::from_seed(self.seed))
     }
 
@@ -58,6 +65,9 @@ impl<'a> Env<'a> {
 
     /// Changes a map in place, for all who hold it.
     pub(crate) fn set(&mut self, map: &Map, key: Bytes, value: Value) -> Result<()> {
+        if map.is_nil() {
+            return Err("the map is nil".into());
+        }
         self.budget.items(1)?;
         self.budget.read(key.len())?;
         if matches!(value, Value::List(_) | Value::Map(_)) {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::go::unicode::runes;
+
 /// Why a template could not be parsed or rendered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {column}: {message}")]
@@ -42,14 +44,47 @@ impl Fault {
     pub(crate) fn within(self, place: impl std::fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message).into(), ..self }
     }
-
-    pub(crate) fn message(&self) -> &str {
-        &self.message
-    }
 }
 
 impl From<&'static str> for Fault {
     fn from(message: &'static str) -> Self {
         Self { message: message.into(), is_limit: false }
     }
+}
+
+/// A fault and the byte of the source that it belongs to.
+pub(crate) struct Located {
+    at: usize,
+    fault: Fault,
+}
+
+impl Located {
+    pub(crate) fn in_source(self, source: &[u8]) -> Error {
+        let (line, column) = line_and_column(&source[..self.at]);
+        Error { line, column, message: self.fault.message.into_owned() }
+    }
+}
+
+pub(crate) trait Locate<T> {
+    fn at(self, at: usize) -> Result<T, Located>;
+}
+
+impl<T, E: Into<Fault>> Locate<T> for Result<T, E> {
+    fn at(self, at: usize) -> Result<T, Located> {
+        match self {
+            Ok(value) => Ok(value),
+            Err(fault) => Err(Located { at, fault: fault.into() }),
+        }
+    }
+}
+
+/// The position of the character that follows `before`.
+pub(crate) fn line_and_column(before: &[u8]) -> (usize, usize) {
+    let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+    (memchr::memchr_iter(b'\n', before).count() + 1, runes(&before[line_start..]).count() + 1)
+}
+
+/// A name from the template, cut to a length that suits a status.
+pub(crate) fn brief(name: &str) -> Cow<'_, str> {
+    name.char_indices().nth(64).map_or(name.into(), |(end, _)| format!("{}...", &name[..end]).into())
 }

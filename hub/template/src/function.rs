@@ -199,7 +199,7 @@ results! {
     String: |text, budget| text.into_bytes().into_value(budget);
     Vec<Value>: |items, budget| budget.items(items.len() + 1).map(|()| Value::List(List::new(ListType::Any, items)));
     Vec<Bytes>: |items, budget| budget.items(items.len() + 1).map(|()| Value::strings(items));
-    Map: |map, budget| budget.items(map.len() + 8).map(|()| Value::Map(map));
+    Map: |map, budget| budget.map(map.len()).map(|()| Value::Map(map));
 }
 
 impl<T: Object> IntoValue for T {

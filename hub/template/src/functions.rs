@@ -38,13 +38,13 @@ impl Table {
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     builtins::register(&mut table);
-strings::register(&mut table);
-case::register(&mut table);
-numbers::register(&mut table);
-defaults::register(&mut table);
-documents::register(&mut table);
-lists::register(&mut table);
-dictionaries::register(&mut table);
+    strings::register(&mut table);
+    case::register(&mut table);
+    numbers::register(&mut table);
+    defaults::register(&mut table);
+    documents::register(&mut table);
+    lists::register(&mut table);
+    dictionaries::register(&mut table);
     extended::register(&mut table);
     table
 });

@@ -68,6 +68,10 @@ pub struct Context<'a> {
 pub struct Usage {
     /// The time was read.
     pub clock: bool,
+    /// The time was put in a generated certificate. That need not move with the clock.
+    pub issue_date: bool,
+    /// The result depends on the seed.
+    pub random: bool,
     /// The parts of the cluster that were read.
     pub cluster: ClusterReads,
 }

@@ -3,6 +3,7 @@
 //! None of them implements `Debug`, since any may hold a secret.
 
 mod collections;
+mod compare;
 mod object;
 
 use std::rc::Rc;
@@ -24,8 +25,7 @@ pub(crate) enum Value {
     Uint8(u8),
     Uint64(u64),
     Float(f64),
-    /// A whole number from JSON or YAML, in decimal. It is a `float64` that keeps all its digits.
-    Whole(Rc<str>),
+    Whole(Rc<Whole>),
     Complex(f64, f64),
     String(Bytes),
     List(List),
@@ -33,7 +33,28 @@ pub(crate) enum Value {
     Object(Rc<dyn Object>),
 }
 
+/// A whole number from JSON or YAML. It is a `float64` as in Go, but keeps and prints all its digits.
+pub(crate) struct Whole {
+    pub(crate) digits: String,
+    pub(crate) nearest: f64,
+}
+
+/// From here up Go prints a float with an exponent.
+const LEAST_WITH_EXPONENT: f64 = 1e6;
+
 impl Value {
+    /// A number that a document gave as decimal digits, perhaps after a minus.
+    pub(crate) fn from_digits(digits: &str) -> Self {
+        match digits.parse().unwrap_or(f64::NAN) {
+            small if f64::abs(small) < LEAST_WITH_EXPONENT => Self::Float(small),
+            nearest => Self::Whole(Rc::new(Whole { digits: digits.into(), nearest })),
+        }
+    }
+
+    /// A number that a document gave with a point or an exponent.
+    pub(crate) fn from_decoded_float(number: f64) -> Self {
+        if number.fract() == 0.0 { Self::from_digits(&number.to_string()) } else { Self::Float(number) }
+    }
     pub(crate) fn string(text: impl Into<Bytes>) -> Self {
         Self::String(text.into())
     }
@@ -67,7 +88,7 @@ impl Value {
     pub(crate) fn float(&self) -> Option<f64> {
         match self {
             Self::Float(number) => Some(*number),
-            Self::Whole(digits) => digits.parse().ok(),
+            Self::Whole(whole) => Some(whole.nearest),
             _ => None,
         }
     }

@@ -1,13 +1,15 @@
 //! Go's slices and maps.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{OnceCell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
 
 use super::Value;
+use crate::Budget;
 use crate::cluster::Read;
+use crate::error::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ListType {
@@ -28,7 +30,7 @@ impl ListType {
     }
 }
 
-/// An immutable slice.
+/// A slice. The one change that a template can make to it is to sort it.
 #[derive(Clone)]
 pub(crate) struct List(Rc<ListInner>);
 
@@ -36,16 +38,22 @@ struct ListInner {
     list_type: ListType,
     is_nil: bool,
     items: Vec<Value>,
+    sorted: OnceCell<List>,
 }
 
 impl List {
     pub(crate) fn new(list_type: ListType, items: Vec<Value>) -> Self {
-        Self(Rc::new(ListInner { list_type, is_nil: false, items }))
+        Self(Rc::new(ListInner { list_type, is_nil: false, items, sorted: OnceCell::new() }))
     }
 
     /// Go's nil slice: empty, but `null` in JSON.
     pub(crate) fn nil(list_type: ListType) -> Self {
-        Self(Rc::new(ListInner { list_type, is_nil: true, items: Vec::new() }))
+        Self(Rc::new(ListInner { list_type, is_nil: true, items: Vec::new(), sorted: OnceCell::new() }))
+    }
+
+    /// Shows the items of `sorted` from now on. Sorting again would change nothing.
+    pub(crate) fn sort_as(&self, sorted: &Self) {
+        self.0.sorted.get_or_init(|| Self::new(sorted.list_type(), sorted.to_vec()));
     }
 
     pub(crate) fn list_type(&self) -> ListType {
@@ -61,7 +69,7 @@ impl std::ops::Deref for List {
     type Target = [Value];
 
     fn deref(&self) -> &[Value] {
-        &self.0.items
+        &self.0.sorted.get().unwrap_or(self).0.items
     }
 }
 
@@ -151,8 +159,12 @@ impl Map {
     }
 
     /// A copy of the entries, sorted by key, which stays valid while the map changes.
-    pub(crate) fn entries(&self) -> Vec<(Bytes, Value)> {
-        self.read(Read::Whole).iter().map(|(key, value)| (key.clone(), value.clone())).collect()
+    pub(crate) fn entries(&self, budget: &mut Budget) -> Result<Vec<(Bytes, Value)>> {
+        let entries = self.read(Read::Whole);
+        budget.step(1 + entries.len())?;
+        // Callers go on to sort or look up the keys.
+        budget.read(entries.keys().map(Bytes::len).sum())?;
+        Ok(entries.iter().map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
     /// Use `Env::set`, which sees to it that a cycle is freed.

@@ -109,7 +109,7 @@ fn only_what_reads_the_clock_records_that() {
         ("pemToPkcs12 .mid .midKey | empty", "false", false),
     ] {
         let (output, usage) = render_with(7, &DATA, &format!("{{{{ {action} }}}}"));
-        assert_eq!((&*output.unwrap(), usage.clock), (expected, reads_clock), "{action}");
+        assert_eq!((&*output.unwrap(), usage.clock || usage.issue_date), (expected, reads_clock), "{action}");
     }
 }
 

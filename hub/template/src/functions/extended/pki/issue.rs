@@ -127,7 +127,7 @@ impl Request {
     fn issue(&self, env: &mut Env<'_>, authority: Option<Pair>, key: Option<Bytes>) -> Result<Pair> {
         let authority = authority.map(|pair| Authority::read(env.budget, &pair)).transpose()?;
         let validity =
-            self.validity(env.now()).ok_or("the certificate would end outside the years 0 to 9999")?;
+            self.validity(env.issue_date()).ok_or("the certificate would end outside the years 0 to 9999")?;
         let key = match key {
             Some(text) => Key::from_pem(env.budget, &text)?,
             None => keygen::rsa_2048(env)?,
