@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use keyfleet_e2e::{Fleet, eventually};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -32,12 +32,20 @@ fn examples() -> Result<Vec<(String, String)>> {
 /// All must be valid. One whose page brings its own `fake` store must also be delivered.
 #[tokio::test]
 async fn every_example_is_accepted_and_those_with_their_own_store_deliver() -> Result<()> {
-    let fleet = Fleet::builder().hub_args(&["--allow-generic-targets"]).start().await?;
+    let fleet = Fleet::builder()
+        .hub_args(&["--allow-generic-targets"])
+        .cluster("east", &["env=prod", "region=eu"])
+        .start()
+        .await?;
     let cluster = fleet.management();
     cluster.create_namespace("payments").await?;
+    cluster.apply_crds(WIDGET_CRD).await?;
+    let grant = json!({"from": {"namespaces": ["*"]}, "to": {"clusterSelector": {}}});
+    fleet.create(&[resource("PlacementGrant", "", "examples", grant)]).await?;
     let mut delivered = 0;
     for (page, example) in examples()? {
         cluster.create_namespace(&page).await?;
+        fleet.cluster("east")?.create_namespace(&page).await?;
         let file = fleet.dir().write("example.yaml", &example)?;
         let namespace = if example.contains("namespace: payments}") { "payments" } else { &page };
         let line = |verb| format!("{verb} -n {namespace} -f {}", file.display());

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, eventually_eq};
+use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, eventually, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -249,6 +249,20 @@ async fn every_policy_works_alike_for_every_kind() -> Result<()> {
     tokio::try_join!(run(secret, config_map), run(config_map, widget), run(widget, secret)).map(drop)
 }
 
+const NO_NEW_SECRETS_OF_A_TYPE: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: types}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]}
+  validations: [{expression: "object.type != 'example.com/refused'"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: types}
+spec: {policyName: types, validationActions: [Deny]}
+"#;
+
 #[tokio::test]
 async fn a_secret_of_eso_is_adopted_as_it_is_and_a_refused_type_loses_nothing() -> Result<()> {
     let fleet = Fleet::builder().cluster("east", &[]).start().await?;
@@ -291,9 +305,11 @@ async fn a_secret_of_eso_is_adopted_as_it_is_and_a_refused_type_loses_nothing() 
     assert!(!after.to_string().contains("external-secrets.io"), "{after}");
     assert_eq!(after["metadata"]["labels"]["team"], "a");
 
-    let refused = json!({"type": "kubernetes.io/dockerconfigjson", "data": {".dockerconfigjson": "not JSON"}});
-    fleet.create(&[deliver(refused)]).await?;
-    assert!(message(&reason(management, "apps", "kfes/db", "Invalid").await?).contains("data[.dockerconfigjson]"));
+    east.apply(NO_NEW_SECRETS_OF_A_TYPE).await?;
+    let probe = ["create", "secret", "generic", "probe", "--type=example.com/refused", "--dry-run=server"];
+    eventually("the policy is in force", || async { east.try_kubectl(&probe).await?.failure() }).await?;
+    fleet.create(&[deliver(json!({"type": "example.com/refused"}))]).await?;
+    assert!(message(&reason(management, "apps", "kfes/db", "Invalid").await?).contains("admission policy"));
     assert_eq!(east.get("apps", "secret/db").await?, after);
     for (template, expected) in
         [(json!({"type": "kubernetes.io/basic-auth"}), "kubernetes.io/basic-auth"), (Value::Null, "Opaque")]

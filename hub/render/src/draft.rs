@@ -1,9 +1,11 @@
 //! The object while templates write to it, and where each kind keeps its values.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use keyfleet_api::external_secret::Decoding;
 use serde_json::{Map, Value};
 
 use crate::{
+    decoding::decode,
     manifest::Kind,
     path::{Path, Step},
     quoted,
@@ -22,22 +24,26 @@ pub(crate) enum Place {
 pub(crate) struct Draft {
     pub kind: Kind,
     pub object: Value,
+    /// With `manifest`, templates write a Secret's `data` as its API has it, as in ESO.
+    data_is_base64: bool,
 }
 
 impl Draft {
-    pub fn new(kind: Kind) -> Self {
-        Self { kind, object: Map::new().into() }
+    pub fn new(kind: Kind, is_generic: bool) -> Self {
+        Self { kind, object: Map::new().into(), data_is_base64: is_generic && kind == Kind::Secret }
     }
 
     /// Stores bytes under `key`, in the form that the kind needs there.
     pub fn put(&mut self, place: &Place, key: &str, value: &[u8]) -> Result<(), String> {
         match place {
-            Place::Data => self.put_data(key, value),
+            Place::Data => self.put_written("data", key, value),
             Place::Labels => self.put_text(&Path::of_keys(&["metadata", "labels"]), key, value),
             Place::Annotations => self.put_text(&Path::of_keys(&["metadata", "annotations"]), key, value),
-            Place::Path(path) if path.steps().len() == 1 && self.is_secret_data(path) => {
-                self.put_data(key, value)
-            }
+            Place::Path(path) if path.steps().len() == 1 && self.is_secret_data(path) => self.put_written(
+                if *path == Path::of_keys(&["data"]) { "data" } else { "stringData" },
+                key,
+                value,
+            ),
             Place::Path(path) if self.kind == Kind::ConfigMap && *path == Path::of_keys(&["binaryData"]) => {
                 self.put_text(path, key, STANDARD.encode(value).as_bytes())
             }
@@ -50,13 +56,13 @@ impl Draft {
         if !self.is_secret_data(path) {
             return path.set(&mut self.object, value);
         }
-        // `data` and `stringData` both take plain text, and add to the one map.
+        // `data` and `stringData` add to the one map.
         let mut written = Value::Null;
         path.set(&mut written, value)?;
         for (field, entries) in written.as_object().into_iter().flatten().filter(|(_, map)| !map.is_null()) {
             let not_text = || format!("{field} must be a map of strings: use `quote`");
             for (key, value) in entries.as_object().ok_or_else(not_text)? {
-                self.put_data(key, value.as_str().ok_or_else(not_text)?.as_bytes())?;
+                self.put_written(field, key, value.as_str().ok_or_else(not_text)?.as_bytes())?;
             }
         }
         Ok(())
@@ -86,6 +92,15 @@ impl Draft {
     fn is_secret_data(&self, path: &Path) -> bool {
         let is_data = matches!(path.steps(), [Step::Key(key), ..] if key == "data" || key == "stringData");
         self.kind == Kind::Secret && is_data
+    }
+
+    fn put_written(&mut self, field: &str, key: &str, value: &[u8]) -> Result<(), String> {
+        if !self.data_is_base64 || field != "data" {
+            return self.put_data(key, value);
+        }
+        let decoded = decode(Decoding::Base64, value.to_vec().into());
+        let advice = "with manifest, a Secret's data must be base64: use b64enc, write to stringData, or drop manifest";
+        self.put_data(key, &decoded.map_err(|_| advice)?)
     }
 
     fn put_data(&mut self, key: &str, value: &[u8]) -> Result<(), String> {

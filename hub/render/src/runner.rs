@@ -75,10 +75,30 @@ impl Runner {
     }
 
     pub fn execute(&mut self, program: &Program<'_>, root: &Root) -> Result<Vec<u8>, Invalid> {
+        let seed = self.seed(program, root);
+        self.usage.random = false;
+        let output = self.execute_with(program, root, seed)?;
+        if !self.usage.random || self.usage.cluster.is_empty() {
+            return Ok(output);
+        }
+        // Clusters that get different objects must not share a generated key. What tells them apart is known
+        // only after a first run.
+        let fingerprint = self.usage.cluster.fingerprint(&self.cluster);
+        let mut own_seed = [0; 32];
+        own_seed.copy_from_slice(self.digest("cluster", [&seed[..], &fingerprint]).as_ref());
+        self.execute_with(program, root, own_seed)
+    }
+
+    fn execute_with(
+        &mut self,
+        program: &Program<'_>,
+        root: &Root,
+        seed: [u8; 32],
+    ) -> Result<Vec<u8>, Invalid> {
         let mut context = Context {
             data: &root.data,
             missing_key_is_error: program.missing_key_is_error,
-            seed: self.seed(program, root),
+            seed,
             now: self.now,
             cluster: &self.cluster,
             usage: &mut self.usage,
@@ -112,6 +132,19 @@ impl Runner {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn random_output_differs_between_clusters_only_if_they_are_told_apart() {
+        let output = |source: &str, name: &str| {
+            let cluster = Cluster { name: name.into(), ..Cluster::default() };
+            let mut runner = Runner::new(&[7; 32], jiff::Timestamp::UNIX_EPOCH, cluster);
+            runner.run("field", source.as_bytes(), &runner.root(Data::new())).unwrap()
+        };
+        let (shared, own) = ("{{ uuidv4 }}", "{{ uuidv4 }}{{ if cluster.name }}{{ end }}");
+        assert_eq!(output(shared, "eu"), output(shared, "us"));
+        assert_eq!(output(own, "eu"), output(own, "eu"));
+        assert_ne!(output(own, "eu"), output(own, "us"));
+    }
 
     #[test]
     fn seeds_never_change_between_releases() {

@@ -53,10 +53,10 @@ pub(crate) fn render(
     let (api_version, kind) =
         target.manifest.as_ref().map_or(("v1", "Secret"), |to| (&to.api_version, &to.kind));
     let name = if target.name.is_empty() { &inputs.name } else { &target.name };
-    let mut draft = Draft::new(Kind::of(api_version, kind));
+    let is_generic = target.manifest.is_some();
+    let mut draft = Draft::new(Kind::of(api_version, kind), is_generic);
     let root = runner.root(data);
 
-    let is_generic = target.manifest.is_some();
     let mut writer =
         Writer { draft: &mut draft, runner, root: &root, objects, is_generic, wrote_data: false };
     if let Some(template) = &target.template {

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::ArgGroup;
 use keyfleet_api::{
     Invalid,
-    external_secret::{CreationPolicy, ExternalSecretSpec, Target},
+    external_secret::{CreationPolicy, ExternalSecretSpec},
     parse_spec,
     placement::Labels,
 };
@@ -128,11 +128,6 @@ fn migrate(
 /// Lets the resource take over the target that ESO made, wherever it is placed.
 fn take_over(spec: &mut Value, placement: Option<&Value>) -> Result<ExternalSecretSpec, Invalid> {
     let target = parse_spec::<ExternalSecretSpec>(spec)?.target;
-    if writes_base64(&target) {
-        let cause = "ESO needs base64 from the templates of a manifest of kind Secret, and keyfleet plain text; \
-                     remove manifest, and the encoding from the templates";
-        return Err(Invalid::new("spec.target.manifest", cause));
-    }
     // serde also reads a list as a struct, which can't be indexed by name.
     if !spec.is_object() || spec["target"].is_array() {
         return Err(Invalid::new(if spec.is_object() { "spec.target" } else { "spec" }, "must be a map"));
@@ -144,13 +139,4 @@ fn take_over(spec: &mut Value, placement: Option<&Value>) -> Result<ExternalSecr
         spec["placement"] = placement.clone();
     }
     parse_spec(spec)
-}
-
-fn writes_base64(target: &Target) -> bool {
-    let is_marks =
-        |place: &str| ["labels", "annotations"].iter().any(|marks| place.eq_ignore_ascii_case(marks));
-    let writes_data = target.template.as_ref().is_some_and(|template| {
-        !template.data.is_empty() || template.template_from.iter().any(|entry| !is_marks(&entry.target))
-    });
-    writes_data && target.manifest.is_some() && target.qualified_kind() == "Secret"
 }

@@ -36,8 +36,10 @@ fn fetched_values_arrive_as_each_kind_holds_them() {
 fn every_byte_survives_where_it_can_be_held() {
     let bytes: Vec<u8> = (0..=255).collect();
     let encoded = json!({"a": STANDARD.encode(&bytes)});
+    for template in [Value::Null, json!({"data": {"a": "{{ .a | b64enc }}"}})] {
+        assert_eq!(holding(&bytes, "Secret", template).unwrap()["data"], encoded);
+    }
     for template in [Value::Null, json!({"data": {"a": "{{ .a }}"}})] {
-        assert_eq!(holding(&bytes, "Secret", template.clone()).unwrap()["data"], encoded);
         let config_map = holding(&bytes, "ConfigMap", template.clone()).unwrap();
         assert_eq!((&config_map["binaryData"], config_map.get("data")), (&encoded, None));
         assert_fails(holding(&bytes, "Widget", template), &["not UTF-8"]);
@@ -100,16 +102,17 @@ fn merged_values_go_beside_the_output_of_templates() {
 }
 
 #[test]
-fn a_secret_takes_plain_text_by_every_route() {
+fn a_secret_manifest_takes_base64_in_data_and_text_in_string_data() {
     let entries = [
         ("Data", "a: aGk=\nb: lost"),
         ("stringData", "b: two"),
-        ("data.c", "three"),
+        ("data.c", "dGhyZWU="),
         ("stringData.d", "'4'"),
     ];
     let secret = literals("Secret", &entries).unwrap();
     assert_eq!(secret.get("stringData"), None);
-    assert_eq!(plain(secret), json!({"a": "aGk=", "b": "two", "c": "three", "d": "4"}));
+    assert_eq!(plain(secret), json!({"a": "hi", "b": "two", "c": "three", "d": "4"}));
+    assert_fails(literals("Secret", &[("data.c", "three")]), &["must be base64"]);
 }
 
 #[test]

@@ -176,7 +176,7 @@ fn pins_after<'a>(plan: Plan, variants: impl Iterator<Item = &'a Resolved> + Clo
     }
     for resolved in &rendered {
         pins.values.extend(resolved.values.clone());
-        if resolved.usage.clock && !resolved.usage.clock {
+        if resolved.usage.issue_date && !resolved.usage.clock {
             pins.issue_dates.extend([resolved.dated.clone()]);
         }
     }
