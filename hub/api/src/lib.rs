@@ -3,6 +3,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repetition")]
 
+pub mod bundle;
 pub mod cluster;
 mod conversion;
 mod crds;
