@@ -16,8 +16,8 @@ use crate::syntax::{Branch, Node, NodeKind, Pipeline, Tree};
 use crate::value::{Map, MapType, Value};
 
 /// Counts blocks, parentheses and template calls together. With the deepest function on top of them,
-/// they fit a 2 MiB stack in a debug build.
-const MAX_DEPTH: usize = 300;
+/// they fit a 2 MiB stack even without optimisation.
+const MAX_DEPTH: usize = 150;
 
 type Result<T> = std::result::Result<T, Located>;
 

@@ -2,16 +2,8 @@
 
 use super::unicode::{decode, is_invalid, is_printable, runes};
 
-const ESCAPES: [(u8, char); 8] = [
-    (b'a', '\x07'),
-    (b'b', '\x08'),
-    (b'f', '\x0c'),
-    (b'n', '\n'),
-    (b'r', '\r'),
-    (b't', '\t'),
-    (b'v', '\x0b'),
-    (b'\\', '\\'),
-];
+/// The escapes of the characters from 7 to 13.
+const CONTROL_LETTERS: &[u8] = b"abtnvfr";
 
 /// Writes a literal between two `delimiter`s.
 pub(crate) fn quote(text: &[u8], delimiter: u8, is_ascii_only: bool) -> Vec<u8> {
@@ -23,8 +15,8 @@ pub(crate) fn quote(text: &[u8], delimiter: u8, is_ascii_only: bool) -> Vec<u8> 
             out.extend([b'\\', c as u8]);
         } else if is_printable(c) && (c.is_ascii() || !is_ascii_only) {
             out.extend_from_slice(bytes);
-        } else if let Some((letter, _)) = ESCAPES.iter().find(|(_, escaped)| *escaped == c) {
-            out.extend([b'\\', *letter]);
+        } else if matches!(c, '\x07'..='\r') {
+            out.extend([b'\\', CONTROL_LETTERS[c as usize - 7]]);
         } else {
             let (prefix, width) = match c {
                 ..='\x7f' => ("\\x", 2),
@@ -91,8 +83,8 @@ fn next_unit(text: &mut &[u8], delimiter: u8) -> Option<Unit> {
         [b'\\', b'u', ..] => (Unit::Char(char::from_u32(number(2, 6, 16)?)?), 6),
         [b'\\', b'U', ..] => (Unit::Char(char::from_u32(number(2, 10, 16)?)?), 10),
         [b'\\', b'0'..=b'7', ..] => (Unit::Byte(number(1, 4, 8)?.try_into().ok()?), 4),
-        [b'\\', letter, ..] if letter == delimiter => (Unit::Byte(letter), 2),
-        [b'\\', letter, ..] => (Unit::Char(ESCAPES.iter().find(|(known, _)| *known == letter)?.1), 2),
+        [b'\\', letter, ..] if letter == delimiter || letter == b'\\' => (Unit::Byte(letter), 2),
+        [b'\\', letter, ..] => (Unit::Byte(7 + memchr::memchr(letter, CONTROL_LETTERS)? as u8), 2),
         _ => decode(text).map(|(c, length)| (Unit::Char(c), length))?,
     };
     *text = &text[length..];

@@ -60,7 +60,10 @@ pub(super) enum Kind {
 /// Reads the first document.
 pub(super) fn read(text: &[u8], keys: BooleanKeys, budget: &mut Budget) -> Result<Node> {
     let start = Position::after(b"");
-    budget.scan(text.len()).and_then(|()| budget.allocate(text.len())).map_err(|_| start.error(TOO_LARGE))?;
+    budget
+        .step(20 + text.len() / 4)
+        .and_then(|()| budget.allocate(text.len()))
+        .map_err(|_| start.error(TOO_LARGE))?;
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let before = |end: usize| Position::after(&text[..end]);
     let text =

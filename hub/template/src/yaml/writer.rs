@@ -12,7 +12,8 @@ use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::go::float::{self, Digits};
 use crate::go::json::Shape;
-use crate::go::unicode::lossy;
+use crate::go::quote::{UPPER_HEX, push_escape};
+use crate::go::unicode::{lossy, runes};
 use crate::value::Value;
 
 /// Past this column a value is folded at its next space.
@@ -198,25 +199,36 @@ impl Writer<'_> {
 }
 
 fn escaped(text: &str) -> String {
-    const NAMED: &str = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{a0}\u{2028}\u{2029}";
-    const NAMES: &str = "0abtnvfre\"\\N_LP";
     // Go's library escapes every character of a text that starts with a byte order mark.
     let escapes_all = text.starts_with('\u{feff}');
-    let mut out = String::new();
-    for c in text.chars() {
-        if !escapes_all && is_printable(c) && !is_break(c) && c != '"' && c != '\\' {
-            out.push(c);
-            continue;
-        }
-        out.push('\\');
-        match (NAMED.chars().zip(NAMES.chars()).find(|(named, _)| *named == c), u32::from(c)) {
-            (Some((_, name)), _) => out.push(name),
-            (None, code @ ..0x100) => out += &format!("x{code:02X}"),
-            (None, code @ ..0x10000) => out += &format!("u{code:04X}"),
-            (None, code) => out += &format!("U{code:08X}"),
-        }
+    let mut out = Vec::new();
+    for (c, bytes) in runes(text.as_bytes()) {
+        let named = match c {
+            '"' | '\\' => c as u8,
+            '\0' => b'0',
+            '\x07'..='\r' => b"abtnvfr"[c as usize - 7],
+            '\x1b' => b'e',
+            '\u{85}' => b'N',
+            '\u{2028}' => b'L',
+            '\u{2029}' => b'P',
+            '\u{a0}' if escapes_all => b'_',
+            _ if is_printable(c) && !escapes_all => {
+                out.extend_from_slice(bytes);
+                continue;
+            }
+            _ => {
+                let (prefix, width) = match c {
+                    ..='\u{ff}' => ("\\x", 2),
+                    '\u{100}'..='\u{ffff}' => ("\\u", 4),
+                    _ => ("\\U", 8),
+                };
+                push_escape(&mut out, prefix, c.into(), width, UPPER_HEX);
+                continue;
+            }
+        };
+        out.extend_from_slice(&[b'\\', named]);
     }
-    out
+    lossy(&out).into_owned()
 }
 
 /// A whole float within 64 bits is written as an integer.
