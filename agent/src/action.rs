@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Cluster, Live, adoption,
-    cluster::{Cause, Kind, Refusal, Request},
+    cluster::{Cause, Kind, Namespace, Refusal, Request},
     desired::Desired,
     fields, marks,
 };
@@ -28,7 +28,8 @@ pub(crate) enum Step {
     Rehearse(Arc<Desired>, Arc<Live>),
     Create(Arc<Desired>),
     Update(Arc<Desired>, Arc<Live>),
-    Delete(Arc<Live>),
+    /// With a namespace, only if that is still as the watch showed it.
+    Delete(Arc<Live>, Option<Namespace>),
     Release(Arc<Live>),
 }
 
@@ -37,7 +38,7 @@ impl Action {
         let kind = match &self.step {
             Step::Look(kind) => kind,
             Step::Rehearse(desired, _) | Step::Create(desired) | Step::Update(desired, _) => &desired.kind,
-            Step::Delete(live) | Step::Release(live) => &live.kind,
+            Step::Delete(live, _) | Step::Release(live) => &live.kind,
         };
         let target = Target { cluster, kind, at: &self.at, manager: marks::field_manager(&self.owner) };
         let reply = match &self.step {
@@ -49,7 +50,11 @@ impl Action {
             Step::Update(desired, live) => {
                 target.update(desired, self.content(desired, Some(live))?, live).await
             }
-            Step::Delete(live) => target.delete(live).await,
+            // The hub's new selector may have overtaken the label that was changed for it.
+            Step::Delete(_, Some(seen)) if cluster.namespace(&seen.name).await? != *seen => {
+                Err(Refusal::new(Cause::Changed, "the namespace keeps changing"))
+            }
+            Step::Delete(live, _) => target.delete(live).await,
             Step::Release(live) => target.patch(marks::release_patch(&self.owner, &live.marks), live).await,
         };
         match reply {
@@ -57,7 +62,12 @@ impl Action {
             Ok(object) => Ok(Some(Live::new(kind, &object))),
             // To a create it is a refusal, or the create would be repeated without a pause.
             Err(Refusal { cause: Cause::NotFound, .. }) if !matches!(self.step, Step::Create(_)) => Ok(None),
-            Err(refusal) => Err(refusal),
+            Err(Refusal { cause, message }) => Err(match &self.step {
+                Step::Rehearse(desired, _) | Step::Create(desired) | Step::Update(desired, _) => {
+                    Refusal::new(cause, desired.redact(message))
+                }
+                _ => Refusal::new(cause, message),
+            }),
         }
     }
 
@@ -103,7 +113,7 @@ impl Target<'_> {
 
     async fn update(&self, desired: &Desired, content: Value, live: &Live) -> Result<Value, Refusal> {
         if desired.mark.merged {
-            return self.apply(content, live.preconditions(), false).await;
+            return self.merge(desired, content, live).await;
         }
         let may_replace = !live.terminating && (self.kind.holds_keys() || desired.immutable);
         if may_replace && !self.kind.holds_keys() && self.changes_content(&content, live).await? {
@@ -130,8 +140,30 @@ impl Target<'_> {
             Err(Refusal { cause: Cause::Immutable, .. }) if may_replace => {
                 self.replace(content, latest.as_ref().unwrap_or(live)).await
             }
+            Err(Refusal { cause: Cause::Immutable, .. }) if live.terminating => Err(Refusal::new(
+                Cause::Immutable,
+                "the object is being replaced, and finalizers hold the old one",
+            )),
             result => result,
         }
+    }
+
+    async fn merge(&self, desired: &Desired, content: Value, live: &Live) -> Result<Value, Refusal> {
+        let is_frozen = desired.immutable && live.holders().iter().any(|mark| mark.is_by(&desired.mark));
+        if is_frozen && !self.kind.holds_keys() && self.changes_content(&content, live).await? {
+            return Err(Refusal::new(
+                Cause::Immutable,
+                "the target is immutable, and one that is merged into is never replaced",
+            ));
+        }
+        let dropped = fields::dropped(fields::applied_by(&live.content(), &self.manager), &content);
+        let reply = self.apply(content, live.preconditions(), false).await?;
+        let mut patch = Value::Null;
+        adoption::remove_abandoned(&mut patch, &reply, dropped);
+        if patch.is_null() {
+            return Ok(reply);
+        }
+        self.patch(patch, &Live::new(self.kind, &reply)).await
     }
 
     /// Only Secrets and ConfigMaps have a flag by which the API server would tell.

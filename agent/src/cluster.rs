@@ -5,7 +5,11 @@ mod kubernetes;
 pub mod memory;
 mod refusal;
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use keyfleet_proto::v1::ObjectRef;
@@ -52,8 +56,10 @@ impl fmt::Display for Kind {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespace {
     pub name: String,
+    pub labels: BTreeMap<String, String>,
     pub terminating: bool,
 }
 
@@ -88,6 +94,9 @@ pub trait Cluster: Send + Sync + 'static {
     async fn watch(&self, kind: &Kind) -> Result<Watch<Value>, Refusal>;
 
     async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal>;
+
+    /// As it is now, whatever a watch has said.
+    async fn namespace(&self, name: &str) -> Result<Namespace, Refusal>;
 
     /// The kinds besides Secret of which the cluster may hold our objects.
     async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal>;

@@ -1,12 +1,12 @@
 //! An object as the hub wants it.
 
 use bytes::Bytes;
-use keyfleet_proto::v1::{Object, ObjectRef, Ownership, ResourceRef};
+use keyfleet_proto::v1::{NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
 use serde_json::{Value, json};
 
 use crate::{
     Live,
-    cluster::Kind,
+    cluster::{Kind, Namespace},
     fields::{self, Path},
     marks::{self, Mark},
 };
@@ -19,6 +19,12 @@ pub struct Desired {
     pub ownership: Option<Ownership>,
     pub report_only: bool,
     pub immutable: bool,
+    name: String,
+    namespaces: Vec<String>,
+    pub fan_out: Option<NamespaceSet>,
+    except_namespaces: Vec<String>,
+    pub permitted: Vec<NamespaceSet>,
+    computed_keys: Vec<String>,
     manifest: Bytes,
 }
 
@@ -36,9 +42,51 @@ impl Desired {
             ownership: object.ownership.try_into().ok(),
             report_only: object.report_only,
             immutable: object.immutable,
+            name: object.name.clone(),
+            namespaces: object.namespaces.clone(),
+            fan_out: object.fan_out.clone(),
+            except_namespaces: object.except_namespaces.clone(),
+            permitted: object.permitted.clone(),
+            computed_keys: object.computed_keys.clone(),
             // A slice would keep the whole message in memory.
             manifest: Bytes::copy_from_slice(&object.manifest),
         }
+    }
+
+    pub fn at(&self, namespace: &str) -> ObjectRef {
+        let (group, kind) = (self.kind.group().to_owned(), self.kind.name().to_owned());
+        ObjectRef { group, kind, namespace: namespace.to_owned(), name: self.name.clone() }
+    }
+
+    /// Whether it waits for the namespace, instead of following it.
+    pub fn names(&self, namespace: &str) -> bool {
+        self.namespaces.iter().any(|name| name == namespace)
+    }
+
+    pub fn fans_out_to(&self, namespace: &Namespace) -> bool {
+        self.fan_out.as_ref().is_some_and(|set| set.includes(&namespace.name, &namespace.labels))
+            && !self.except_namespaces.contains(&namespace.name)
+    }
+
+    /// Whether a change of a namespace can change anything for it.
+    pub fn follows_namespaces(&self) -> bool {
+        self.fan_out.is_some() || self.permitted.iter().any(|set| set.selector.is_some())
+    }
+
+    /// Cuts a text that has field paths off before the first key that may be a secret value.
+    pub fn redact(&self, mut text: String) -> String {
+        // The start is enough, as an API server's message may have been cut within the key.
+        let starts = self
+            .computed_keys
+            .iter()
+            .map(|key| key.split(": ").next().unwrap_or(key))
+            .filter(|start| !start.is_empty());
+        let found =
+            starts.flat_map(|start| [".", "[", " "].map(|before| text.find(&format!("{before}{start}"))));
+        if let Some(position) = found.flatten().min() {
+            text.replace_range(position + 1.., "<a name that a template computed>");
+        }
+        text
     }
 
     /// Whether the object may hold no keys but the manifest's.

@@ -116,7 +116,7 @@ impl Agent {
     async fn watch_namespaces(self, cluster: Arc<dyn Cluster>) {
         let observe = |event| match event {
             Ok(event) => self.update(|engine| engine.observe_namespace(event)),
-            Err(_) => self.update(Engine::namespace_watch_failed),
+            Err(refusal) => self.update(|engine| engine.namespace_watch_failed(refusal)),
         };
         keep_watching("Namespace", || cluster.watch_namespaces(), observe).await;
     }

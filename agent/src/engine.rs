@@ -5,6 +5,7 @@
 mod claim;
 mod kinds;
 mod namespaces;
+mod placing;
 mod resource;
 mod slot;
 #[cfg(test)]
@@ -13,7 +14,6 @@ mod tests;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
-    sync::Arc,
     time::{Instant, SystemTime},
 };
 
@@ -32,8 +32,7 @@ use self::{
 use crate::{
     Action, Live,
     action::Outcome,
-    cluster::{Kind, Namespace, Refusal},
-    desired::Desired,
+    cluster::{Kind, Refusal},
     watching::Event,
 };
 
@@ -146,30 +145,6 @@ impl Engine {
         }
     }
 
-    fn direct(&mut self, directive: Directive) {
-        let (verb, disposal) = (directive.verb(), directive.disposal());
-        let Some(owner) = directive.resource else { return };
-        let resource = self.resources.entry(owner.clone()).or_default();
-        resource.redirect(directive.revision, verb, disposal, directive.objects.len());
-        let mut claims = BTreeMap::new();
-        if verb == Verb::Apply {
-            for object in &directive.objects {
-                let desired = Arc::new(Desired::new(object, &owner, &self.name));
-                claims.extend(object.namespaces.iter().map(|name| (object.reference(name), desired.clone())));
-            }
-        }
-        let affected: BTreeSet<_> = resource.objects().chain(claims.keys()).cloned().collect();
-        for at in affected {
-            if matches!(verb, Verb::Apply | Verb::Leave) {
-                self.slots.entry(at.clone()).or_default().set_claim(&owner, claims.remove(&at));
-            }
-            self.resources.entry(owner.clone()).or_default().await_decision(&at);
-            self.reindex(&at);
-            self.enqueue(&at);
-        }
-        self.unreported.insert(owner);
-    }
-
     pub fn observe(&mut self, kind: &Kind, event: Event<Live>) {
         match event {
             Event::ListStarted => self.kinds.list_started(kind),
@@ -207,20 +182,6 @@ impl Engine {
         self.kinds.failed(kind, refusal);
         self.slots_of(kind).iter().for_each(|at| self.enqueue(at));
         self.report_objectless();
-    }
-
-    pub fn observe_namespace(&mut self, event: Event<Namespace>) {
-        for at in self.namespaces.observe(event) {
-            if let Some(slot) = self.slots.get_mut(&at) {
-                slot.retry_now();
-            }
-            self.enqueue(&at);
-        }
-    }
-
-    /// Without a watch on namespaces, a missing one is found out by trying.
-    pub fn namespace_watch_failed(&mut self) {
-        self.namespaces.forget().iter().for_each(|at| self.enqueue(at));
     }
 
     pub fn kinds_to_watch(&self) -> BTreeSet<Kind> {
@@ -323,8 +284,13 @@ impl Engine {
             else {
                 continue;
             };
-            let report = resource.report(&owner, blind_spot, self.now.wall);
-            if resource.is_empty() && sees_all {
+            let obstacle = match self.namespaces.are_known() {
+                Err(None) if resource.fans_out() => continue,
+                Err(refusal) if resource.fans_out() => refusal,
+                _ => blind_spot.filter(|_| resource.is_empty()),
+            };
+            let report = resource.report(&owner, obstacle, self.now.wall);
+            if resource.is_empty() && resource.followers.is_empty() && sees_all {
                 self.resources.remove(&owner);
             }
             if let Link::Reporting(owed) = &mut self.link {

@@ -37,6 +37,13 @@ impl Path {
         parent.as_object_mut()?.remove(last.strip_prefix("f:")?)
     }
 
+    /// Adds the field's removal to a merge patch. Does nothing for a field inside a list.
+    pub fn set_null(&self, patch: &mut Value) {
+        if let Some(names) = self.0.iter().map(|step| step.strip_prefix("f:")).collect::<Option<Vec<_>>>() {
+            *names.into_iter().fold(patch, |value, name| &mut value[name]) = Value::Null;
+        }
+    }
+
     pub fn is_metadata(&self) -> bool {
         self.0.first().is_some_and(|step| step == "f:metadata")
     }
@@ -92,6 +99,11 @@ pub fn of_manifest(manifest: &Value) -> Vec<Path> {
 
 fn managers(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten()
+}
+
+/// The entries of `managedFields` that have a field.
+pub fn holders<'a>(object: &'a Value, path: &'a Path) -> impl Iterator<Item = &'a Value> {
+    managers(object).filter(|entry| path.is_in(&entry["fieldsV1"]))
 }
 
 /// The fields that the API server counts as applied by `manager`.

@@ -49,6 +49,14 @@ impl Object {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    /// `Kind.group`, or `Kind` for the core group.
+    pub fn qualified_kind(&self) -> String {
+        match self.group() {
+            "" => self.kind.clone(),
+            group => format!("{}.{group}", self.kind),
+        }
+    }
+
     pub fn reference(&self, namespace: &str) -> ObjectRef {
         ObjectRef {
             group: self.group().to_owned(),

@@ -1,6 +1,7 @@
 //! The gRPC protocols of keyfleet: the link between hub and agent, and the Fleet API.
 
 mod display;
+mod namespaces;
 mod token;
 
 pub use token::MalformedToken;

@@ -75,6 +75,11 @@ impl Kubernetes {
     }
 }
 
+fn namespace(mut object: PartialObjectMeta<core::Namespace>) -> Namespace {
+    let labels = object.metadata.labels.take().unwrap_or_default();
+    Namespace { name: object.name_any(), labels, terminating: object.metadata.deletion_timestamp.is_some() }
+}
+
 /// kube puts names into URLs as they are.
 fn check_segment(name: &str) -> Result<(), Refusal> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:@".contains(&byte);
@@ -129,10 +134,12 @@ impl Cluster for Kubernetes {
 
     async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal> {
         let api = Api::<PartialObjectMeta<core::Namespace>>::all(self.client.clone());
-        Ok(watch(api, watcher::Config::default(), |namespace| Namespace {
-            name: namespace.name_any(),
-            terminating: namespace.metadata.deletion_timestamp.is_some(),
-        }))
+        Ok(watch(api, watcher::Config::default(), namespace))
+    }
+
+    async fn namespace(&self, name: &str) -> Result<Namespace, Refusal> {
+        check_segment(name)?;
+        in_time(Api::<core::Namespace>::all(self.client.clone()).get_metadata(name)).await.map(namespace)
     }
 
     async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal> {

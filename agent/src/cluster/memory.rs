@@ -47,7 +47,7 @@ struct State {
     changes: u64,
     objects: BTreeMap<ObjectRef, Stored>,
     /// Whether each is terminating.
-    namespaces: BTreeMap<String, bool>,
+    namespaces: BTreeMap<String, Namespace>,
     kinds: BTreeSet<Kind>,
     log: Vec<Logged>,
     faults: BTreeMap<Call, Cause>,
@@ -217,7 +217,7 @@ impl State {
             (Some(_), _) => {}
             // A create ignores the version, but not the UID.
             (None, Request::Apply { .. } | Request::TryCreate { .. }) => {
-                match self.namespaces.get(&at.namespace) {
+                match self.namespaces.get(&at.namespace).map(|namespace| namespace.terminating) {
                     None => return Err(Refusal::namespace_missing()),
                     Some(true) => return Err(Refusal::namespace_terminating()),
                     Some(false) if preconditions["uid"].is_string() => return Err(changed()),
@@ -284,10 +284,21 @@ impl Memory {
 
     /// As with no controller running, a terminating namespace keeps its objects.
     pub fn set_namespace(&self, name: &str, terminating: bool) {
-        let mut state = self.0.lock();
-        state.namespaces.insert(name.to_owned(), terminating);
-        let event = || Ok(Event::Seen(Namespace { name: name.to_owned(), terminating }));
-        state.namespace_watchers.retain(|watcher| watcher.send(event()).is_ok());
+        self.change_namespace(name, |namespace| namespace.terminating = terminating);
+    }
+
+    /// Creates it if need be, and gives it just these labels, with empty values.
+    pub fn label_namespace(&self, name: &str, labels: &[&str]) {
+        let labels = labels.iter().map(|&key| (key.to_owned(), String::new())).collect();
+        self.change_namespace(name, |namespace| namespace.labels = labels);
+    }
+
+    fn change_namespace(&self, name: &str, change: impl FnOnce(&mut Namespace)) {
+        let state = &mut *self.0.lock();
+        let namespace = state.namespaces.entry(name.to_owned()).or_default();
+        name.clone_into(&mut namespace.name);
+        change(namespace);
+        state.namespace_watchers.retain(|watcher| watcher.send(Ok(Event::Seen(namespace.clone()))).is_ok());
     }
 
     /// Refuses every such call from now on, or with `None` no longer does.
@@ -339,10 +350,13 @@ impl Cluster for Memory {
         Ok(watch)
     }
 
+    async fn namespace(&self, name: &str) -> Result<Namespace, Refusal> {
+        self.0.lock().namespaces.get(name).cloned().ok_or_else(Refusal::namespace_missing)
+    }
+
     async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal> {
         let mut state = self.0.lock();
-        let namespaces = state.namespaces.clone().into_iter();
-        let (watcher, watch) = listing(namespaces.map(|(name, terminating)| Namespace { name, terminating }));
+        let (watcher, watch) = listing(state.namespaces.clone().into_values());
         state.namespace_watchers.push(watcher);
         Ok(watch)
     }

@@ -21,6 +21,7 @@ use crate::{
     action::Step,
     adoption::is_owned_by_eso,
     backoff::Backoff,
+    cluster::Refusal,
     desired::Desired,
     fields::{self, Author, Path},
     marks::field_manager,
@@ -77,7 +78,9 @@ impl Claim {
         if self.desired.ownership.is_none() {
             return Verdict::problem(State::Failed, "Unsupported", "this policy needs a later agent");
         }
-        if let Some(verdict) = Verdict::unless(surroundings.kinds.is_watched(kind)) {
+        if let Some(verdict) =
+            self.restraint(surroundings).or_else(|| Verdict::unless(surroundings.kinds.is_watched(kind)))
+        {
             return verdict;
         }
         match presence {
@@ -88,6 +91,31 @@ impl Claim {
             Presence::Present(_) | Presence::Unknown => Verdict::Act(Step::Look(kind.clone())),
             Presence::Unseen if self.only_merges() => Verdict::Act(Step::Look(kind.clone())),
             Presence::Unseen | Presence::Absent => self.judge_absent(resource, surroundings),
+        }
+    }
+
+    /// Why the object is left as it is in this namespace, if it is.
+    fn restraint(&self, surroundings: &Surroundings) -> Option<Verdict> {
+        let (name, namespaces) = (&surroundings.at.namespace, surroundings.namespaces);
+        let namespace = namespaces.get(name);
+        if !self.desired.names(name) && namespace.is_some_and(|namespace| namespace.terminating) {
+            return Some(Verdict::FINE);
+        }
+        let permitted = &self.desired.permitted;
+        if permitted.is_empty() || permitted.iter().any(|set| set.names(name)) {
+            return None;
+        }
+        match namespace {
+            Some(namespace) if permitted.iter().any(|set| set.includes(name, &namespace.labels)) => None,
+            None if permitted.iter().any(|set| set.selector.is_some()) => {
+                Verdict::unless(namespaces.are_known())
+                    .or(Some(Verdict::Refused(Refusal::namespace_missing())))
+            }
+            _ => {
+                let message =
+                    format!("no PlacementGrant allows the namespace; one with to.namespaces: [{name}] would");
+                Some(Verdict::problem(State::Forbidden, "Forbidden", message))
+            }
         }
     }
 
@@ -158,6 +186,7 @@ impl Claim {
             Some(mark) if live.watched => Some(format!("the object belongs to {}", mark.owner)),
             Some(mark) => Some(format!("{} left the object behind; target.adopt would take it over", mark.owner)),
             None if may_take || is_ours => None,
+            None if !marks.is_empty() => Some("the resource has only merged into the object; target.adopt would take it over".to_owned()),
             None => Some("an object of this name exists, and keyfleet did not create it; target.adopt would take it over".to_owned()),
         }
     }
@@ -174,7 +203,8 @@ impl Claim {
             return Some(Verdict::write(update, surroundings));
         };
         if let Some((other, path)) = self.desired.clashes(&manifest, live).first() {
-            let message = format!("{other} merges another value into {}", path.to_text());
+            let message =
+                format!("{other} merges another value into {}", self.desired.redact(path.to_text()));
             return Some(Verdict::problem(State::Conflict, "Conflict", message));
         }
         let content = live.content();
@@ -248,7 +278,7 @@ impl Claim {
             resource: Some(self.desired.mark.owner.clone()),
             object: Some(surroundings.at.clone()),
             change: change.into(),
-            fields: changed.iter().take(MAX_LISTED).map(Path::to_text).collect(),
+            fields: changed.iter().take(MAX_LISTED).map(|path| self.desired.redact(path.to_text())).collect(),
             manager: author.map(|author| author.manager).unwrap_or_default(),
             time: Some(time.into()),
             repair_time: None,

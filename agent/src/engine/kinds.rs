@@ -12,6 +12,10 @@ use crate::cluster::{Cause, Kind, Refusal};
 /// A watch may break this often in a row, as while the API server restarts, before it is reported.
 const TOLERATED_FAILURES: u32 = 4;
 
+pub fn is_tolerated(refusal: &Refusal, failures: u32) -> bool {
+    refusal.cause == Cause::Unavailable && failures <= TOLERATED_FAILURES
+}
+
 pub struct Kinds {
     watches: BTreeMap<Kind, Watch>,
     /// The list in the cluster, once it has been read.
@@ -93,7 +97,7 @@ impl Kinds {
         self.update(kind, |watch| {
             (watch.live, watch.listing) = (false, None);
             watch.failures += 1;
-            if refusal.cause != Cause::Unavailable || watch.failures > TOLERATED_FAILURES {
+            if !is_tolerated(&refusal, watch.failures) {
                 watch.refusal = Some(refusal);
             }
         });

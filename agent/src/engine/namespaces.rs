@@ -7,6 +7,7 @@ use std::{
 
 use keyfleet_proto::v1::ObjectRef;
 
+use super::kinds::{Readiness, is_tolerated};
 use crate::{
     cluster::{Namespace, Refusal},
     watching::Event,
@@ -14,53 +15,81 @@ use crate::{
 
 #[derive(Default)]
 pub struct Namespaces {
-    /// Whether each is terminating. `None` while they are not watched.
-    known: Option<HashMap<String, bool>>,
-    listing: Option<HashMap<String, bool>>,
+    /// `None` while they are not watched.
+    known: Option<HashMap<String, Namespace>>,
+    listing: Option<HashMap<String, Namespace>>,
+    failures: u32,
+    refusal: Option<Refusal>,
     waiting: HashMap<String, BTreeSet<ObjectRef>>,
 }
 
+/// Which namespaces an event has changed.
+pub enum Changed {
+    None,
+    One(String),
+    All,
+}
+
 impl Namespaces {
-    /// Gives the objects to decide on again.
-    pub fn observe(&mut self, event: Event<Namespace>) -> Vec<ObjectRef> {
-        let name = match event {
-            Event::ListStarted => {
-                self.listing = Some(HashMap::new());
-                return Vec::new();
+    pub fn observe(&mut self, event: Event<Namespace>) -> Changed {
+        match (event, &mut self.listing, &mut self.known) {
+            (Event::ListStarted, ..) => self.listing = Some(HashMap::new()),
+            (Event::ListEnded, ..) => {
+                (self.known, self.failures, self.refusal) = (self.listing.take(), 0, None);
+                return Changed::All;
             }
-            Event::ListEnded => {
-                self.known = self.listing.take();
-                return self.take_waiting();
+            (Event::Seen(namespace), Some(listing), _) => {
+                drop(listing.insert(namespace.name.clone(), namespace))
             }
-            Event::Seen(Namespace { name, terminating }) => {
-                if let Some(namespaces) = self.listing.as_mut().or(self.known.as_mut()) {
-                    namespaces.insert(name.clone(), terminating);
-                }
-                name
+            (Event::Seen(namespace), None, Some(known)) if known.get(&namespace.name) != Some(&namespace) => {
+                let name = namespace.name.clone();
+                known.insert(name.clone(), namespace);
+                return Changed::One(name);
             }
-            Event::Left(Namespace { name, .. }) => {
-                self.known.as_mut().map(|known| known.remove(&name));
-                name
+            (Event::Left(namespace), _, Some(known)) => {
+                known.remove(&namespace.name);
+                return Changed::One(namespace.name);
             }
-        };
-        self.waiting.remove(&name).into_iter().flatten().collect()
+            _ => {}
+        }
+        Changed::None
     }
 
-    pub fn forget(&mut self) -> Vec<ObjectRef> {
+    pub fn failed(&mut self, refusal: Refusal) -> Changed {
         self.listing = None;
-        self.known.take().map_or_else(Vec::new, |_| self.take_waiting())
+        self.failures += 1;
+        let refusal = Some(refusal).filter(|refusal| !is_tolerated(refusal, self.failures));
+        let is_news =
+            self.known.take().is_some() | (mem::replace(&mut self.refusal, refusal) != self.refusal);
+        if is_news { Changed::All } else { Changed::None }
     }
 
-    fn take_waiting(&mut self) -> Vec<ObjectRef> {
-        mem::take(&mut self.waiting).into_values().flatten().collect()
+    /// Takes the objects that wait for those namespaces.
+    pub fn take_waiting(&mut self, changed: &Changed) -> Vec<ObjectRef> {
+        match changed {
+            Changed::None => Vec::new(),
+            Changed::One(name) => self.waiting.remove(name).into_iter().flatten().collect(),
+            Changed::All => mem::take(&mut self.waiting).into_values().flatten().collect(),
+        }
+    }
+
+    pub fn are_known(&self) -> Readiness<'_> {
+        self.known.as_ref().map(drop).ok_or(self.refusal.as_ref())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Namespace> {
+        self.known.as_ref()?.get(name)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Namespace> {
+        self.known.iter().flat_map(HashMap::values)
     }
 
     /// Why nothing can be created in a namespace, if that is known.
     pub fn obstacle(&self, name: &str) -> Option<Refusal> {
         match self.known.as_ref()?.get(name) {
             None => Some(Refusal::namespace_missing()),
-            Some(true) => Some(Refusal::namespace_terminating()),
-            Some(false) => None,
+            Some(namespace) => namespace.terminating.then(Refusal::namespace_terminating),
         }
     }
 

@@ -4,6 +4,7 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     mem,
+    sync::Arc,
     time::SystemTime,
 };
 
@@ -14,7 +15,7 @@ use keyfleet_proto::{
 use prost::Message;
 use ring::digest::{SHA256, digest};
 
-use crate::cluster::Refusal;
+use crate::{cluster::Refusal, desired::Desired};
 
 /// How one object stands for one resource.
 pub enum Standing {
@@ -40,6 +41,10 @@ pub struct Resource {
     verb: Verb,
     disposal: Disposal,
     has_one_object: bool,
+    /// Those of its objects that a change of a namespace bears on.
+    pub followers: Vec<Arc<Desired>>,
+    /// How many of `objects` are not claimed.
+    leftovers: usize,
     /// Whether the hub has vouched for the directive on the present stream.
     pub current: bool,
     pub must_report: bool,
@@ -90,6 +95,23 @@ impl Resource {
         if self.may_spread() && !awaits_successor { self.disposal } else { Disposal::Unspecified }
     }
 
+    pub fn fans_out(&self) -> bool {
+        self.followers.iter().any(|desired| desired.fan_out.is_some())
+    }
+
+    fn interest(&self, at: &ObjectRef) -> Option<Interest> {
+        let index = self.objects.binary_search_by(|(other, _)| other.cmp(at)).ok()?;
+        Some(self.objects[index].1)
+    }
+
+    pub fn has(&self, at: &ObjectRef) -> bool {
+        self.interest(at).is_some()
+    }
+
+    pub fn claims(&self, at: &ObjectRef) -> bool {
+        self.interest(at).is_some_and(|interest| interest.claimed)
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &ObjectRef> {
         self.objects.iter().map(|(at, _)| at)
     }
@@ -97,6 +119,9 @@ impl Resource {
     /// Whether that changed anything.
     pub fn set_interest(&mut self, at: &ObjectRef, interest: Interest) -> bool {
         let position = self.objects.binary_search_by(|(other, _)| other.cmp(at));
+        let is_leftover = |interest: Interest| usize::from(interest.marked && !interest.claimed);
+        self.leftovers += is_leftover(interest);
+        self.leftovers -= position.map_or(0, |index| is_leftover(self.objects[index].1));
         if interest == Interest::default() {
             self.problems.remove(at);
             return self.decided(at) | position.map(|index| self.objects.remove(index)).is_ok();
@@ -138,12 +163,15 @@ impl Resource {
                 self.problems.insert(at.clone(), *problem);
             }
             Standing::Fine => {
-                if (self.decided(at) | self.problems.remove(at).is_some()) && self.has_one_object {
+                if (self.decided(at) | self.problems.remove(at).is_some())
+                    && self.has_one_object
+                    && self.leftovers > 0
+                {
                     let leftovers = self.objects.iter().filter(|(other, tie)| {
                         !tie.claimed && other != at && other.namespace == at.namespace
                     });
                     let leftovers: Vec<_> = leftovers.map(|(other, _)| other.clone()).collect();
-                    if self.objects.iter().any(|(other, tie)| other == at && tie.claimed) {
+                    if self.claims(at) {
                         self.undecided.extend(leftovers.iter().cloned());
                         return leftovers;
                     }
@@ -169,7 +197,7 @@ impl Resource {
         now: SystemTime,
     ) -> Option<Report> {
         // Seeing no object is not the same as there being none.
-        let unseen = blind_spot.filter(|_| self.is_empty()).map(|why| Problem {
+        let unseen = blind_spot.map(|why| Problem {
             state: State::Failed.into(),
             reason: format!("{:?}", why.cause),
             message: format!("the agent can't look for the resource's objects: {why}"),
@@ -199,7 +227,7 @@ impl Resource {
 
 fn gravity(state: State) -> u8 {
     match state {
-        State::Failed | State::Conflict => 3,
+        State::Failed | State::Conflict | State::Forbidden => 3,
         State::Drifted => 2,
         State::Held | State::Paused => 1,
         _ => 0,

@@ -154,6 +154,10 @@ impl Slot {
         &mut self.stakes[index]
     }
 
+    pub fn desired(&self, owner: &ResourceRef) -> Option<&Desired> {
+        Some(&self.stakes.iter().find(|stake| stake.owner == *owner)?.claim.as_ref()?.desired)
+    }
+
     pub fn set_claim(&mut self, owner: &ResourceRef, desired: Option<Arc<Desired>>) {
         let stake = self.stake(owner);
         (stake.failures, stake.retry) = (0, None);
@@ -341,7 +345,7 @@ impl Slot {
             Step::Rehearse(..) => None,
             Step::Create(_) => Some("created"),
             Step::Update(..) => Some("updated"),
-            Step::Delete(_) => Some("deleted"),
+            Step::Delete(..) => Some("deleted"),
             Step::Release(_) => Some("released"),
         };
         if let Some(done) = done {
@@ -381,6 +385,10 @@ fn dispose(
         (Presence::Unknown, Some(kind)) => return Verdict::Act(Step::Look(kind.clone())),
         _ => return Verdict::FINE,
     };
+    // It may be unlisted only because its namespace is unknown.
+    if resource.fans_out() && surroundings.namespaces.get(&surroundings.at.namespace).is_none() {
+        return Verdict::FINE;
+    }
     let owns = live.marks.iter().any(|mark| mark.owner == *owner && !mark.merged);
     let step = match resource.disposal_of(surroundings.at) {
         Disposal::Unspecified => return Verdict::FINE,
@@ -392,7 +400,10 @@ fn dispose(
         Disposal::Delete if live.terminating => {
             return Verdict::problem(State::Removing, "Terminating", "finalizers hold the object");
         }
-        Disposal::Delete => Step::Delete(live.clone()),
+        Disposal::Delete => {
+            let namespace = surroundings.namespaces.get(&surroundings.at.namespace);
+            Step::Delete(live.clone(), namespace.filter(|_| resource.fans_out()).cloned())
+        }
         Disposal::Release => Step::Release(live.clone()),
     };
     Verdict::unless(surroundings.kinds.is_watched(&live.kind))

@@ -2,10 +2,11 @@
 
 mod delivery;
 mod drift;
+mod fan_out;
 mod removal;
 mod reporting;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use keyfleet_proto::v1::{Disposal, Object, Report, State};
@@ -15,7 +16,7 @@ use super::*;
 use crate::{
     Cluster,
     cluster::{
-        Cause,
+        Cause, Namespace,
         memory::{Call, Memory},
     },
     marks::MANAGED,

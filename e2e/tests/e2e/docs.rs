@@ -40,7 +40,7 @@ async fn every_example_is_accepted_and_those_with_their_own_store_deliver() -> R
     let cluster = fleet.management();
     cluster.create_namespace("payments").await?;
     cluster.apply_crds(WIDGET_CRD).await?;
-    let grant = json!({"from": {"namespaces": ["*"]}, "to": {"clusterSelector": {}}});
+    let grant = json!({"from": {"namespaces": ["*"]}, "to": {"clusterSelector": {}, "namespaces": ["*"]}});
     fleet.create(&[resource("PlacementGrant", "", "examples", grant)]).await?;
     let mut delivered = 0;
     for (page, example) in examples()? {

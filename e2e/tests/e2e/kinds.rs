@@ -49,6 +49,7 @@ async fn a_watch_lasts_from_the_first_target_to_the_last_and_a_crd_may_come_and_
 
     for (changes, words) in [
         (widget("spec.shape", "round"), "no field spec.shape"),
+        (widget("spec", "{{ .password }}: a"), "no field spec.<a name that a template computed>"),
         (widget("spec.size", "{{ .password }}"), "spec.size"),
     ] {
         fleet.deliver("second", changes).await?;

@@ -1,11 +1,13 @@
 //! Scenarios on real servers. They share one binary, so that they are linked once.
 
+mod bundles;
 mod cli;
 mod conformance;
 mod delivery;
 mod demo;
 mod docs;
 mod drift;
+mod fan_out;
 mod fleet_api;
 mod harness;
 mod kinds;

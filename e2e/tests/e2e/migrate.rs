@@ -148,6 +148,8 @@ async fn what_cannot_be_carried_over_is_named_and_left_out() -> Result<()> {
         PORTABLE.replace("kind: ConfigMap}", &format!("kind: {kind}}}, {template}"))
     };
     keyfleet.run("migrate -f -", &generic("Secret")).await?.success()?;
+    let frozen = PORTABLE.replace("kind: ConfigMap}", "kind: ConfigMap}, immutable: true");
+    assert_says(&keyfleet.run("migrate -f -", &frozen).await?.stderr, &[&["note: ", "older value"]]);
     let merged = keyfleet.run("migrate -f -", &generic("ConfigMap")).await?;
     assert_says(&merged.stderr, &[&["note: externalsecret/settings", "template.mergePolicy"]]);
     merged.success()?;

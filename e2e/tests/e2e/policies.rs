@@ -203,6 +203,10 @@ impl Column<'_> {
         assert_eq!(self.metadata("shared", "annotations").await?, Value::Null);
 
         self.start("made", json!({"a": "1"}), json!({"creationPolicy": "CreateOrMerge"}), "Synced").await?;
+        self.deliver("made", json!({"creationPolicy": "CreateOrMerge", "immutable": true})).await?;
+        self.fleet.settles(&self.name("made"), "Synced").await?;
+        self.store("made", json!({"a": "2"})).await?;
+        self.fleet.settles(&self.name("made"), "Immutable").await?;
         self.holds("made", json!({"a": "1"})).await
     }
 
@@ -270,7 +274,7 @@ async fn a_secret_of_eso_is_adopted_as_it_is_and_a_refused_type_loses_nothing() 
     let owner = json!({"apiVersion": "external-secrets.io/v1", "kind": "ExternalSecret", "name": "db", "uid": "1", "controller": true});
     let marks = json!({"metadata": {
         "ownerReferences": [owner],
-        "labels": {"reconcile.external-secrets.io/managed": "true", "team": "a"},
+        "labels": {"reconcile.external-secrets.io/managed": "true", "app.kubernetes.io/instance": "app"},
         "annotations": {"reconcile.external-secrets.io/data-hash": "abc"},
     }});
     for cluster in [management, east] {
@@ -284,6 +288,7 @@ async fn a_secret_of_eso_is_adopted_as_it_is_and_a_refused_type_loses_nothing() 
         &format!("create --field-manager=externalsecrets.external-secrets.io/db -f {}", file.display()),
     )
     .await?;
+    kubectl(east, "label secret/db -n apps team=a").await?;
     let before = east.get("apps", "secret/db").await?;
 
     let grant = |adopt| {
@@ -303,7 +308,7 @@ async fn a_secret_of_eso_is_adopted_as_it_is_and_a_refused_type_loses_nothing() 
     let after = east.get("apps", "secret/db").await?;
     assert_eq!((&after["data"], &after["metadata"]["uid"]), (&before["data"], &before["metadata"]["uid"]));
     assert!(!after.to_string().contains("external-secrets.io"), "{after}");
-    assert_eq!(after["metadata"]["labels"]["team"], "a");
+    assert_eq!(after["metadata"]["labels"], json!({"team": "a", "keyfleet.io/managed": "true"}));
 
     east.apply(NO_NEW_SECRETS_OF_A_TYPE).await?;
     let probe = ["create", "secret", "generic", "probe", "--type=example.com/refused", "--dry-run=server"];
@@ -320,7 +325,22 @@ async fn a_secret_of_eso_is_adopted_as_it_is_and_a_refused_type_loses_nothing() 
         assert_eq!((&changed["type"], &changed["data"]), (&json!(expected), &before["data"]));
     }
 
+    // A key that ESO once merged goes when the resource that took its place drops it.
+    let file = fleet
+        .dir()
+        .write("merged.json", secret(NAMESPACE, "shared", json!({"password": "one"})).to_string())?;
+    kubectl(
+        east,
+        &format!("create --field-manager=externalsecrets.external-secrets.io/shared -f {}", file.display()),
+    )
+    .await?;
     fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
+    for template in [Value::Null, json!({"data": {"other": "x"}})] {
+        fleet.deliver("shared", json!({"target": {"creationPolicy": "Merge", "template": template}})).await?;
+        fleet.settles("shared", "Synced").await?;
+    }
+    assert_eq!(east.get(NAMESPACE, "secret/shared").await?["data"], json!({"other": "eA=="}));
+
     fleet.deliver("map", json!({"target": {"manifest": {"apiVersion": "v1", "kind": "ConfigMap"}}})).await?;
     assert!(message(&fleet.settles("map", "GenericTargetsOff").await?).contains("--allow-generic-targets"));
     Ok(())

@@ -61,7 +61,9 @@ async fn each_policy_holds_its_values_across_restarts_until_its_own_trigger() ->
     fleet.deliver("once", spec(template)).await?;
     becomes(cluster, NAMESPACE, "once", "ONE").await?;
 
+    fleet.hub().stop().await?;
     fleet.deliver("zero", spec(json!({}))).await?;
+    fleet.hub().start().await?;
     kubectl(cluster, "delete kfes open closed on-change once -n keyfleet-system").await?;
     eventually_eq("no value is left in the hub's namespace", 0, pins).await
 }

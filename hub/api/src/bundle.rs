@@ -1,5 +1,7 @@
 //! `Bundle`: whole manifests, with `${VAR}` filled in for each cluster.
 
+mod scope;
+
 use std::{collections::BTreeMap, fmt};
 
 use kube::CustomResource;
@@ -7,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::scope::check_namespaced;
 use crate::{
     Invalid, Validate,
     duration::GoDuration,

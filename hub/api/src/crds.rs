@@ -6,6 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 use crate::{
+    bundle::Bundle,
     cluster::WorkloadCluster,
     external_secret::ExternalSecret,
     grant::PlacementGrant,
@@ -15,6 +16,7 @@ use crate::{
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         ExternalSecret::crd(),
+        Bundle::crd(),
         SecretStore::crd(),
         ClusterSecretStore::crd(),
         WorkloadCluster::crd(),

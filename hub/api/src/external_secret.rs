@@ -4,8 +4,6 @@ mod entries;
 mod target;
 mod windows;
 
-use std::time::Duration;
-
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,8 +11,6 @@ use serde::{Deserialize, Serialize};
 pub use self::{entries::*, target::*, windows::*};
 pub use crate::names::{is_key_character, is_valid_key, is_valid_name};
 use crate::{Invalid, Validate, duration::GoDuration, placement::Placement, status::DeliveryStatus};
-
-const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// Reads values from secret stores and delivers them to clusters.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -51,12 +47,6 @@ pub enum RefreshPolicy {
 }
 
 impl ExternalSecretSpec {
-    /// `None` when no timer refreshes the resource.
-    pub fn refresh_period(&self) -> Option<Duration> {
-        let interval = self.refresh_interval.map_or(DEFAULT_REFRESH_INTERVAL, |interval| interval.0);
-        (self.refresh_policy == RefreshPolicy::Periodic && !interval.is_zero()).then_some(interval)
-    }
-
     /// The store that an entry reads. A valid spec has one for each.
     pub fn store_of<'a>(&'a self, source: Option<&'a SourceRef>) -> Option<&'a StoreRef> {
         let store = source.map(|source| &source.store_ref).or(self.secret_store_ref.as_ref());

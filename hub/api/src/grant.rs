@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use crate::{
     Invalid, Validate,
-    placement::{Labels, Selector, includes_cluster, validate_clusters},
+    placement::{Labels, Selector, includes_cluster, validate_clusters, validate_namespaces},
     status::ConditionStatus,
 };
 
@@ -44,8 +44,10 @@ pub struct Tenants {
 pub struct Destinations {
     pub clusters: Vec<String>,
     pub cluster_selector: Option<Selector>,
-    /// Names, in which `*` and `?` are wildcards. Default: the tenant's own.
+    /// Names, in which `*` and `?` are wildcards. With no selector either: the tenant's own.
     pub namespaces: Vec<String>,
+    /// Namespaces by their labels in each cluster.
+    pub namespace_selector: Option<Selector>,
 }
 
 fn default_kinds() -> Vec<String> {
@@ -72,10 +74,6 @@ impl Destinations {
     pub fn includes_cluster(&self, cluster: &str, labels: &Labels) -> bool {
         includes_cluster(&self.clusters, self.cluster_selector.as_ref(), cluster, labels)
     }
-
-    pub fn includes_own_namespace(&self, tenant: &str) -> bool {
-        self.namespaces.is_empty() || any_matches(&self.namespaces, tenant)
-    }
 }
 
 impl Validate for PlacementGrantSpec {
@@ -87,6 +85,7 @@ impl Validate for PlacementGrantSpec {
             }
             None => {}
         }
-        validate_clusters(&self.to.clusters, self.to.cluster_selector.as_ref(), "spec.to")
+        validate_clusters(&self.to.clusters, self.to.cluster_selector.as_ref(), "spec.to")?;
+        validate_namespaces(&self.to.namespaces, self.to.namespace_selector.as_ref(), "spec.to")
     }
 }

@@ -7,6 +7,7 @@ pub mod bundle;
 pub mod cluster;
 mod conversion;
 mod crds;
+mod delivering;
 pub mod duration;
 pub mod external_secret;
 pub mod grant;
@@ -20,6 +21,7 @@ pub mod store;
 pub mod value;
 
 pub use crds::crds;
+pub use delivering::{Refresh, Spec};
 pub use parse::{Invalid, Validate, parse_spec};
 
 /// The API group of every keyfleet resource.

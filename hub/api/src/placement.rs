@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, LOCAL_CLUSTER};
+use crate::{Invalid, LOCAL_CLUSTER, names::is_valid_name};
+
+const MAX_NAMESPACES: usize = 1000;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -17,6 +19,10 @@ pub struct Placement {
     pub clusters: Vec<String>,
     /// Clusters by the labels of their WorkloadCluster. Empty matches all but `local`.
     pub cluster_selector: Option<Selector>,
+    /// Names, in which `*` and `?` are wildcards. With no selector either: the resource's own.
+    pub namespaces: Vec<String>,
+    /// Namespaces by their labels in each cluster.
+    pub namespace_selector: Option<Selector>,
     /// What happens to an object where it is no longer placed.
     pub on_removal: OnRemoval,
 }
@@ -39,8 +45,34 @@ impl Placement {
     }
 
     pub(crate) fn validate(&self, field: &str) -> Result<(), Invalid> {
-        validate_clusters(&self.clusters, self.cluster_selector.as_ref(), field)
+        validate_clusters(&self.clusters, self.cluster_selector.as_ref(), field)?;
+        validate_namespaces(&self.namespaces, self.namespace_selector.as_ref(), field)
     }
+}
+
+pub fn is_pattern(name: &str) -> bool {
+    name.contains(['*', '?'])
+}
+
+pub(crate) fn validate_namespaces(
+    patterns: &[String],
+    selector: Option<&Selector>,
+    field: &str,
+) -> Result<(), Invalid> {
+    if patterns.len() > MAX_NAMESPACES {
+        return Err(Invalid::new(
+            format!("{field}.namespaces"),
+            format!("may have at most {MAX_NAMESPACES} entries"),
+        ));
+    }
+    let is_valid = |pattern: &String| {
+        pattern.len() <= 63 && !pattern.contains('.') && is_valid_name(&pattern.replace(['*', '?'], "a"))
+    };
+    if let Some(index) = patterns.iter().position(|pattern| !is_valid(pattern)) {
+        let cause = "must be the name of a namespace, in which * and ? are wildcards";
+        return Err(Invalid::new(format!("{field}.namespaces[{index}]"), cause));
+    }
+    selector.map_or(Ok(()), |selector| selector.validate(&format!("{field}.namespaceSelector")))
 }
 
 pub(crate) fn includes_cluster(

@@ -2,6 +2,7 @@
 //!
 //! A [`Rendering`] says what to read for one cluster, and makes the object from the replies.
 
+mod bundle;
 mod data;
 mod decoding;
 mod draft;
@@ -15,21 +16,16 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use keyfleet_api::{
-    Invalid,
-    external_secret::{DeletionPolicy, ExternalSecretSpec},
-    lookup::Found,
-    placement::Labels,
-};
+use keyfleet_api::{Invalid, Spec, external_secret::DeletionPolicy, lookup::Found, placement::Labels};
 pub use keyfleet_template::{Cluster, ClusterReads, Usage};
 
 use crate::runner::Runner;
 pub use crate::{
     manifest::Manifest,
     sources::Source,
-    target::{TemplateKind, TemplateObjects, template_objects},
+    target::{TemplateKind, TemplateObjects},
 };
 
 /// What is the same for every cluster.
@@ -39,10 +35,18 @@ pub struct Inputs {
     pub namespace: String,
     pub labels: Labels,
     pub annotations: Labels,
-    pub spec: ExternalSecretSpec,
+    pub spec: Spec,
     /// Decides the random output of templates. It must be secret, and this resource's own.
     pub seed: [u8; 32],
     pub now: jiff::Timestamp,
+}
+
+/// The ConfigMaps and Secrets of its own namespace that a resource reads.
+pub fn template_objects(spec: &Spec) -> BTreeSet<(TemplateKind, String)> {
+    match spec {
+        Spec::ExternalSecret(spec) => target::template_objects(spec),
+        Spec::Bundle(spec) => bundle::objects(spec),
+    }
 }
 
 /// One render for one cluster.
@@ -56,25 +60,31 @@ impl Rendering {
         Self { runner: Runner::new(&inputs.seed, inputs.now, cluster), inputs }
     }
 
-    /// What to read: `dataFrom` in order, then `data`.
+    /// What to read from stores.
     pub fn sources(&mut self) -> Result<Vec<Source>, Invalid> {
-        sources::list(&self.inputs.spec, &mut self.runner)
+        match &self.inputs.spec {
+            Spec::ExternalSecret(spec) => sources::list(spec, &mut self.runner),
+            Spec::Bundle(spec) => bundle::sources(spec, &mut self.runner),
+        }
     }
 
-    /// Takes the replies in the order of [`Self::sources`]. `None` if the target should not exist.
+    /// Takes the replies in the order of [`Self::sources`]. Gives all the objects that should exist.
     pub fn render(
         &mut self,
         replies: Vec<Found>,
         objects: &TemplateObjects,
-    ) -> Result<Option<Manifest>, Invalid> {
-        let spec = &self.inputs.spec;
+    ) -> Result<Vec<Manifest>, Invalid> {
+        let spec = match &self.inputs.spec {
+            Spec::ExternalSecret(spec) => spec,
+            Spec::Bundle(spec) => return bundle::render(spec, replies, objects, &mut self.runner),
+        };
         let data = data::assemble(spec, replies, &mut self.runner)?;
         match spec.target.deletion_policy {
-            DeletionPolicy::Delete if data.is_empty() => Ok(None),
+            DeletionPolicy::Delete if data.is_empty() => Ok(Vec::new()),
             DeletionPolicy::Retain if data.is_empty() => {
                 Err(Invalid::new("spec", "the sources hold no keys"))
             }
-            _ => target::render(&self.inputs, data, objects, &mut self.runner).map(Some),
+            _ => Ok(vec![target::render(&self.inputs, &spec.target, data, objects, &mut self.runner)?]),
         }
     }
 

@@ -21,7 +21,11 @@ pub struct Manifest {
     pub api_version: String,
     pub kind: String,
     pub name: String,
+    /// Where it must go, whatever the placement says.
+    pub namespace: Option<String>,
     pub json: Bytes,
+    /// Keys that a template may have made from a value, and that no message may show.
+    pub computed_keys: Vec<String>,
 }
 
 impl Manifest {
@@ -86,7 +90,14 @@ impl Checks<'_> {
         value.sort_all_objects();
         let json = value.to_string();
         check_size("the object", json.len(), MAX_OBJECT_BYTES)?;
-        Ok(Manifest { api_version, kind, name, json: json.into() })
+        Ok(Manifest {
+            api_version,
+            kind,
+            name,
+            namespace: None,
+            json: json.into(),
+            computed_keys: Vec::new(),
+        })
     }
 
     /// An error about `key` in the map at `field`.

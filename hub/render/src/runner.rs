@@ -50,6 +50,12 @@ impl Runner {
         &self.usage
     }
 
+    /// Records the read, whether or not the cluster has the variable.
+    pub fn cluster_variable(&mut self, name: &str) -> Option<&str> {
+        self.usage.cluster.record_variable(name);
+        self.cluster.variables.get(name).map(String::as_str)
+    }
+
     /// Pays for handling `bytes` on behalf of `field`.
     pub fn charge(&mut self, field: &str, bytes: usize) -> Result<(), Invalid> {
         self.work = self.work.saturating_add(bytes).saturating_add(ITEM_BYTES);
@@ -77,6 +83,7 @@ impl Runner {
     pub fn execute(&mut self, program: &Program<'_>, root: &Root) -> Result<Vec<u8>, Invalid> {
         let seed = self.seed(program, root);
         self.usage.random = false;
+        let budget = self.budget.clone();
         let output = self.execute_with(program, root, seed)?;
         if !self.usage.random || self.usage.cluster.is_empty() {
             return Ok(output);
@@ -86,6 +93,7 @@ impl Runner {
         let fingerprint = self.usage.cluster.fingerprint(&self.cluster);
         let mut own_seed = [0; 32];
         own_seed.copy_from_slice(self.digest("cluster", [&seed[..], &fingerprint]).as_ref());
+        self.budget = budget;
         self.execute_with(program, root, own_seed)
     }
 

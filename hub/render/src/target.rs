@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keyfleet_api::{
     Invalid,
-    external_secret::{ExternalSecretSpec, MergePolicy, Template, TemplateFrom, TemplateSource},
+    external_secret::{ExternalSecretSpec, MergePolicy, Target, Template, TemplateFrom, TemplateSource},
     value::SecretData,
 };
 use serde_json::Value;
 
 use self::templates::Writer;
+pub(crate) use self::typed::size;
 use crate::{
     Inputs,
     draft::{Draft, Place},
@@ -32,10 +33,26 @@ pub enum TemplateKind {
 pub type TemplateObjects = BTreeMap<(TemplateKind, String), SecretData>;
 
 /// The objects that `templateFrom` names, all in the resource's own namespace.
-pub fn template_objects(spec: &ExternalSecretSpec) -> BTreeSet<(TemplateKind, String)> {
+pub(crate) fn template_objects(spec: &ExternalSecretSpec) -> BTreeSet<(TemplateKind, String)> {
     let entries = spec.target.template.iter().flat_map(|template| &template.template_from);
     entries.flat_map(objects_of).map(|(kind, source)| (kind, source.name.clone())).collect()
 }
+
+const MAX_KEY_SEARCHES: usize = 200;
+const STRUCTURAL_KEYS: [&str; 12] = [
+    "annotations",
+    "apiVersion",
+    "binaryData",
+    "data",
+    "finalizers",
+    "immutable",
+    "kind",
+    "labels",
+    "metadata",
+    "name",
+    "spec",
+    "type",
+];
 
 fn objects_of(entry: &TemplateFrom) -> impl Iterator<Item = (TemplateKind, &TemplateSource)> {
     [(TemplateKind::ConfigMap, &entry.config_map), (TemplateKind::Secret, &entry.secret)]
@@ -45,11 +62,11 @@ fn objects_of(entry: &TemplateFrom) -> impl Iterator<Item = (TemplateKind, &Temp
 
 pub(crate) fn render(
     inputs: &Inputs,
+    target: &Target,
     data: Data,
     objects: &TemplateObjects,
     runner: &mut Runner,
 ) -> Result<Manifest, Invalid> {
-    let target = &inputs.spec.target;
     let (api_version, kind) =
         target.manifest.as_ref().map_or(("v1", "Secret"), |to| (&to.api_version, &to.kind));
     let name = if target.name.is_empty() { &inputs.name } else { &target.name };
@@ -88,7 +105,26 @@ pub(crate) fn render(
         root.data.contains_key(key) || target.template.as_ref().is_none_or(|it| spells(it, objects, key))
     };
     let checks = Checks { may_name: &is_written, is_partial: target.creation_policy.merges() };
-    checks.finish(draft.object).map_err(|error| invalid(error.to_string()))
+    let mut computed_keys = BTreeSet::new();
+    collect_keys(&draft.object, &mut computed_keys);
+    // Searching the templates for each of very many keys would be slow, and hiding too many does no harm.
+    let mut searches = 0..MAX_KEY_SEARCHES;
+    computed_keys
+        .retain(|key| !root.data.contains_key(key) && (searches.next().is_none() || !is_written(key)));
+    let manifest = checks.finish(draft.object).map_err(|error| invalid(error.to_string()))?;
+    Ok(Manifest { computed_keys: computed_keys.into_iter().collect(), ..manifest })
+}
+
+/// All but those that the renderer itself adds.
+fn collect_keys(value: &Value, keys: &mut BTreeSet<String>) {
+    let mut pending = vec![value];
+    while let Some(value) = pending.pop() {
+        pending.extend(value.as_array().into_iter().flatten());
+        for (key, member) in value.as_object().into_iter().flatten() {
+            keys.extend((!STRUCTURAL_KEYS.contains(&key.as_str())).then(|| key.clone()));
+            pending.push(member);
+        }
+    }
 }
 
 fn keeps_fetched(template: &Template) -> bool {

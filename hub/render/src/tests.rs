@@ -20,7 +20,7 @@ fn inputs(mut spec: Value) -> Inputs {
         namespace: "apps".into(),
         labels: [("team".into(), "a".into()), ("app.kubernetes.io/instance".into(), "shop".into())].into(),
         annotations: [("argocd.argoproj.io/tracking-id".into(), "shop".into())].into(),
-        spec: keyfleet_api::parse_spec(&spec).unwrap(),
+        spec: keyfleet_api::Spec::parse("ExternalSecret", &spec).unwrap(),
         seed: [1; 32],
         now: jiff::Timestamp::UNIX_EPOCH,
     }
@@ -37,7 +37,9 @@ fn found<V: AsRef<[u8]>>(entries: &[(&str, V)]) -> Found {
 /// The object, or null if there should be none. No error may hold [`PASSWORD`].
 fn run(inputs: Inputs, replies: Vec<Found>, objects: &TemplateObjects) -> Result<Value, String> {
     match Rendering::new(inputs.into(), Cluster::default()).render(replies, objects) {
-        Ok(manifest) => Ok(manifest.map_or(Value::Null, |it| serde_json::from_slice(&it.json).unwrap())),
+        Ok(manifests) => {
+            Ok(manifests.first().map_or(Value::Null, |it| serde_json::from_slice(&it.json).unwrap()))
+        }
         Err(error) => {
             assert!(!error.to_string().contains(PASSWORD), "{error}");
             Err(error.to_string())

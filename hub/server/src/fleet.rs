@@ -27,6 +27,7 @@ use tokio::sync::Notify;
 use self::{cluster::Cluster, grants::Grants, order::Orders, resource::Resource, target::Role};
 pub use self::{
     cluster::{ClusterRecord, Connection},
+    grants::namespace_set,
     publication::{Delivery, Failure, Publication, Terms, Variant},
     removal::{Removal, StoredTombstone},
     resource::Version,
@@ -153,7 +154,7 @@ impl Fleet {
         else {
             return;
         };
-        let role = resource.role(key, name, cluster, &self.grants);
+        let role = resource.role(key, name, cluster, &self.grants, &self.hash_key);
         let earlier = resource.targets.get_mut(name);
         if earlier.is_none() && !role.is_placed() {
             return;

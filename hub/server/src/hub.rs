@@ -1,7 +1,7 @@
 //! What all parts of a running hub share.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ops::{Deref, DerefMut},
     sync::{Arc, Weak},
 };
@@ -24,6 +24,8 @@ pub struct Hub {
     pub allow_generic_targets: bool,
     /// Becomes true once every watch has listed. Until then nothing is resolved or served.
     pub listed: watch::Sender<bool>,
+    /// The names of the Secrets that hold pinned inputs.
+    pub pinned: Mutex<HashSet<String>>,
     fleet: Mutex<Fleet>,
     changes: watch::Sender<u64>,
     render_turns: Mutex<HashMap<String, Weak<Semaphore>>>,
@@ -43,6 +45,7 @@ impl Hub {
             stores,
             hash_key,
             allow_generic_targets,
+            pinned: Mutex::default(),
             render_turns: Mutex::default(),
             listed: watch::Sender::new(false),
             fleet: Mutex::new(fleet),

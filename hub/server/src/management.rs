@@ -14,6 +14,7 @@ use keyfleet_agent::{
 };
 use keyfleet_api::{
     FINALIZER,
+    bundle::Bundle,
     cluster::WorkloadCluster,
     external_secret::ExternalSecret,
     grant::PlacementGrant,
@@ -42,6 +43,7 @@ pub type Kind = &'static LazyLock<ApiResource>;
 
 pub static EXTERNAL_SECRETS: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<ExternalSecret>(&()));
+pub static BUNDLES: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Bundle>(&()));
 pub static SECRET_STORES: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<SecretStore>(&()));
 pub static CLUSTER_SECRET_STORES: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<ClusterSecretStore>(&()));
@@ -51,7 +53,7 @@ pub static PLACEMENT_GRANTS: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<PlacementGrant>(&()));
 
 /// The kinds that deliver objects.
-pub static DELIVERING: [Kind; 1] = [&EXTERNAL_SECRETS];
+pub static DELIVERING: [Kind; 2] = [&EXTERNAL_SECRETS, &BUNDLES];
 
 pub fn key_of(kind: Kind, object: &DynamicObject) -> ResourceRef {
     ResourceRef::new(&kind.kind, object.namespace().unwrap_or_default(), object.name_any())
@@ -95,15 +97,18 @@ impl Own for ConfigMap {}
 pub struct Management {
     client: Client,
     pub namespace: String,
+    /// The host and port of its API server.
+    pub authority: String,
     finalizer_writes: Semaphore,
     status_writes: Semaphore,
 }
 
 impl Management {
-    pub fn new(client: Client, namespace: &str) -> Self {
+    pub fn new(client: Client, config: &kube::Config, namespace: &str) -> Self {
         Self {
             client,
             namespace: namespace.to_owned(),
+            authority: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
             finalizer_writes: Semaphore::new(FINALIZER_WRITES),
             status_writes: Semaphore::new(STATUS_WRITES),
         }

@@ -1,4 +1,4 @@
-//! From an `ExternalSecret` to what is published of it: reads, renders and pinned inputs.
+//! From a resource to what is published of it: reads, renders and pinned inputs.
 
 mod pinning;
 mod sources;
@@ -12,7 +12,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use keyfleet_api::external_secret::{DeletionPolicy, ExternalSecretSpec};
+use keyfleet_api::{Spec, external_secret::DeletionPolicy};
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_render::{Cluster, ClusterReads, Inputs};
 use kube::{ResourceExt, api::DynamicObject};
@@ -74,6 +74,16 @@ impl Variants {
     }
 }
 
+fn check_kind(hub: &Hub, kind: &str) -> Result<(), Failure> {
+    if kind != "Secret" && !hub.allow_generic_targets {
+        return Err(Failure::new(
+            "GenericTargetsOff",
+            format!("delivering a {kind} needs a hub with --allow-generic-targets"),
+        ));
+    }
+    Ok(())
+}
+
 impl<'a> Resolver<'a> {
     pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
         Self { hub, key, pinning: Pinning::default(), sources: None, resolved: Variants::default() }
@@ -94,7 +104,7 @@ impl<'a> Resolver<'a> {
     pub async fn resolve(
         &mut self,
         object: &DynamicObject,
-        spec: &ExternalSecretSpec,
+        spec: &Spec,
         terms: &Terms,
         not_before: Instant,
     ) -> Option<Vec<Variant>> {
@@ -115,18 +125,12 @@ impl<'a> Resolver<'a> {
     async fn try_resolve(
         &mut self,
         object: &DynamicObject,
-        spec: &ExternalSecretSpec,
+        spec: &Spec,
         terms: &Terms,
         sources: &Sources<'_>,
     ) -> Result<Vec<Variant>, Failure> {
         let Self { hub, key, .. } = *self;
-        if terms.kind != "Secret" && !hub.allow_generic_targets {
-            let message = format!(
-                "spec.target.manifest: delivering a {} needs a hub with --allow-generic-targets",
-                terms.kind
-            );
-            return Err(Failure::new("GenericTargetsOff", message));
-        }
+        terms.kind.iter().try_for_each(|kind| check_kind(hub, kind))?;
         let plan = self.pinning.plan(hub, key, object, spec, Timestamp::now()).await?;
         let inputs = Inputs {
             name: key.name.clone(),
@@ -137,7 +141,15 @@ impl<'a> Resolver<'a> {
             seed: hub.hash_key.seed(key),
             now: plan.now,
         };
-        let attempt = Attempt::new(hub, key, inputs, sources.templates(spec).await?, sources, &plan);
+        let attempt = Attempt::new(
+            hub,
+            key,
+            &object.data["spec"],
+            inputs,
+            sources.templates(spec).await?,
+            sources,
+            &plan,
+        );
         self.resolved = self.resolve_variants(&attempt, terms).await;
         self.pinning.keep(hub, key, plan, self.resolved.iter().map(|resolved| &**resolved)).await?;
 
@@ -145,7 +157,7 @@ impl<'a> Resolver<'a> {
         let mut deliveries: Vec<_> =
             variants.iter_mut().filter_map(|variant| variant.outcome.as_mut().ok()).collect();
         let proofs: BTreeSet<_> = deliveries.iter().flat_map(|delivery| &delivery.present).collect();
-        if spec.target.deletion_policy == DeletionPolicy::Retain && proofs.len() > MAX_IDLE_PROOFS {
+        if spec.target().deletion_policy == DeletionPolicy::Retain && proofs.len() > MAX_IDLE_PROOFS {
             deliveries.iter_mut().for_each(|delivery| delivery.present.clear());
         }
         Ok(variants)
@@ -181,14 +193,18 @@ impl<'a> Resolver<'a> {
     }
 
     /// When the next periodic refresh is due, and the earliest read that will do then.
-    pub fn next_refresh(&self, spec: &ExternalSecretSpec) -> Option<(Instant, Instant)> {
+    pub fn next_refresh(&self, spec: &Spec) -> Option<(Instant, Instant)> {
         let period = pinning::period(spec)?;
         let due = match self.pinning.last_refresh() {
             Some(last) => {
                 let now = Timestamp::now();
                 let wait = pinning::next_due(spec, last, now)
                     .map(|due| due.duration_since(now).try_into().unwrap_or_default());
-                Instant::now() + wait.unwrap_or(WINDOW_HORIZON)
+                // It stays due for as long as there is no cluster to render for.
+                Instant::now()
+                    + wait.map_or(WINDOW_HORIZON, |wait: Duration| {
+                        if wait.is_zero() && self.resolved.0.is_empty() { period } else { wait }
+                    })
             }
             // Counting from the read, and taking a recent one of another resource, lets those that share a
             // key fall into step.

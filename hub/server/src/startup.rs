@@ -35,9 +35,10 @@ pub async fn run(options: &Options, client: kube::Client, ready: Arc<AtomicBool>
     let namespace = &options.process.namespace;
     let urls = options.urls()?;
     let listeners = serve::Listeners::bind(options).await?;
-    let management = Management::new(client.clone(), namespace);
+    let config = kube::Config::infer().await?;
+    let management = Management::new(client.clone(), &config, namespace);
     let authority = Arc::new(Authority::load_or_create(&management).await?);
-    let stores = Stores::new(options.address_policy(), Arc::new(ClusterTokens::new(client).await?));
+    let stores = Stores::new(options.address_policy(), Arc::new(ClusterTokens::new(client, config)));
     let fleet = Fleet::new(namespace, authority.hash_key.clone(), options.reconnect_grace, Now::read());
     let hub = Arc::new(Hub::new(
         management,

@@ -19,16 +19,15 @@ pub struct ClusterTokens {
 }
 
 impl ClusterTokens {
-    pub async fn new(client: Client) -> anyhow::Result<Self> {
-        let config = Config::infer().await?;
-        Ok(Self {
+    pub fn new(client: Client, config: Config) -> Self {
+        Self {
             client,
             api_server: ApiServer {
                 url: config.cluster_url.to_string(),
                 root_certificates: config.root_cert.unwrap_or_default(),
             },
             own_token_file: config.auth_info.token_file.unwrap_or_else(|| OWN_TOKEN_FILE.to_owned()),
-        })
+        }
     }
 }
 

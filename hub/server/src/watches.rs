@@ -8,7 +8,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use keyfleet_agent::watching::{Event, keep_watching, watch};
-use keyfleet_api::records::{Enrolment, RECORD_LABEL, Tombstone};
+use keyfleet_api::records::{Enrolment, Pins, RECORD_LABEL, Tombstone};
 use keyfleet_proto::v1::ResourceRef;
 use kube::{
     Api, Resource, ResourceExt,
@@ -22,8 +22,7 @@ use crate::{
     fleet::StoredTombstone,
     hub::Hub,
     management::{
-        CLUSTER_SECRET_STORES, EXTERNAL_SECRETS, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES,
-        WORKLOAD_CLUSTERS,
+        CLUSTER_SECRET_STORES, DELIVERING, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES, WORKLOAD_CLUSTERS,
     },
     workers::{self, Workers},
 };
@@ -49,7 +48,9 @@ struct Starter<'a> {
 pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     let (unlisted, mut all_listed) = mpsc::channel(1);
     let mut starter = Starter { hub, tasks, unlisted };
-    starter.resources(&EXTERNAL_SECRETS, workers::resource::note, workers::resource::run);
+    for kind in DELIVERING {
+        starter.resources(kind, workers::resource::note, workers::resource::run);
+    }
     starter.resources(&SECRET_STORES, workers::store::note, workers::store::run);
     starter.resources(&CLUSTER_SECRET_STORES, workers::store::note, workers::store::run);
     starter.resources(&WORKLOAD_CLUSTERS, workers::cluster::note, workers::cluster::run);
@@ -57,6 +58,7 @@ pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     starter.namespaces();
     starter.enrolments();
     starter.tombstones();
+    starter.pins();
     starter.references::<Secret>();
     starter.references::<ConfigMap>();
     drop(starter);
@@ -189,6 +191,18 @@ impl Starter<'_> {
         };
         self.records(Tombstone::RECORD, read, |hub, resource, tombstone| {
             hub.fleet().set_tombstone(resource, tombstone)
+        });
+    }
+
+    fn pins(&mut self) {
+        let hub = self.hub.clone();
+        let api =
+            Api::<PartialObjectMeta<Secret>>::namespaced(hub.management.client(), &hub.management.namespace);
+        let config = Config::default().labels(&format!("{RECORD_LABEL}={}", Pins::RECORD));
+        self.mirror(Pins::RECORD, api, config, move |(_, name), secret| {
+            let mut pinned = hub.pinned.lock();
+            pinned.remove(&name);
+            pinned.extend(secret.map(|_| name));
         });
     }
 

@@ -19,7 +19,7 @@ fn a_removal_deletes_is_confirmed_and_frees_all_memory() {
     assert_eq!(rig.writes(), ["Delete db", "Delete w"]);
     assert_eq!((&rig.report().revision, rig.report().object_count), (&apply(&[]).revision, 0));
     assert!(is_forgotten(&rig.engine) && rig.engine.next_timer().is_none());
-    assert_eq!(rig.engine.namespaces.forget(), []);
+    assert_eq!(rig.engine.namespaces.take_waiting(&namespaces::Changed::All), []);
 }
 
 #[test]

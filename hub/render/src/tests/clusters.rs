@@ -69,7 +69,7 @@ fn what_the_target_reads_is_recorded() {
     let inputs =
         with_target(json!({"template": {"data": {"a": "{{ cluster.name }} {{ now | unixEpoch }}"}}}));
     let mut rendering = Rendering::new(inputs.into(), cluster("one", "eu"));
-    let manifest = rendering.render(vec![found(&[("k", "v")])], &TemplateObjects::new()).unwrap().unwrap();
+    let manifest = rendering.render(vec![found(&[("k", "v")])], &TemplateObjects::new()).unwrap().remove(0);
     assert_eq!(plain(serde_json::from_slice(&manifest.json).unwrap()), json!({"a": "one 0"}));
     assert!(rendering.usage().clock && !rendering.usage().cluster.is_empty());
 }

@@ -19,7 +19,7 @@ fn without_a_template_the_secret_has_the_values_and_the_ordinary_marks() {
     let inputs = with_target(json!({"name": "other", "immutable": true}));
     let replies = vec![found(&[("b", "hi"), ("a", "")])];
     let manifest = Rendering::new(inputs.into(), Cluster::default()).render(replies, &TemplateObjects::new());
-    let Manifest { api_version, kind, name, json } = manifest.unwrap().unwrap();
+    let Manifest { api_version, kind, name, json, .. } = manifest.unwrap().remove(0);
     assert_eq!([api_version, kind, name], ["v1", "Secret", "other"]);
     let expected = concat!(
         r#"{"apiVersion":"v1","data":{"a":"","b":"aGk="},"immutable":true,"kind":"Secret","#,

@@ -1,19 +1,25 @@
 //! What came of resolving and rendering a resource, and the orders that follow from it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::SystemTime,
 };
 
 use keyfleet_api::{
-    external_secret::{CreationPolicy, ExternalSecretSpec},
+    Spec,
+    external_secret::CreationPolicy,
     placement::{OnRemoval, Placement},
 };
-use keyfleet_proto::v1::{Disposal, Object, ResourceRef};
+use keyfleet_proto::v1::{Disposal, Object, ObjectRef, ResourceRef};
 use keyfleet_render::{Cluster, ClusterReads};
 
-use super::{Version, order::Order};
+use super::{
+    Version,
+    grants::{Access, Grants},
+    order::Order,
+};
 use crate::hashing::HashKey;
 
 #[derive(Clone, PartialEq)]
@@ -29,8 +35,8 @@ pub struct Publication {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Terms {
     pub placement: Placement,
-    /// As a grant names it.
-    pub kind: String,
+    /// As a grant names it, if it is known before rendering.
+    pub kind: Option<String>,
     /// Whether it may write to objects of others.
     pub adopt: bool,
     /// Whether it is meant to yield no object.
@@ -45,12 +51,14 @@ pub struct Variant {
     pub outcome: Result<Delivery, Failure>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Delivery {
     pub objects: Vec<Object>,
     /// Keyed hashes of the references that gave something, and of those that gave nothing.
     pub present: BTreeSet<String>,
     pub absent: BTreeSet<String>,
+    /// The objects of the management cluster that it was made from.
+    pub origins: BTreeSet<ObjectRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,17 +74,18 @@ impl Failure {
 }
 
 impl Terms {
-    pub fn of(spec: &ExternalSecretSpec) -> Self {
-        let policy = spec.target.creation_policy;
-        let mut placement = spec.placement.clone().unwrap_or_else(Placement::local);
+    pub fn of(spec: &Spec) -> Self {
+        let target = spec.target();
+        let policy = target.creation_policy;
+        let mut placement = spec.placement().cloned().unwrap_or_else(Placement::local);
         if policy != CreationPolicy::Owner {
             placement.on_removal = OnRemoval::Keep;
         }
         let is_dry = policy == CreationPolicy::None;
         Self {
             placement,
-            kind: spec.target.qualified_kind(),
-            adopt: !is_dry && (spec.target.adopt || policy.merges()),
+            kind: spec.target_kind(),
+            adopt: !is_dry && (target.adopt || policy.merges()),
             is_dry,
         }
     }
@@ -89,6 +98,24 @@ impl Variant {
 
     pub fn everywhere(outcome: Result<Delivery, Failure>) -> Self {
         Self::new(&ClusterReads::default(), &Cluster::default(), outcome)
+    }
+}
+
+impl Delivery {
+    /// A pattern may match the very object that was read, which must be neither a conflict nor overwritten.
+    fn sparing_origins(&self, mut object: Object) -> Object {
+        for origin in self
+            .origins
+            .iter()
+            .filter(|origin| **origin == object.reference(&origin.namespace))
+            .collect::<Vec<_>>()
+        {
+            if object.fan_out.is_some() || object.namespaces.len() > 1 {
+                object.namespaces.retain(|namespace| *namespace != origin.namespace);
+                object.except_namespaces.push(origin.namespace.clone());
+            }
+        }
+        object
     }
 }
 
@@ -110,38 +137,37 @@ impl Publication {
     }
 }
 
-pub type Outcome = Result<Arc<Order>, Failure>;
+type Orders = HashMap<(usize, Access), Option<Arc<Order>>>;
 
 pub struct Published {
     pub publication: Publication,
-    outcomes: BTreeMap<ClusterReads, BTreeMap<Vec<u8>, Outcome>>,
+    /// Where to find each variant in `publication`.
+    positions: BTreeMap<ClusterReads, BTreeMap<Vec<u8>, usize>>,
+    /// Made when first needed. `None` where the access does not suffice.
+    orders: RefCell<Orders>,
     /// A keyed hash of all its objects. Empty if nothing was rendered.
     pub revision: String,
     pub check_time: SystemTime,
 }
 
+/// What an order depends on besides the publication.
+pub struct Ordering<'a> {
+    pub key: &'a ResourceRef,
+    pub hash_key: &'a HashKey,
+    pub grants: &'a Grants,
+    pub proven: &'a BTreeSet<String>,
+}
+
 impl Published {
     pub fn new(
         publication: Publication,
-        proven: &BTreeSet<String>,
         hash_key: &HashKey,
         key: &ResourceRef,
         check_time: SystemTime,
     ) -> Self {
-        let order = |delivery: &Delivery| {
-            let disposal = match publication.terms.as_ref().map(|terms| terms.placement.on_removal) {
-                _ if !delivery.absent.is_subset(proven) => Disposal::Refuse,
-                Some(OnRemoval::Delete) => Disposal::Delete,
-                Some(OnRemoval::Keep) | None => Disposal::Release,
-            };
-            Order::apply(hash_key, key, delivery.objects.clone(), disposal)
-        };
-        let mut outcomes = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for Variant { reads, fingerprint, outcome } in &publication.variants {
-            outcomes
-                .entry(reads.clone())
-                .or_default()
-                .insert(fingerprint.clone(), outcome.as_ref().map(order).map_err(Clone::clone));
+        let mut positions = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (position, Variant { reads, fingerprint, .. }) in publication.variants.iter().enumerate() {
+            positions.entry(reads.clone()).or_default().insert(fingerprint.clone(), position);
         }
         let objects = publication.deliveries().flat_map(|delivery| &delivery.objects);
         let revisions: BTreeSet<_> = objects.map(|object| object.revision.as_bytes()).collect();
@@ -149,7 +175,13 @@ impl Published {
             .deliveries()
             .next()
             .map(|_| hash_key.hex("resource", key, &Vec::from_iter(revisions)));
-        Self { outcomes, revision: revision.unwrap_or_default(), check_time, publication }
+        Self {
+            positions,
+            orders: RefCell::default(),
+            revision: revision.unwrap_or_default(),
+            check_time,
+            publication,
+        }
     }
 
     pub fn terms(&self) -> Option<&Terms> {
@@ -157,15 +189,39 @@ impl Published {
     }
 
     /// `None` if nothing has been rendered for such a cluster. Of an unknown cluster nothing can be read.
-    pub fn outcome(&self, cluster: Option<&Cluster>) -> Option<&Outcome> {
-        self.outcomes.iter().find_map(|(reads, outcomes)| match cluster {
-            Some(cluster) => outcomes.get(&reads.fingerprint(cluster)),
-            None => outcomes.values().next().filter(|_| reads.is_empty()),
-        })
+    pub fn outcome(&self, cluster: Option<&Cluster>) -> Option<(usize, &Result<Delivery, Failure>)> {
+        let position = *self.positions.iter().find_map(|(reads, positions)| match cluster {
+            Some(cluster) => positions.get(&reads.fingerprint(cluster)),
+            None => positions.values().next().filter(|_| reads.is_empty()),
+        })?;
+        Some((position, &self.publication.variants.get(position)?.outcome))
     }
 
-    /// A failure that holds for every cluster.
-    pub fn failure(&self) -> Option<&Failure> {
-        self.outcome(None)?.as_ref().err()
+    /// With no cluster, a failure that holds for all.
+    pub fn failure(&self, cluster: Option<&Cluster>) -> Option<&Failure> {
+        self.outcome(cluster)?.1.as_ref().err()
+    }
+
+    /// The order for the delivery at a position. `None` if the access does not suffice for it.
+    pub fn order(
+        &self,
+        position: usize,
+        delivery: &Delivery,
+        access: Access,
+        with: &Ordering,
+    ) -> Option<Arc<Order>> {
+        let make = |(_, access): &(usize, Access)| {
+            let disposal = match self.terms()?.placement.on_removal {
+                _ if !delivery.absent.is_subset(with.proven) => Disposal::Refuse,
+                OnRemoval::Delete => Disposal::Delete,
+                OnRemoval::Keep => Disposal::Release,
+            };
+            let objects = delivery.objects.iter().cloned().map(|object| {
+                let object = if access.is_local { delivery.sparing_origins(object) } else { object };
+                with.grants.restrict(&with.key.namespace, access, object)
+            });
+            Some(Order::apply(with.hash_key, with.key, objects.collect::<Option<_>>()?, disposal))
+        };
+        self.orders.borrow_mut().entry((position, access)).or_insert_with_key(make).clone()
     }
 }

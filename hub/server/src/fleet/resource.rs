@@ -13,10 +13,11 @@ use super::{
     Fleet, Name,
     cluster::Cluster,
     grants::Grants,
-    publication::{Publication, Published, Terms},
+    publication::{Ordering, Publication, Published, Terms},
     removal::StoredTombstone,
     target::{Counts, Role, Target},
 };
+use crate::hashing::HashKey;
 
 /// Which incarnation and edit of a resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,7 +65,14 @@ impl Resource {
         Some(&self.published()?.terms()?.placement)
     }
 
-    pub fn role(&self, key: &ResourceRef, name: &str, cluster: &Cluster, grants: &Grants) -> Role {
+    pub fn role(
+        &self,
+        key: &ResourceRef,
+        name: &str,
+        cluster: &Cluster,
+        grants: &Grants,
+        hash_key: &HashKey,
+    ) -> Role {
         let unplaced = |on_removal| Role::Unplaced { on_removal, checked: false };
         let Some(record) = &self.record else {
             let tombstone = self.tombstone.as_ref().map(|stored| &stored.tombstone);
@@ -81,12 +89,18 @@ impl Resource {
         if !is_placed {
             return unplaced(terms.placement.on_removal);
         }
-        if !grants.allow(&key.namespace, terms, name, facts.map_or(&BTreeMap::new(), |facts| &facts.labels)) {
+        let no_labels = BTreeMap::new();
+        let Some(access) =
+            grants.access(&key.namespace, terms, name, facts.map_or(&no_labels, |facts| &facts.labels))
+        else {
             return Role::Forbidden;
-        }
+        };
         match published.outcome(facts) {
-            Some(Ok(order)) => Role::Deliver(order.clone()),
-            Some(Err(_)) => Role::Held { placed: true },
+            Some((position, Ok(delivery))) => {
+                let ordering = Ordering { key, hash_key, grants, proven: &record.proven };
+                published.order(position, delivery, access, &ordering).map_or(Role::Forbidden, Role::Deliver)
+            }
+            Some((_, Err(_))) => Role::Held { placed: true },
             None => Role::Undecided { placed: true },
         }
     }
@@ -137,7 +151,9 @@ impl Fleet {
         let selectable = terms.placement.cluster_selector.iter().flat_map(|_| self.clusters.values());
         let known = named.chain(selectable).filter_map(|cluster| Some(&cluster.record.as_ref()?.facts));
         let placed = known.filter(|facts| terms.placement.includes(&facts.name, &facts.labels));
-        placed.filter(|facts| self.grants.allow(&key.namespace, terms, &facts.name, &facts.labels)).cloned()
+        placed
+            .filter(|facts| self.grants.access(&key.namespace, terms, &facts.name, &facts.labels).is_some())
+            .cloned()
     }
 
     pub fn publish(&mut self, resource: &ResourceRef, mut publication: Publication) {
@@ -161,8 +177,7 @@ impl Fleet {
     ) {
         let key = self.resource_key(resource);
         if let Some(record) = self.resources.get_mut(&key).and_then(|resource| resource.record.as_mut()) {
-            record.published =
-                Some(Published::new(publication, &record.proven, &self.hash_key, &key, check_time));
+            record.published = Some(Published::new(publication, &self.hash_key, &key, check_time));
         }
         self.place(&key);
     }

@@ -197,9 +197,9 @@ impl Fleet {
         objects.iter_mut().for_each(clean_object);
         problems.truncate(MAX_LISTED);
         for problem in &mut problems {
-            use State::{Conflict, Drifted, Failed, Held, Paused, Removing, Waiting};
+            use State::{Conflict, Drifted, Failed, Forbidden, Held, Paused, Removing, Waiting};
             problem.set_state(match problem.state() {
-                state @ (Conflict | Drifted | Held | Paused | Waiting) => state,
+                state @ (Conflict | Drifted | Forbidden | Held | Paused | Waiting) => state,
                 // Only the hub says that a whole target is being removed.
                 Removing => Waiting,
                 _ => Failed,

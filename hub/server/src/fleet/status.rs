@@ -80,10 +80,10 @@ impl Fleet {
             (Role::Orphaned, ..) => {
                 ("Orphaned", "the hub knows no such resource; `keyfleet prune` removes its objects".into())
             }
-            (Role::Forbidden, Some(published), ..) if let Some(terms) = published.terms() => {
-                ("Forbidden", missing_grant(&key.namespace, terms, name))
+            (Role::Forbidden, Some(published), ..) => {
+                ("Forbidden", missing_grant(&key.namespace, &published.publication, name).unwrap_or_default())
             }
-            (Role::Held { .. }, Some(published), ..) if let Some(Err(failure)) = published.outcome(facts) => {
+            (Role::Held { .. }, Some(published), ..) if let Some(failure) = published.failure(facts) => {
                 (failure.reason, failure.message.clone())
             }
             (_, _, Some((reason, message)), _) => (reason, message.into()),
@@ -112,7 +112,7 @@ impl Fleet {
         let Some(published) = resource.published() else {
             return Readiness::failed("Pending", "the sources are being read");
         };
-        if let Some(failure) = published.failure() {
+        if let Some(failure) = published.failure(None) {
             return Readiness::failed(failure.reason, &failure.message);
         }
         let (total, synced) = (counts.total(), counts.of(State::Synced));
@@ -171,7 +171,7 @@ impl Fleet {
             },
             resolved_references: record.proven.iter().cloned().collect(),
         };
-        let is_same_render = published.failure().is_none()
+        let is_same_render = published.failure(None).is_none()
             && ready_condition(&stored.conditions).is_some()
             && (status.observed_generation, &status.revision, &status.resolved_references)
                 == (stored.observed_generation, &stored.revision, &stored.resolved_references);
@@ -179,7 +179,7 @@ impl Fleet {
             return None;
         }
         let is_failure =
-            published.failure().is_some() || status.clusters.failed > 0 || counts.of(State::Held) > 0;
+            published.failure(None).is_some() || status.clusters.failed > 0 || counts.of(State::Held) > 0;
         Some(StatusChange { status, in_flux: counts.of(State::Pending) > 0, is_failure })
     }
 }

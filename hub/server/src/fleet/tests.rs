@@ -51,13 +51,14 @@ fn prod() -> Value {
 
 fn delivery(content: &str) -> Delivery {
     let object = Object {
+        kind: "Secret".into(),
         name: "db".into(),
         manifest: content.to_owned().into(),
         revision: format!("{content:.8}"),
         namespaces: vec!["apps".into()],
         ..Object::default()
     };
-    Delivery { objects: vec![object], present: ["source".to_owned()].into(), absent: BTreeSet::new() }
+    Delivery { objects: vec![object], present: ["source".to_owned()].into(), ..Delivery::default() }
 }
 
 fn outage() -> Result<Delivery, Failure> {
@@ -129,7 +130,12 @@ impl Rig {
         let (version, placement) =
             (version(generation), serde_json::from_value::<Option<_>>(placement).unwrap());
         self.fleet.set_resource(key, "uid", false, &[]);
-        let terms = placement.map(|placement| Terms { placement, kind: "Secret".into(), ..Terms::default() });
+        let terms =
+            placement.map(|placement| Terms { placement, kind: Some("Secret".into()), ..Terms::default() });
+        let mut outcome = outcome;
+        for object in outcome.iter_mut().flat_map(|delivery| &mut delivery.objects) {
+            object.namespaces = vec![key.namespace.clone()];
+        }
         let variants = vec![Variant::everywhere(outcome)];
         self.fleet.publish(key, Publication { version, force_sync: String::new(), terms, variants });
         self.recount();

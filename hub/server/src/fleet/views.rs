@@ -113,7 +113,7 @@ impl Fleet {
         let (mut all, mut changed) = (Counts::default(), 0);
         for (_, resource) in self.resources_in(scope, None) {
             let counts = scope.counts(resource);
-            let is_rendered = resource.published().is_some_and(|published| published.failure().is_none());
+            let is_rendered = resource.published().is_some_and(|published| published.failure(None).is_none());
             let is_everywhere = counts.total() > 0 && counts.total() == counts.of(State::Synced);
             summary.resources += u32::from(resource.record.is_some());
             summary.ready_resources += u32::from(is_rendered && is_everywhere);

@@ -6,10 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use keyfleet_agent::cluster::in_time;
 use keyfleet_api::{
-    FORCE_SYNC_ANNOTATION,
-    external_secret::{ExternalSecretSpec, RefreshPolicy},
-    lookup::Found,
-    records::Pins,
+    FORCE_SYNC_ANNOTATION, Spec, external_secret::RefreshPolicy, lookup::Found, records::Pins,
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
@@ -49,19 +46,19 @@ impl Plan {
     }
 }
 
-pub fn period(spec: &ExternalSecretSpec) -> Option<Duration> {
-    spec.refresh_period().map(|period| period.max(SHORTEST_PERIOD))
+pub fn period(spec: &Spec) -> Option<Duration> {
+    spec.refresh().period.map(|period| period.max(SHORTEST_PERIOD))
 }
 
 /// The first time from `now` on at which the timer and the windows allow a refresh.
-pub fn next_due(spec: &ExternalSecretSpec, last: Timestamp, now: Timestamp) -> Option<Timestamp> {
+pub fn next_due(spec: &Spec, last: Timestamp, now: Timestamp) -> Option<Timestamp> {
     // A last refresh in the future comes from a clock that was wrong.
     let earliest = if last > now + Duration::from_secs(60) {
         now
     } else {
         last.checked_add(period(spec)?).ok()?.max(now)
     };
-    spec.sync_windows.as_ref().map_or(Some(earliest), |windows| windows.next_opening(earliest))
+    spec.refresh().windows.map_or(Some(earliest), |windows| windows.next_opening(earliest))
 }
 
 fn failure(why: impl std::fmt::Display) -> Failure {
@@ -82,18 +79,19 @@ impl Pinning {
         hub: &Hub,
         key: &ResourceRef,
         object: &DynamicObject,
-        spec: &ExternalSecretSpec,
+        spec: &Spec,
         now: Timestamp,
     ) -> Result<Plan, Failure> {
-        let policy = (period(spec).is_none() || spec.sync_windows.is_some()).then_some(spec.refresh_policy);
+        let policy =
+            (period(spec).is_none() || spec.refresh().windows.is_some()).then_some(spec.refresh().policy);
         // Only a template can read the clock, and a plain resource is not worth a request.
         let may_pin = policy.is_some()
-            || spec.target.template.is_some()
+            || spec.target().template.is_some()
             || object.data["spec"].to_string().contains("{{");
-        if self.pins.is_none() && may_pin {
+        let name = Pins::secret_name(&key.to_string());
+        if self.pins.is_none() && (may_pin || hub.pinned.lock().contains(&name)) {
             let secrets = hub.management.own::<Secret>();
-            let stored =
-                in_time(secrets.get_opt(&Pins::secret_name(&key.to_string()))).await.map_err(failure)?;
+            let stored = in_time(secrets.get_opt(&name)).await.map_err(failure)?;
             self.pins = Some(
                 stored.as_ref().map(Pins::from_secret).transpose().map_err(failure)?.unwrap_or_default(),
             );
@@ -143,13 +141,7 @@ impl Pinning {
     }
 }
 
-fn plan(
-    pins: Pins,
-    spec: &ExternalSecretSpec,
-    policy: Option<RefreshPolicy>,
-    trigger: String,
-    now: Timestamp,
-) -> Plan {
+fn plan(pins: Pins, spec: &Spec, policy: Option<RefreshPolicy>, trigger: String, now: Timestamp) -> Plan {
     let is_timed = pins.is_empty() || next_due(spec, pins.refreshed, now) == Some(now);
     let is_asked = pins.trigger != trigger && policy != Some(RefreshPolicy::CreatedOnce);
     let refreshed = if is_timed || (is_asked && period(spec).is_none()) { now } else { pins.refreshed };
@@ -193,10 +185,10 @@ mod tests {
 
     /// Whether the stores are read, and what `now` gives, at a time after a refresh at second 0.
     fn at(second: i64, changes: Value, trigger: &str) -> (bool, i64) {
-        let spec: ExternalSecretSpec = serde_json::from_value(changes).unwrap();
+        let spec = Spec::ExternalSecret(serde_json::from_value(changes).unwrap());
         let values = [("a".to_owned(), Found::Value("one".into()))].into();
         let pins = Pins { trigger: "old".into(), uses_clock: true, values, ..Pins::default() };
-        let policy = Some(spec.refresh_policy);
+        let policy = Some(spec.refresh().policy);
         let plan = plan(pins, &spec, policy, trigger.into(), Timestamp::from_second(second).unwrap());
         (plan.values.is_empty(), plan.now.as_second())
     }

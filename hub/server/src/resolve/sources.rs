@@ -4,10 +4,12 @@ use std::{collections::HashMap, fmt::Display, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use keyfleet_api::{
-    external_secret::{ExternalSecretSpec, StoreKind, StoreRef},
-    lookup::Found,
+    Spec,
+    external_secret::{StoreKind, StoreRef},
+    lookup::{Found, Lookup},
+    store::StoreSpec,
 };
-use keyfleet_proto::v1::ResourceRef;
+use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use keyfleet_render::{Source, TemplateKind, TemplateObjects, template_objects};
 use keyfleet_stores::{Error, ErrorKind, Read, References, Store};
 use parking_lot::Mutex;
@@ -24,6 +26,8 @@ pub struct Sources<'a> {
     not_before: Instant,
     reader: Reader<'a>,
     stores: Mutex<HashMap<StoreRef, Store>>,
+    /// The namespaces of the stores that read the management cluster.
+    local_stores: Mutex<HashMap<StoreRef, String>>,
     oldest_read: Mutex<Instant>,
     retry_at: Mutex<Option<Instant>>,
 }
@@ -46,6 +50,7 @@ impl<'a> Sources<'a> {
             not_before,
             reader: hub.catalog.reader(),
             stores: Mutex::default(),
+            local_stores: Mutex::default(),
             oldest_read: Mutex::new(Instant::now()),
             retry_at: Mutex::default(),
         }
@@ -75,7 +80,7 @@ impl<'a> Sources<'a> {
         }
     }
 
-    pub(super) async fn templates(&self, spec: &ExternalSecretSpec) -> Result<TemplateObjects, Failure> {
+    pub(super) async fn templates(&self, spec: &Spec) -> Result<TemplateObjects, Failure> {
         let mut objects = TemplateObjects::new();
         for (kind, name) in template_objects(spec) {
             let content = match kind {
@@ -118,8 +123,42 @@ impl<'a> Sources<'a> {
             if error.kind == ErrorKind::Invalid { "InvalidStore" } else { failure_reason(error) }
         };
         let store = store.map_err(|error| failure(reason(&error), &error))?;
+        self.local_stores
+            .lock()
+            .extend(self.local_namespace(spec).map(|namespace| (reference.clone(), namespace)));
         self.stores.lock().insert(reference.clone(), store.clone());
         Ok(store)
+    }
+
+    fn local_namespace(&self, store: &StoreSpec) -> Option<String> {
+        let provider = store.provider.kubernetes.as_ref().filter(|provider| provider.auth_ref.is_none())?;
+        let url = provider
+            .server
+            .url
+            .as_deref()
+            .unwrap_or_default()
+            .trim_start_matches("https://")
+            .trim_end_matches('/');
+        let is_local =
+            url.is_empty() || url.starts_with("kubernetes.default") || url == self.hub.management.authority;
+        is_local.then(|| provider.remote_namespace().to_owned())
+    }
+
+    /// The Secrets of the management cluster that a reply came from.
+    pub(super) fn origins(&self, source: &Source, found: &Found) -> Vec<ObjectRef> {
+        let Some(namespace) = self.local_stores.lock().get(&source.store).cloned() else { return Vec::new() };
+        let names = match (&source.lookup, found) {
+            (Lookup::Value(reference) | Lookup::Extract(reference), _) => vec![&reference.key],
+            (Lookup::Find(_), Found::Map(secrets)) => secrets.keys().collect(),
+            (Lookup::Find(_), _) => Vec::new(),
+        };
+        let secret = |name: &String| ObjectRef {
+            kind: "Secret".into(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+            group: String::new(),
+        };
+        names.into_iter().map(secret).collect()
     }
 
     pub(super) async fn read(&self, source: &Source, store: &Store) -> Result<Found, Failure> {

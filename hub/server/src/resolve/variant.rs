@@ -8,14 +8,15 @@ use keyfleet_api::{
     Invalid,
     external_secret::{CreationPolicy, DeletionPolicy, DriftPolicy},
     lookup::Found,
+    placement::is_pattern,
 };
-use keyfleet_proto::v1::{Object, Ownership, ResourceRef};
+use keyfleet_proto::v1::{NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
 use keyfleet_render::{Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage};
 use serde_json::json;
 
-use super::{Sources, pinning::Plan};
+use super::{Sources, check_kind, pinning::Plan};
 use crate::{
-    fleet::{Delivery, Failure, Variant},
+    fleet::{Delivery, Failure, Variant, namespace_set},
     hub::Hub,
 };
 
@@ -49,16 +50,22 @@ impl<'a> Attempt<'a> {
     pub fn new(
         hub: &'a Hub,
         key: &'a ResourceRef,
+        spec: &serde_json::Value,
         inputs: Inputs,
         templates: TemplateObjects,
         sources: &'a Sources<'a>,
         plan: &'a Plan,
     ) -> Self {
-        let Inputs { spec, labels, annotations, .. } = &inputs;
+        let Inputs { labels, annotations, .. } = &inputs;
         let texts: Vec<_> = templates.values().collect();
         let hash =
             |parts: serde_json::Value| hub.hash_key.hex("inputs", key, &[parts.to_string().as_bytes()]);
-        let template_hash = hash(json!([spec.target.template, texts]));
+        // Of the spec as it was written: this hash is stored, and a later release may parse more fields.
+        let template_hash = hash(json!([
+            spec["target"]["template"]["data"],
+            spec["target"]["template"]["templateFrom"],
+            texts
+        ]));
         let resource_hash = hash(json!([spec, labels, annotations]));
         Self {
             hub,
@@ -80,8 +87,8 @@ impl<'a> Attempt<'a> {
             Ok(sources) => self.read(sources).await,
             Err(invalid) => Err(Failure::new("RenderFailed", invalid)),
         };
-        let replies = match replies {
-            Ok(replies) => replies,
+        let (replies, origins): (Vec<_>, Vec<_>) = match replies {
+            Ok(replies) => replies.into_iter().unzip(),
             Err(failure) => {
                 let variant = Variant::new(&usage.cluster, cluster, Err(failure));
                 let (values, dated, inputs) = Default::default();
@@ -109,26 +116,35 @@ impl<'a> Attempt<'a> {
         let render = move |rendering: &mut Rendering| {
             rendering.sources().and_then(|_| rendering.render(found, &templates))
         };
-        let (manifest, usage) = self.run(rendering, render).await;
+        let (manifests, usage) = self.run(rendering, render).await;
         let references = |absent| {
             let chosen = replies.iter().filter(|(_, found)| found.is_nothing() == absent);
             chosen.map(|(reference, _)| reference.clone()).collect::<std::collections::BTreeSet<_>>()
         };
         let (present, absent) = (references(false), references(true));
-        let is_retained = self.inputs.spec.target.deletion_policy == DeletionPolicy::Retain;
+        let is_retained = self.inputs.spec.target().deletion_policy == DeletionPolicy::Retain;
         let reason = if is_retained && replies.iter().any(|(_, found)| matches!(found, Found::Absent(_))) {
             "SourceAbsent"
         } else {
             "RenderFailed"
         };
-        let outcome = match manifest {
-            Ok(manifest) => Ok(Delivery {
-                objects: manifest.and_then(|manifest| self.object(manifest)).into_iter().collect(),
+        let outcome = manifests.map_err(|invalid| Failure::new(reason, invalid)).and_then(|manifests| {
+            let objects: Vec<_> =
+                manifests.into_iter().filter_map(|manifest| self.object(manifest)).collect();
+            objects.iter().try_for_each(|object| check_kind(self.hub, &object.qualified_kind()))?;
+            let templates = self.templates.keys().map(|(kind, name)| ObjectRef {
+                group: String::new(),
+                kind: format!("{kind:?}"),
+                namespace: self.key.namespace.clone(),
+                name: name.clone(),
+            });
+            Ok(Delivery {
+                objects,
                 present,
                 absent,
-            }),
-            Err(invalid) => Err(Failure::new(reason, invalid)),
-        };
+                origins: origins.into_iter().flatten().chain(templates).collect(),
+            })
+        });
         let values = replies.into_iter().filter(|(_, found)| self.plan.pins(found)).collect();
         Arc::new(Resolved {
             variant: Variant::new(&usage.cluster, cluster, outcome),
@@ -151,8 +167,8 @@ impl<'a> Attempt<'a> {
         outcome.unwrap_or_else(|_| (Err(Invalid::new("spec", "the renderer failed")), Usage::default()))
     }
 
-    /// Gives each reply with the keyed hash of its reference.
-    async fn read(&self, sources: Vec<Source>) -> Result<Vec<(String, Found)>, Failure> {
+    /// Gives each reply with the keyed hash of its reference, and the local objects that it came from.
+    async fn read(&self, sources: Vec<Source>) -> Result<Vec<((String, Found), Vec<ObjectRef>)>, Failure> {
         let read = |source: Source| async move {
             let store = self.sources.open(&source.store).await?;
             let identity = source.lookup.identity();
@@ -165,13 +181,14 @@ impl<'a> Attempt<'a> {
                 Some(pinned) => pinned.clone(),
                 None => self.sources.read(&source, &store).await?,
             };
-            Ok((reference, found))
+            let origins = self.sources.origins(&source, &found);
+            Ok(((reference, found), origins))
         };
         stream::iter(sources).map(read).buffered(READS_AT_ONCE).try_collect().await
     }
 
     fn object(&self, manifest: Manifest) -> Option<Object> {
-        let target = &self.inputs.spec.target;
+        let target = self.inputs.spec.target();
         let ownership = match target.creation_policy {
             CreationPolicy::Owner | CreationPolicy::Orphan if target.adopt => Ownership::Adopt,
             CreationPolicy::Owner | CreationPolicy::Orphan => Ownership::Unspecified,
@@ -179,16 +196,34 @@ impl<'a> Attempt<'a> {
             CreationPolicy::CreateOrMerge => Ownership::CreateOrMerge,
             CreationPolicy::None => return None,
         };
+        let (namespaces, fan_out) = self.destinations(manifest.namespace);
         Some(Object {
             revision: self.hub.hash_key.hex("object", self.key, &[&manifest.json]),
             api_version: manifest.api_version,
             kind: manifest.kind,
             name: manifest.name,
             manifest: manifest.json,
-            namespaces: vec![self.key.namespace.clone()],
+            namespaces,
+            fan_out,
+            computed_keys: manifest.computed_keys,
             report_only: target.drift_policy == DriftPolicy::Report,
             ownership: ownership.into(),
             immutable: target.immutable,
+            ..Object::default()
         })
+    }
+
+    /// The namespaces that an object waits for, and those that it follows.
+    fn destinations(&self, its_own: Option<String>) -> (Vec<String>, Option<NamespaceSet>) {
+        let placement = self.inputs.spec.placement().filter(|_| its_own.is_none());
+        let Some(placement) =
+            placement.filter(|to| !to.namespaces.is_empty() || to.namespace_selector.is_some())
+        else {
+            return (vec![its_own.unwrap_or_else(|| self.key.namespace.clone())], None);
+        };
+        let (patterns, names): (Vec<_>, Vec<_>) =
+            placement.namespaces.iter().cloned().partition(|name| is_pattern(name));
+        let selector = placement.namespace_selector.as_ref();
+        (names, (!patterns.is_empty() || selector.is_some()).then(|| namespace_set(&patterns, selector)))
     }
 }

@@ -1,4 +1,4 @@
-//! Looks after an `ExternalSecret`: resolves it when due, and leaves a tombstone when it is deleted.
+//! Looks after a resource that delivers: resolves it when due, and leaves a tombstone when it is deleted.
 
 use std::{convert::Infallible, future::pending, time::Duration};
 
@@ -9,9 +9,8 @@ use keyfleet_agent::{
     cluster::{Cause, Refusal},
 };
 use keyfleet_api::{
-    FORCE_SYNC_ANNOTATION,
-    external_secret::{CreationPolicy, ExternalSecretSpec},
-    parse_spec,
+    FORCE_SYNC_ANNOTATION, Spec,
+    external_secret::CreationPolicy,
     placement::{OnRemoval, Placement},
     records::{Pins, Tombstone},
     status::DeliveryStatus,
@@ -91,7 +90,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         keep_records(&mut worker).await;
 
         let mut next = None;
-        match parse_spec::<ExternalSecretSpec>(&object.data["spec"]) {
+        match Spec::parse(&key.kind, &object.data["spec"]) {
             Ok(spec) => {
                 let terms = Terms::of(&spec);
                 let variants = tokio::select! {
@@ -153,7 +152,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
 
 /// When to resolve again, and the earliest read that will do then, if not the same as now.
 fn next_read(
-    spec: &ExternalSecretSpec,
+    spec: &Spec,
     resolver: &Resolver,
     failures: u32,
     works_somewhere: bool,
@@ -161,7 +160,7 @@ fn next_read(
     let refresh = resolver.next_refresh(spec).map(|(due, fresh_from)| (due, Some(fresh_from)));
     let Some(earlier) = failures.checked_sub(1) else { return refresh };
     let now = Instant::now();
-    let pause = RETRY.jittered(earlier).min(spec.refresh_period().unwrap_or(Duration::MAX));
+    let pause = RETRY.jittered(earlier).min(spec.refresh().period.unwrap_or(Duration::MAX));
     let due =
         resolver.sources().and_then(Sources::retry_at).unwrap_or(now + pause).max(now + RETRY.first / 2);
     if !works_somewhere {

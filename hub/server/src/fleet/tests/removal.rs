@@ -152,7 +152,7 @@ fn a_tombstone_removes_nothing_of_a_resource_that_lives_again() {
 }
 
 fn absent(reference: &str) -> Result<Delivery, Failure> {
-    Ok(Delivery { objects: Vec::new(), present: BTreeSet::new(), absent: [reference.to_owned()].into() })
+    Ok(Delivery { absent: [reference.to_owned()].into(), ..Delivery::default() })
 }
 
 #[test]

@@ -1,0 +1,129 @@
+//! Turns directives into claims, and moves the claims as namespaces come, change and go.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use keyfleet_proto::v1::{Directive, ObjectRef, ResourceRef, Verb};
+
+use super::{Engine, namespaces::Changed};
+use crate::{
+    cluster::{Namespace, Refusal},
+    desired::Desired,
+    watching::Event,
+};
+
+impl Engine {
+    pub(super) fn direct(&mut self, directive: Directive) {
+        let (verb, disposal) = (directive.verb(), directive.disposal());
+        let Some(owner) = directive.resource else { return };
+        let resource = self.resources.entry(owner.clone()).or_default();
+        resource.redirect(directive.revision, verb, disposal, directive.objects.len());
+        let mut affected: BTreeSet<_> = resource.objects().cloned().collect();
+        let mut claims = None;
+        if matches!(verb, Verb::Apply | Verb::Leave) {
+            let claims = claims.insert(BTreeMap::new());
+            resource.followers.clear();
+            for object in directive.objects.iter().filter(|_| verb == Verb::Apply) {
+                let desired = Arc::new(Desired::new(object, &owner, &self.name));
+                let followed = self.namespaces.all().take_while(|_| desired.fan_out.is_some());
+                let followed = followed.filter(|namespace| desired.fans_out_to(namespace));
+                let names = object.namespaces.iter().chain(followed.map(|namespace| &namespace.name));
+                claims.extend(names.map(|name| (desired.at(name), desired.clone())));
+                // While namespaces can't be seen, what has been delivered stays claimed.
+                if desired.fan_out.is_some() && self.namespaces.are_known().is_err() {
+                    let delivered = affected.iter().filter(|at| **at == desired.at(&at.namespace));
+                    let claimed = delivered.filter(|at| resource.claims(at));
+                    claims.extend(claimed.map(|at| (at.clone(), desired.clone())));
+                }
+                resource.followers.extend(desired.follows_namespaces().then_some(desired));
+            }
+            affected.extend(claims.keys().cloned());
+        }
+        for at in affected {
+            if let Some(claims) = &mut claims {
+                self.slots.entry(at.clone()).or_default().set_claim(&owner, claims.remove(&at));
+            }
+            self.reconsider(&owner, &at);
+        }
+        self.unreported.insert(owner);
+    }
+
+    fn reconsider(&mut self, owner: &ResourceRef, at: &ObjectRef) {
+        self.resources.entry(owner.clone()).or_default().await_decision(at);
+        self.reindex(at);
+        self.enqueue(at);
+    }
+
+    pub fn observe_namespace(&mut self, event: Event<Namespace>) {
+        let changed = self.namespaces.observe(event);
+        self.follow(&changed);
+    }
+
+    /// Without a watch on namespaces a missing one is found out by trying, and nothing fans out.
+    pub fn namespace_watch_failed(&mut self, refusal: Refusal) {
+        let changed = self.namespaces.failed(refusal);
+        self.follow(&changed);
+    }
+
+    fn follow(&mut self, changed: &Changed) {
+        if matches!(changed, Changed::None) {
+            return;
+        }
+        for at in self.namespaces.take_waiting(changed) {
+            if let Some(slot) = self.slots.get_mut(&at) {
+                slot.retry_now();
+            }
+            self.enqueue(&at);
+        }
+        let following = self.resources.iter().filter(|(_, resource)| !resource.followers.is_empty());
+        let following: Vec<_> = following.map(|(owner, _)| owner.clone()).collect();
+        for owner in following {
+            self.follow_for(&owner, changed);
+            self.unreported.insert(owner);
+        }
+    }
+
+    fn follow_for(&mut self, owner: &ResourceRef, changed: &Changed) -> Option<()> {
+        let resource = self.resources.get(owner)?;
+        let names: BTreeSet<_> = match changed {
+            Changed::One(name) => [name.clone()].into(),
+            _ => {
+                let present = self.namespaces.all().map(|namespace| &namespace.name);
+                present.chain(resource.objects().map(|at| &at.namespace)).cloned().collect()
+            }
+        };
+        let followers = resource.followers.clone();
+        for name in &names {
+            // Two objects of a resource may have one name, each for other namespaces.
+            let mut claims = BTreeMap::<_, Option<_>>::new();
+            for desired in &followers {
+                let is_wanted = desired.names(name)
+                    || self.namespaces.get(name).is_some_and(|found| desired.fans_out_to(found));
+                let claim = claims.entry(desired.at(name)).or_default();
+                *claim = is_wanted.then(|| desired.clone()).or(claim.take());
+            }
+            for (at, claim) in claims {
+                let resource = self.resources.get(owner)?;
+                let is_involved = claim.is_some() || resource.has(&at);
+                let slot = self.slots.get(&at);
+                let is_foreign =
+                    slot.and_then(|slot| slot.desired(owner)).is_some_and(|held| !held.follows_namespaces());
+                if !is_involved || is_foreign {
+                    continue;
+                }
+                if self.namespaces.are_known().is_ok() && claim.is_some() != resource.claims(&at) {
+                    self.slots.entry(at.clone()).or_default().set_claim(owner, claim);
+                }
+                self.reconsider(owner, &at);
+            }
+        }
+        // Whether a leftover may go depends on the namespaces too.
+        if matches!(changed, Changed::All) {
+            let objects: Vec<_> = self.resources.get(owner)?.objects().cloned().collect();
+            objects.iter().for_each(|at| self.enqueue(at));
+        }
+        Some(())
+    }
+}
