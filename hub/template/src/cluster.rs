@@ -30,6 +30,11 @@ impl ClusterReads {
         *self == Self::default()
     }
 
+    /// Notes a look at one variable from outside a template.
+    pub fn record_variable(&mut self, name: &str) {
+        self.variables.record(Read::Key(name.as_bytes()));
+    }
+
     /// Bytes that are equal for two clusters exactly if they agree on all that was read.
     pub fn fingerprint(&self, cluster: &Cluster) -> Vec<u8> {
         let mut out = Vec::new();

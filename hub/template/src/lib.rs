@@ -12,6 +12,7 @@ mod evaluator;
 mod function;
 mod functions;
 mod go;
+pub mod substitution;
 mod syntax;
 mod value;
 pub mod yaml;
