@@ -87,7 +87,7 @@ fn take(field: &str, key: &str, value: &SecretValue, runner: &mut Runner) -> Res
     Ok(Bytes::copy_from_slice(value.expose()))
 }
 
-fn prepare_value(
+pub(crate) fn prepare_value(
     value: Bytes,
     decoding: Decoding,
     null_bytes: NullBytePolicy,

@@ -46,7 +46,11 @@ pub(crate) fn list(spec: &ExternalSecretSpec, runner: &mut Runner) -> Result<Vec
     Ok(sources)
 }
 
-fn expand_reference(field: &str, reference: &RemoteRef, runner: &mut Runner) -> Result<RemoteRef, Invalid> {
+pub(crate) fn expand_reference(
+    field: &str,
+    reference: &RemoteRef,
+    runner: &mut Runner,
+) -> Result<RemoteRef, Invalid> {
     Ok(RemoteRef {
         key: expand_scope(&format!("{field}.key"), &reference.key, runner)?,
         property: expand(&format!("{field}.property"), &reference.property, runner)?,

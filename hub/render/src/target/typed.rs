@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::runner::ITEM_BYTES;
 
 /// Roughly the memory that `value` takes. Through YAML aliases it can be far more than its text.
-pub(super) fn size(value: &Value) -> usize {
+pub(crate) fn size(value: &Value) -> usize {
     ITEM_BYTES
         + match value {
             Value::String(text) => text.len(),

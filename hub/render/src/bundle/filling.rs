@@ -1,0 +1,106 @@
+//! Substitutes in the parsed tree, so that no value can change its structure.
+
+use keyfleet_api::Invalid;
+use keyfleet_template::substitution::Substitution;
+use serde_json::{Map, Value};
+
+use super::variables::Layers;
+use crate::{quoted, target::size};
+
+/// As a label or an annotation with the value `disabled`, leaves a manifest as it is written.
+const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
+const STRING_MAPS: [&str; 6] = ["annotations", "binaryData", "data", "labels", "matchLabels", "stringData"];
+
+#[derive(Clone, Copy)]
+enum Step<'v> {
+    Key(&'v str),
+    Index(usize),
+}
+
+pub(super) struct Filler<'a> {
+    layers: Layers<'a>,
+    substitution: Substitution,
+}
+
+impl<'a> Filler<'a> {
+    pub fn new(layers: Layers<'a>) -> Self {
+        Self { layers, substitution: Substitution::default() }
+    }
+
+    pub fn fill(&mut self, object: &Value) -> Result<Value, Invalid> {
+        if ["labels", "annotations"].iter().any(|marks| object["metadata"][marks][OPT_OUT] == "disabled") {
+            return Ok(object.clone());
+        }
+        let mut path = Vec::new();
+        self.node(object, &mut path).map_err(|cause| Invalid::new(spell(&path), cause))
+    }
+
+    /// On failure, `path` is left at the field that failed.
+    fn node<'v>(&mut self, value: &'v Value, path: &mut Vec<Step<'v>>) -> Result<Value, String> {
+        match value {
+            Value::String(text) => self.string(text, is_always_text(path)),
+            Value::Array(items) => {
+                let mut filled = Vec::new();
+                for (index, item) in items.iter().enumerate() {
+                    path.push(Step::Index(index));
+                    filled.push(self.node(item, path)?);
+                    path.pop();
+                }
+                Ok(filled.into())
+            }
+            Value::Object(members) => {
+                let mut filled = Map::new();
+                for (key, member) in members {
+                    path.push(Step::Key(key));
+                    let key = match self.string(key, true)? {
+                        // Errors name an object's own fields, so those can't be made of a value.
+                        Value::String(filled) if path.len() > 1 => filled,
+                        _ => key.clone(),
+                    };
+                    if filled.insert(key, self.node(member, path)?).is_some() {
+                        return Err("two keys come out the same".to_owned());
+                    }
+                    path.pop();
+                }
+                Ok(filled.into())
+            }
+            other => Ok(other.clone()),
+        }
+    }
+
+    fn string(&mut self, text: &str, stays_text: bool) -> Result<Value, String> {
+        if !text.contains('$') {
+            return Ok(text.into());
+        }
+        let expansion =
+            self.substitution.expand(text, &mut self.layers).map_err(|error| error.to_string())?;
+        let value = if stays_text {
+            expansion.text.into()
+        } else {
+            self.layers.typed(expansion).map_err(|error| error.to_string())?
+        };
+        self.layers.runner.charge("", size(&value)).map_err(|error| error.cause)?;
+        Ok(value)
+    }
+}
+
+fn is_always_text(path: &[Step<'_>]) -> bool {
+    match path {
+        [.., Step::Key("metadata"), Step::Key("name" | "namespace")] => true,
+        [.., Step::Key(map), Step::Key(_)] => STRING_MAPS.contains(map),
+        _ => false,
+    }
+}
+
+/// Such as `spec.ports[0].port`.
+fn spell(path: &[Step<'_>]) -> String {
+    let is_plain = |key: &str| {
+        (1..100).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let steps = path.iter().map(|step| match step {
+        Step::Key(key) if is_plain(key) => format!(".{key}"),
+        Step::Key(key) => format!("[{}]", quoted(key)),
+        Step::Index(index) => format!("[{index}]"),
+    });
+    steps.collect::<String>().trim_start_matches('.').to_owned()
+}
