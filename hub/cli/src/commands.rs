@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod bundle;
 mod cluster;
 mod completions;
 mod crds;
@@ -32,6 +33,8 @@ pub enum Command {
     Cluster(cluster::Command),
     /// Print the objects that resources yield, with no hub
     Render(render::Args),
+    /// Print a Bundle that holds the manifests of files and folders
+    Bundle(bundle::Args),
     /// Print keyfleet resources for those of External Secrets Operator
     Migrate(migrate::Args),
     /// Print the CustomResourceDefinitions
@@ -50,6 +53,7 @@ impl Command {
             Self::Prune(args) => prune::run(args, session).await,
             Self::Cluster(command) => command.run(session).await,
             Self::Render(args) => render::run(args, session).await,
+            Self::Bundle(args) => bundle::run(args, session),
             Self::Migrate(args) => migrate::run(args, session).await,
             Self::Crds => crds::run(),
             Self::Completions(args) => completions::run(args),

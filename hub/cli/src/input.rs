@@ -67,6 +67,10 @@ impl Document {
     pub fn spec(&self) -> Value {
         let mut spec = self.object["spec"].clone();
         drop_nulls(&mut spec);
+        // The API server knows no schema for these, and so leaves their nulls alone.
+        if let Some(manifests) = spec.get_mut("manifests") {
+            manifests.clone_from(&self.object["spec"]["manifests"]);
+        }
         spec
     }
 
@@ -120,6 +124,13 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
             reader.file(path)?;
         }
     }
+    Ok(reader.documents)
+}
+
+/// The objects in a text that is at hand.
+pub fn parse(name: &str, text: &[u8]) -> Result<Vec<Document>> {
+    let mut reader = Reader { documents: Vec::new(), bytes_left: MAX_MEBIBYTES << 20 };
+    reader.stream(name, text)?;
     Ok(reader.documents)
 }
 

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
-use keyfleet_api::external_secret::ExternalSecret;
+use keyfleet_api::{bundle::Bundle, external_secret::ExternalSecret};
 use kube::{CustomResourceExt, api::ApiResource};
 
 /// A kind listed here works with every command.
-pub static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| vec![Kind::of::<ExternalSecret>()]);
+pub static KINDS: LazyLock<Vec<Kind>> =
+    LazyLock::new(|| vec![Kind::of::<ExternalSecret>(), Kind::of::<Bundle>()]);
 
 #[derive(Debug, PartialEq)]
 pub struct Kind {

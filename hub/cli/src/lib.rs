@@ -12,6 +12,7 @@ mod kinds;
 mod management;
 mod names;
 mod output;
+mod placement;
 mod selection;
 mod session;
 mod watch;

@@ -11,17 +11,15 @@ use keyfleet_api::{
     Invalid,
     external_secret::{CreationPolicy, ExternalSecretSpec},
     parse_spec,
-    placement::Labels,
 };
 use serde_json::{Value, json};
 
 use self::advice::Advice;
 use crate::{
-    error::Usage,
     eso,
     input::{self, Document},
-    names,
     output::{self, objects::ObjectFormat},
+    placement::PlacementFlags,
     session::Session,
 };
 
@@ -38,42 +36,14 @@ pub struct Args {
     /// With --from-cluster, read every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Place the targets on this cluster; repeatable
-    #[arg(long = "cluster", value_name = "NAME", value_parser = names::object, value_delimiter = ',')]
-    clusters: Vec<String>,
-    /// Place the targets on the clusters that have this label; repeatable, and all must match
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label, value_delimiter = ',')]
-    cluster_selector: Vec<(String, String)>,
+    #[command(flatten)]
+    placement: PlacementFlags,
     #[command(flatten)]
     format: ObjectFormat,
 }
 
-/// Refuses the other forms of kubectl's selectors, such as `env!=prod`, which would match nothing.
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let is_word =
-        |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._/".contains(&byte));
-    let pair = text.split_once('=').filter(|(key, value)| !key.is_empty() && is_word(key) && is_word(value));
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write one label as KEY=VALUE")
-}
-
-impl Args {
-    fn placement(&self) -> Result<Option<Value>> {
-        let labels: Labels = self.cluster_selector.iter().cloned().collect();
-        let agree = self.cluster_selector.iter().all(|(key, value)| labels.get(key) == Some(value));
-        ensure!(agree, Usage("--cluster-selector gives one label two values"));
-        let mut placement = json!({});
-        if !self.clusters.is_empty() {
-            placement["clusters"] = json!(self.clusters);
-        }
-        if !labels.is_empty() {
-            placement["clusterSelector"] = json!({"matchLabels": labels});
-        }
-        Ok((placement != json!({})).then_some(placement))
-    }
-}
-
 pub async fn run(args: Args, session: &Session) -> Result<()> {
-    let placement = args.placement()?;
+    let placement = args.placement.to_json()?;
     let mut documents = if args.from_cluster {
         let namespace = if args.all_namespaces { None } else { Some(session.namespace().await?) };
         stored::read(&session.management().await?.client, namespace).await?

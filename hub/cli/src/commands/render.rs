@@ -1,16 +1,17 @@
 //! `keyfleet render`
 
 mod catalog;
-mod external_secret;
 mod mask;
+mod resource;
 mod sources;
 mod tokens;
+mod written;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use keyfleet_api::{LOCAL_CLUSTER, placement::Placement};
+use keyfleet_api::{Invalid, LOCAL_CLUSTER, Spec, placement::Placement};
 use keyfleet_render::Cluster;
 use serde_json::Value;
 
@@ -66,7 +67,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     let namespace = session.options.namespace.as_deref().unwrap_or("default");
     let catalog = Catalog::new(input::read(&args.files)?, namespace);
     let resources = catalog.resources();
-    ensure!(!resources.is_empty(), "the input has nothing to render, such as an ExternalSecret");
+    ensure!(!resources.is_empty(), "the input has nothing to render, such as an ExternalSecret or a Bundle");
     let cluster = catalog.cluster(args.cluster.as_deref().unwrap_or(LOCAL_CLUSTER))?;
     let run = Run { args: &args, catalog: &catalog, sources: Sources::new(&catalog, session).await, cluster };
 
@@ -90,10 +91,13 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
 
 impl Run<'_> {
     async fn render(&self, resource: &Document) -> Result<Outcome, Faults> {
-        match resource.kind() {
-            "ExternalSecret" => external_secret::render(self, resource).await,
-            kind => Err(Faults(vec![format!("kind: keyfleet has no {kind}")])),
-        }
+        let spec = match resource.kind() {
+            "ExternalSecret" => catalog::spec(resource).map(|spec| Spec::ExternalSecret(Box::new(spec))),
+            "Bundle" => catalog::spec(resource).map(|spec| Spec::Bundle(Box::new(spec))),
+            kind => Err(vec![Invalid::new("kind", format!("keyfleet has no {kind}"))]),
+        };
+        let spec = spec.map_err(|faults| Faults(faults.iter().map(Invalid::to_string).collect()))?;
+        resource::render(self, resource, spec).await
     }
 
     /// What to report for a resource that the chosen cluster does not get.

@@ -1,26 +1,20 @@
-//! Renders an `ExternalSecret`.
+//! Renders one resource of any kind that delivers objects.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use keyfleet_api::{
-    Invalid,
-    external_secret::{CreationPolicy, ExternalSecretSpec},
-    lookup::Found,
-};
+use keyfleet_api::{Spec, external_secret::CreationPolicy, lookup::Found};
 use keyfleet_render::{Inputs, Manifest, Rendering, Source, TemplateKind, TemplateObjects, template_objects};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
-use super::{Faults, Outcome, Run, catalog, mask::mask};
+use super::{Faults, Outcome, Run, mask::mask, written};
 use crate::input::Document;
 
 const READS_AT_ONCE: usize = 16;
 
-pub async fn render(run: &Run<'_>, resource: &Document) -> Result<Outcome, Faults> {
-    let spec: ExternalSecretSpec =
-        catalog::spec(resource).map_err(|faults| Faults(faults.iter().map(Invalid::to_string).collect()))?;
-    if let Some(skipped) = run.placed_elsewhere(spec.placement.as_ref()) {
+pub async fn render(run: &Run<'_>, resource: &Document, spec: Spec) -> Result<Outcome, Faults> {
+    if let Some(skipped) = run.placed_elsewhere(spec.placement()) {
         return Ok(skipped);
     }
     let seed =
@@ -39,24 +33,27 @@ pub async fn render(run: &Run<'_>, resource: &Document) -> Result<Outcome, Fault
         let hint = if rendering.usage().cluster.is_empty() { String::new() } else { run.cluster_hint() };
         Faults(faults.into_iter().map(|fault| fault + &hint).collect())
     })?;
-    let Some(manifest) = rendered.filter(|_| inputs.spec.target.creation_policy != CreationPolicy::None)
-    else {
+    if inputs.spec.target().creation_policy == CreationPolicy::None {
         return Ok(Outcome::Objects(Vec::new()));
-    };
-
-    let mut object: Value = serde_json::from_slice(&manifest.json)?;
-    object["metadata"]["namespace"] = json!(inputs.namespace);
-    if !run.args.show_secrets {
-        mask(&mut object, &written_out(&inputs, &manifest));
     }
-    Ok(Outcome::Objects(vec![object]))
+
+    let (mut objects, mut written) = (Vec::new(), written::objects(&inputs, run.catalog).into_iter());
+    for manifest in rendered {
+        let mut object: Value = serde_json::from_slice(&manifest.json)?;
+        if !run.args.show_secrets {
+            mask(&mut object, &written.next().unwrap_or_default());
+        }
+        // An object's identity is shown in status too.
+        object["apiVersion"] = json!(manifest.api_version);
+        object["kind"] = json!(manifest.kind);
+        object["metadata"]["name"] = json!(manifest.name);
+        object["metadata"]["namespace"] = json!(manifest.namespace.as_ref().unwrap_or(&inputs.namespace));
+        objects.push(object);
+    }
+    Ok(Outcome::Objects(objects))
 }
 
-async fn resolve(
-    run: &Run<'_>,
-    inputs: &Inputs,
-    rendering: &mut Rendering,
-) -> Result<Option<Manifest>, Faults> {
+async fn resolve(run: &Run<'_>, inputs: &Inputs, rendering: &mut Rendering) -> Result<Vec<Manifest>, Faults> {
     let sources = rendering.sources()?;
     let found = read(run, &inputs.namespace, &sources).await?;
     let mut templates = TemplateObjects::new();
@@ -86,23 +83,4 @@ async fn read(run: &Run<'_>, namespace: &str, sources: &[Source]) -> Result<Vec<
         return Ok(found);
     }
     Err(Faults(faults.into_iter().map(|(field, cause)| format!("{field}: {cause}")).collect()))
-}
-
-/// The parts of the target that the resource spells out, which so hold no value from a store.
-fn written_out(inputs: &Inputs, manifest: &Manifest) -> Value {
-    let template = inputs.spec.target.template.as_ref();
-    let mut metadata = match template {
-        Some(template) => json!(template.metadata),
-        None => json!({"labels": inputs.labels, "annotations": inputs.annotations}),
-    };
-    metadata["name"] = json!(manifest.name);
-    metadata["namespace"] = json!(inputs.namespace);
-    let secret_type = template.map(|template| template.secret_type.as_str()).filter(|name| !name.is_empty());
-    json!({
-        "apiVersion": manifest.api_version,
-        "kind": manifest.kind,
-        "metadata": metadata,
-        "type": secret_type.unwrap_or("Opaque"),
-        "immutable": inputs.spec.target.immutable,
-    })
 }

@@ -1,0 +1,70 @@
+//! `keyfleet bundle`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use keyfleet_api::{GROUP, bundle::check_namespaced};
+use serde_json::json;
+
+use crate::{
+    input, names,
+    output::{self, objects::ObjectFormat},
+    placement::PlacementFlags,
+    session::Session,
+};
+
+/// etcd's limit on one object.
+const MAX_STORED_BYTES: usize = 3 << 19;
+/// Client-side apply keeps a copy of the object in an annotation, and those have this limit.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name of the Bundle
+    #[arg(value_parser = names::object)]
+    name: String,
+    /// A file, a folder, or - for standard input; repeatable
+    #[arg(short, long = "filename", value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    placement: PlacementFlags,
+    #[command(flatten)]
+    format: ObjectFormat,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<()> {
+    let placement = args.placement.to_json()?;
+    let (mut manifests, mut refused) = (Vec::new(), 0);
+    for document in input::read(&args.files)? {
+        if document.group() == "kustomize.config.k8s.io" {
+            output::note(format!("note: skipped {}: only `kustomize build` can apply it", document.title()));
+        } else if let Err(fault) = check_namespaced(document.api_version(), document.kind()) {
+            output::problem(&document.title(), &fault);
+            refused += 1;
+        } else {
+            manifests.push(document.object);
+        }
+    }
+    ensure!(refused == 0, "refused {}", output::count(refused, "manifest"));
+    ensure!(!manifests.is_empty(), "the input has no Kubernetes objects");
+
+    let mut bundle = json!({
+        "apiVersion": format!("{GROUP}/v1"), "kind": "Bundle", "metadata": {"name": args.name},
+        "spec": {"manifests": manifests},
+    });
+    if let Some(namespace) = &session.options.namespace {
+        bundle["metadata"]["namespace"] = json!(namespace);
+    }
+    if let Some(placement) = placement {
+        bundle["spec"]["placement"] = placement;
+    }
+    let size = bundle.to_string().len();
+    ensure!(
+        size <= MAX_STORED_BYTES,
+        "the Bundle is over the 1.5 MiB that Kubernetes stores; split the input"
+    );
+    if size > MAX_ANNOTATION_BYTES {
+        output::note("note: a Bundle of this size needs `kubectl apply --server-side`");
+    }
+    args.format.print(&[bundle])
+}
