@@ -13,6 +13,7 @@ pub use cache::Cache;
 pub enum Tool {
     Buf,
     Etcd,
+    Flux,
     Grpcurl,
     KubeApiserver,
     Kubectl,
@@ -43,6 +44,11 @@ impl Tool {
                 program: "etcd",
                 archive: "etcd-3.4.16-ha8f183a_0.tar.bz2",
                 sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+            },
+            Self::Flux => Pin {
+                program: "flux",
+                archive: "flux-2.8.8-hfc2019e_0.conda",
+                sha256: "12cb961cfdf5d6b0db0c5472780fcb8c97df02be05c31da5e52c8fc766b88e5b",
             },
             Self::Grpcurl => Pin {
                 program: "grpcurl",

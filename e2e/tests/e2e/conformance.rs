@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 const CASES: &str = include_str!("../data/cases.jsonl");
+const SUBSTITUTIONS: &str = include_str!("../data/substitution.jsonl");
 
 const STORE: &str = "
 apiVersion: keyfleet.io/v1
@@ -74,7 +75,8 @@ fn comparable(object: &Value) -> Value {
 
 fn judge(case: &Case, output: Output) -> Result<()> {
     if case.expect == "error" {
-        ensure!(output.status.code() == Some(1) && output.stderr.contains("/target"), "{output:?}");
+        let is_named = ["/target", "bundle/b "].iter().any(|name| output.stderr.contains(name));
+        ensure!(output.status.code() == Some(1) && is_named, "{output:?}");
         return Ok(());
     }
     let items: Vec<Value> = serde_json::from_value(output.json()?["items"].take())?;
@@ -349,5 +351,101 @@ async fn kubectl_reads_printed_yaml_back_unchanged() -> Result<()> {
         .run_with_input(&yaml)
         .await?;
     assert!(read.json()?["spec"]["target"]["template"]["data"] == data);
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_substitution_case_renders_and_its_forms_mean_what_they_do_in_flux() -> Result<()> {
+    let dir = WorkDir::quiet()?;
+    let keyfleet = Offline::new(&dir).await?;
+    let flux = Command::new(&dir, Tool::Flux.path().await?).args(["envsubst", "--strict"]);
+    let mut differences = Vec::new();
+    for line in SUBSTITUTIONS.lines() {
+        let case: Case = serde_json::from_str(line)?;
+        let verdict = judge(&case, keyfleet.render("", &case.resources[0].to_string()).await?);
+        differences.extend(verdict.err().map(|error| format!("{}: {error}", case.name)));
+
+        if case.name.starts_with("substitute-form-") {
+            let spec = &case.resources[0]["spec"];
+            let variables: BTreeMap<String, String> = serde_json::from_value(spec["substitute"].clone())?;
+            let flux = variables.iter().fold(flux.clone(), |flux, (name, value)| flux.env(name, value));
+            let output = flux.run_with_input(spec["manifests"][0]["data"]["v"].as_str().unwrap()).await?;
+            let text = output.status.success().then(|| output.stdout.trim_end_matches('\n'));
+            if text != case.expect["data"]["v"].as_str() {
+                differences.push(format!("{}, in Flux: {output:?}", case.name));
+            }
+        }
+    }
+    assert_eq!(SUBSTITUTIONS.lines().count(), 38);
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_folder_becomes_a_bundle_that_survives_flux_and_kubectl() -> Result<()> {
+    let dir = WorkDir::quiet()?;
+    let keyfleet = Offline::new(&dir).await?;
+    std::fs::create_dir(dir.path().join("export"))?;
+    dir.write("export/manifest.json", r#"{"v1.Secret-db.yaml": "environments/prod/main.jsonnet"}"#)?;
+    dir.write(
+        "export/kustomization.yaml",
+        "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}",
+    )?;
+    dir.write(
+        "export/v1.Secret-db.yaml",
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: db, namespace: apps}\nstringData:\n  int: ${INT}\n  \
+         flag: ${FLAG}\n  odd: ${ODD}\n  mode: '0755'\n  'on': 'no'\n  file: |\n    port=${INT}\n",
+    )?;
+    let yaml =
+        keyfleet.run("bundle db -f export -n apps --cluster-selector env=prod", "").await?.success()?;
+
+    let flux = Command::new(&dir, Tool::Flux.path().await?).args(["envsubst", "--strict"]);
+    let flux = flux.env("INT", "1234").env("FLAG", "true").env("ODD", "*a: b #c");
+    let substituted = flux.run_with_input(&yaml).await?.success()?;
+    let kubectl = Command::new(&dir, Tool::Kubectl.path().await?);
+    let kubectl = kubectl.args(["label", "--local", "-f", "-", "-o", "json", "read=back"]);
+    let read = kubectl.run_with_input(&substituted).await?.json()?;
+    let strings = json!({"int": "1234", "flag": "true", "odd": "*a: b #c", "mode": "0755", "on": "no", "file": "port=1234\n"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db", "namespace": "apps"}, "stringData": strings});
+    let placement = json!({"clusterSelector": {"matchLabels": {"env": "prod"}}});
+    assert_eq!(read["spec"], json!({"manifests": [secret], "placement": placement}));
+    assert_eq!((&read["kind"], &read["metadata"]["namespace"]), (&json!("Bundle"), &json!("apps")));
+
+    dir.write("export/v1.Namespace-apps.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: apps}}")?;
+    let refusal = keyfleet.run("bundle db -f export", "").await?.failure()?;
+    assert!(refusal.contains("v1.Namespace-apps.yaml:1") && refusal.contains("cluster-scoped"), "{refusal}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bundle_renders_from_stores_config_maps_and_its_cluster_with_values_masked() -> Result<()> {
+    let keyfleet = Offline::new(&WorkDir::quiet()?).await?;
+    let input = STORE.to_owned()
+        + "---
+{apiVersion: keyfleet.io/v1, kind: WorkloadCluster, metadata: {name: paris, labels: {region: eu}}, spec: {variables: {N: '3'}}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: more}
+data:
+  all: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: 'c${N}', namespace: apps}, data: {a: plain, b: '${PASSWORD}'}}
+---
+apiVersion: keyfleet.io/v1
+kind: Bundle
+metadata: {name: b}
+spec:
+  manifests: [{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, spec: {size: '${N}', unset: null}}]
+  manifestsFrom: [{configMap: more, key: all}]
+  substituteFrom: [{secretStoreRef: {name: fake}, remoteRef: {key: 'db/{{ cluster.labels.region }}'}, variable: PASSWORD}]
+  types: {N: integer}
+";
+    let shown = keyfleet.render("--cluster paris", &input).await?.json()?["items"].take();
+    assert_eq!(shown[0]["spec"], json!({"size": 3, "unset": null}));
+    assert_eq!(shown[1]["data"]["b"], "hunter3");
+    let masked = keyfleet.run("render -f - -o json --cluster paris", &input).await?.json()?["items"].take();
+    assert_eq!(masked[0]["metadata"], json!({"name": "w", "namespace": "default"}));
+    assert_eq!(masked[1]["metadata"], json!({"name": "c3", "namespace": "apps"}));
+    assert_eq!(masked[1]["data"], json!({"a": "plain", "b": "<masked>"}));
     Ok(())
 }
