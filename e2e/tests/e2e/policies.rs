@@ -35,6 +35,8 @@ impl Column<'_> {
         if self.kind != "Secret" {
             target = with(json!({"manifest": {"apiVersion": self.api_version, "kind": self.kind}}), target);
         }
+        // Server-side apply turns a map that loses its last member into null.
+        let target = Some(target).filter(|target| *target != json!({}));
         self.fleet
             .deliver(&self.name(name), json!({"secretStoreRef": {"name": self.name(name)}, "target": target}))
             .await

@@ -134,7 +134,9 @@ impl Rig {
             placement.map(|placement| Terms { placement, kind: Some("Secret".into()), ..Terms::default() });
         let mut outcome = outcome;
         for object in outcome.iter_mut().flat_map(|delivery| &mut delivery.objects) {
-            object.namespaces = vec![key.namespace.clone()];
+            if key.namespace != "hub" {
+                object.namespaces = vec![key.namespace.clone()];
+            }
         }
         let variants = vec![Variant::everywhere(outcome)];
         self.fleet.publish(key, Publication { version, force_sync: String::new(), terms, variants });
