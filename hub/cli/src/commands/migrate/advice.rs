@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keyfleet_api::{
     LOCAL_CLUSTER,
-    external_secret::{CreationPolicy, ExternalSecretSpec, MergePolicy, StoreKind},
+    external_secret::{CreationPolicy, ExternalSecretSpec, MergePolicy, RefreshPolicy, StoreKind},
     placement::Placement,
 };
 use serde_json::{Value, json};
@@ -67,6 +67,14 @@ impl Advice {
         }
         if kind != "Secret" {
             self.generic_kinds.insert(kind);
+        }
+        let interval = spec.refresh_interval.map(|interval| interval.0);
+        let is_frozen =
+            spec.refresh_policy != RefreshPolicy::Periodic || interval.is_some_and(|length| length.is_zero());
+        if is_frozen || spec.target.immutable || spec.sync_windows.is_some() {
+            let change = "ESO may have left an older value in the target, and keyfleet starts from what the store \
+                          has now; compare them with `keyfleet render --show-secrets`";
+            self.changes.push(format!("{}: {change}", document.title()));
         }
         let fields = ignored_by_eso(spec).join(", ");
         if !fields.is_empty() {
