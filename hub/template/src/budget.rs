@@ -6,7 +6,7 @@ const MIB: usize = 1 << 20;
 const MAX_STEPS: usize = 2_000_000;
 const MAX_MEMORY: usize = 128 * MIB;
 const MAX_OUTPUT: usize = 8 * MIB;
-const MAX_CRYPTO: usize = 1000;
+const MAX_CRYPTO: usize = 700;
 
 /// How deep a value may nest where it is printed, compared, copied or decoded.
 pub(crate) const MAX_VALUE_DEPTH: usize = 100;
@@ -21,9 +21,22 @@ pub struct Budget {
     memory: usize,
     output: usize,
     crypto: usize,
+    /// Slow keys are paid for, and quick ones made in their place.
+    pub(crate) rehearsing: bool,
 }
 
 impl Budget {
+    pub(crate) fn for_rehearsal(&self) -> Self {
+        Self { rehearsing: true, ..self.clone() }
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.steps > MAX_STEPS
+            || self.memory > MAX_MEMORY
+            || self.output > MAX_OUTPUT
+            || self.crypto > MAX_CRYPTO
+    }
+
     /// Pays for work. One step is about the cost of evaluating one operand.
     pub(crate) fn step(&mut self, steps: usize) -> Result<()> {
         self.steps = self.steps.saturating_add(steps);

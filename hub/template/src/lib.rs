@@ -26,6 +26,8 @@ pub use cluster::{Cluster, ClusterReads};
 pub use error::Error;
 pub use functions::extended::{GoRegex, RegexError};
 
+const SLOW_GENERATORS: [&str; 4] = ["genPrivateKey", "genCA", "genSelfSignedCert", "genSignedCert"];
+
 /// A parsed template. It can be rendered many times, from any thread.
 pub struct Template {
     source: Bytes,
@@ -42,7 +44,22 @@ impl Template {
 
     /// Runs the template. `context.usage` and `context.budget` are updated even if it fails.
     pub fn render(&self, context: &mut Context<'_>) -> Result<Vec<u8>, Error> {
-        evaluator::render(&self.tree, context).map_err(|error| error.in_source(&self.source))
+        let run = |context: &mut Context<'_>| {
+            evaluator::render(&self.tree, context).map_err(|error| error.in_source(&self.source))
+        };
+        // One large key can take seconds, so a template that would run out of budget is found out without it.
+        if SLOW_GENERATORS
+            .iter()
+            .any(|name| self.source.windows(name.len()).any(|word| word == name.as_bytes()))
+        {
+            let mut budget = context.budget.for_rehearsal();
+            let rehearsal = run(&mut Context { usage: &mut *context.usage, budget: &mut budget, ..*context });
+            if rehearsal.is_err() && budget.is_spent() {
+                *context.budget = budget;
+                return rehearsal;
+            }
+        }
+        run(context)
     }
 }
 

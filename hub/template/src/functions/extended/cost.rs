@@ -2,7 +2,7 @@
 //!
 //! Prices are fixed, not measured, so that a template passes or fails alike on every machine.
 
-pub(super) const BCRYPT: usize = 60;
+pub(super) const BCRYPT: usize = 72;
 pub(super) const SCRYPT: usize = 150;
 pub(super) const RSA_2048_KEY: usize = 100;
 pub(super) const RSA_4096_KEY: usize = 450;

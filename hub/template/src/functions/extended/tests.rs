@@ -114,6 +114,14 @@ fn only_what_reads_the_clock_records_that() {
 }
 
 #[test]
+fn the_deepest_regexp_in_a_deep_template_fits_a_thread_stack() {
+    let search = format!(r#"{{{{ regexMatch "{}a{}" "a" }}}}"#, "(".repeat(82), ")+".repeat(82));
+    let source = format!("{}{search}{}", "{{ if true }}".repeat(95), "{{ end }}".repeat(95));
+    let thread = std::thread::Builder::new().stack_size(2 << 20).spawn(move || render(&source).unwrap());
+    assert_eq!(thread.unwrap().join().unwrap(), "true");
+}
+
+#[test]
 fn a_ca_with_two_certificates_and_some_passwords_fits_the_budget() {
     let output = render(
         r#"{{ $ca := genCA "ca" 10000 }}{{ $ca.Cert }}

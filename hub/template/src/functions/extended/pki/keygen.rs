@@ -40,6 +40,9 @@ fn generate(env: &mut Env<'_>, kind: Bytes) -> Result<Vec<u8>> {
         b"ed25519" => Key::ed25519(&random::bytes::<32>(env)),
         b"dsa" => {
             env.budget.crypto(cost::DSA_KEY)?;
+            if env.budget.rehearsing {
+                return Ok(Vec::new());
+            }
             return Ok(pem::encode("DSA PRIVATE KEY", &dsa(env).ok_or(FAILED)?));
         }
         // ESO's result, too, is this text.
@@ -54,6 +57,9 @@ pub(super) fn rsa_2048(env: &mut Env<'_>) -> Result<Key> {
 
 fn rsa<const PRIME_BYTES: usize>(env: &mut Env<'_>, price: usize) -> Result<Key> {
     env.budget.crypto(price)?;
+    if env.budget.rehearsing {
+        return Ok(Key::ec(&P256, &[1; 32]).ok_or(FAILED)?);
+    }
     let mut prime = || {
         let mut primes = primes_from(draw::<PRIME_BYTES>(env), BoxedUint::from(2_u32));
         primes.find(|prime| remainder(prime, RSA_EXPONENT) != 1).ok_or(FAILED)

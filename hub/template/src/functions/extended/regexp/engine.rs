@@ -16,6 +16,8 @@ use super::syntax;
 const MAX_COMPILED_BYTES: usize = 2 << 20;
 /// A search keeps every group's position for every state.
 const MAX_GROUP_POSITIONS: usize = 1 << 20;
+/// The compiler recurses, and may be called from deep within a template.
+const MAX_NESTING: u32 = 170;
 
 /// Why a pattern was refused. It never quotes the pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,6 +55,7 @@ impl GoRegex {
 
     pub(super) fn compile(translation: syntax::Translation) -> Result<Self, RegexError> {
         let nfa = NFA::compiler()
+            .syntax(regex_automata::util::syntax::Config::new().nest_limit(MAX_NESTING))
             .configure(NFA::config().nfa_size_limit(Some(MAX_COMPILED_BYTES)))
             .build(&translation.pattern)
             .map_err(|error| match error.size_limit() {
