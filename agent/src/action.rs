@@ -122,11 +122,8 @@ impl Target<'_> {
         let (result, latest) = match self.apply(content.clone(), live.preconditions(), false).await {
             // Server-side apply leaves what others added.
             Ok(reply) => {
-                let mut patch = if desired.owns_keys() {
-                    fields::extra_keys_patch(&content, &reply)
-                } else {
-                    Value::Null
-                };
+                let mut patch = Value::Null;
+                desired.extras(&content, &reply).iter().for_each(|path| path.set_null(&mut patch));
                 adoption::remove_eso(&mut patch, &reply);
                 if patch.is_null() {
                     return Ok(reply);
@@ -157,8 +154,9 @@ impl Target<'_> {
             ));
         }
         let dropped = fields::dropped(fields::applied_by(&live.content(), &self.manager), &content);
-        let reply = self.apply(content, live.preconditions(), false).await?;
+        let reply = self.apply(content.clone(), live.preconditions(), false).await?;
         let mut patch = Value::Null;
+        desired.extras(&content, &reply).iter().for_each(|path| path.set_null(&mut patch));
         adoption::remove_abandoned(&mut patch, &reply, dropped);
         if patch.is_null() {
             return Ok(reply);

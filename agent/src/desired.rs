@@ -1,7 +1,7 @@
 //! An object as the hub wants it.
 
 use bytes::Bytes;
-use keyfleet_proto::v1::{NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
+use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
 use serde_json::{Value, json};
 
 use crate::{
@@ -19,6 +19,7 @@ pub struct Desired {
     pub ownership: Option<Ownership>,
     pub report_only: bool,
     pub immutable: bool,
+    metadata_policy: MetadataPolicy,
     name: String,
     namespaces: Vec<String>,
     pub fan_out: Option<NamespaceSet>,
@@ -42,6 +43,7 @@ impl Desired {
             ownership: object.ownership.try_into().ok(),
             report_only: object.report_only,
             immutable: object.immutable,
+            metadata_policy: object.metadata_policy(),
             name: object.name.clone(),
             namespaces: object.namespaces.clone(),
             fan_out: object.fan_out.clone(),
@@ -94,6 +96,16 @@ impl Desired {
         self.kind.holds_keys() && !self.mark.merged
     }
 
+    /// The keys, labels and annotations of `live` that must go since `reference` lacks them.
+    pub fn extras(&self, reference: &Value, live: &Value) -> Vec<Path> {
+        let mut extras = if self.owns_keys() { fields::extra_keys(reference, live) } else { Vec::new() };
+        if self.metadata_policy == MetadataPolicy::Replace {
+            let others = fields::metadata_of_others(live).filter(|path| path.find(reference).is_none());
+            extras.extend(others);
+        }
+        extras
+    }
+
     /// The manifest with its place and marks, as it is applied to `live`.
     pub fn content(&self, at: &ObjectRef, live: Option<&Live>) -> Option<Value> {
         let mut content = Value::Object(serde_json::from_slice(&self.manifest).ok()?);
@@ -101,6 +113,14 @@ impl Desired {
             // Labels are no cause for a conflict between merging resources. The first to set one keeps it.
             for (_, path) in self.clashes(&content, live).iter().filter(|(_, path)| path.is_metadata()) {
                 path.remove_from(&mut content);
+            }
+            if self.metadata_policy == MetadataPolicy::Ignore {
+                // Server-side apply would remove what it set before.
+                let held = live.content();
+                let applied = fields::applied_by(&held, &marks::field_manager(&self.mark.owner));
+                for path in fields::metadata_of_others(&held).filter(|path| applied.contains(path)) {
+                    path.copy(&held, &mut content);
+                }
             }
             if !live.watched {
                 let voiding = marks::voiding(&self.mark, &live.marks);

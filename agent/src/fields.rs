@@ -16,7 +16,7 @@ impl Path {
         self.0.iter().map(step).collect::<String>().replacen('.', "", 1)
     }
 
-    fn find<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+    pub fn find<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         let found = self.0.iter().try_fold(object, |value, step| follow(value, step))?;
         // The API server drops these from its own kinds.
         (!found.is_null() && found.as_array().is_none_or(|items| !items.is_empty())).then_some(found)
@@ -39,8 +39,14 @@ impl Path {
 
     /// Adds the field's removal to a merge patch. Does nothing for a field inside a list.
     pub fn set_null(&self, patch: &mut Value) {
+        self.copy(&Value::Null, patch);
+    }
+
+    /// Does nothing for a field inside a list.
+    pub fn copy(&self, from: &Value, to: &mut Value) {
         if let Some(names) = self.0.iter().map(|step| step.strip_prefix("f:")).collect::<Option<Vec<_>>>() {
-            *names.into_iter().fold(patch, |value, name| &mut value[name]) = Value::Null;
+            *names.into_iter().fold(to, |value, name| &mut value[name]) =
+                self.find(from).cloned().unwrap_or_default();
         }
     }
 
@@ -137,28 +143,21 @@ pub fn dropped(mut fields: Vec<Path>, manifest: &Value) -> Vec<Path> {
     fields
 }
 
-fn extra_key_names<'a>(
-    reference: &'a Value,
-    live: &'a Value,
-) -> impl Iterator<Item = (&'static str, &'a String)> {
-    KEY_MAPS.into_iter().flat_map(move |map| {
-        let keys = live[map].as_object().into_iter().flat_map(Map::keys);
-        keys.filter(move |key| reference[map].get(key).is_none()).map(move |key| (map, key))
-    })
-}
-
 /// The keys of a Secret or ConfigMap that `reference` lacks.
 pub fn extra_keys(reference: &Value, live: &Value) -> Vec<Path> {
-    extra_key_names(reference, live).map(|(map, key)| Path::of(&[map, key])).collect()
+    let extras = KEY_MAPS.into_iter().flat_map(|map| {
+        let keys = live[map].as_object().into_iter().flat_map(Map::keys);
+        keys.filter(move |key| reference[map].get(key).is_none()).map(move |key| Path::of(&[map, key]))
+    });
+    extras.collect()
 }
 
-/// The merge patch that removes the [`extra_keys`], or null.
-pub fn extra_keys_patch(reference: &Value, live: &Value) -> Value {
-    let mut patch = Value::Null;
-    for (map, key) in extra_key_names(reference, live) {
-        patch[map][key] = Value::Null;
-    }
-    patch
+/// The labels and annotations that are not keyfleet's marks.
+pub fn metadata_of_others(object: &Value) -> impl Iterator<Item = Path> {
+    ["labels", "annotations"].into_iter().flat_map(|map| {
+        let keys = object["metadata"][map].as_object().into_iter().flat_map(Map::keys);
+        keys.filter(|key| !key.starts_with("keyfleet.io/")).map(move |key| Path::of(&["metadata", map, key]))
+    })
 }
 
 /// Who made a change, as far as the API server recorded it.

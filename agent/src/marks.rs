@@ -1,5 +1,6 @@
 //! The label and annotations by which an agent finds its objects again, and knows whose they are.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
@@ -65,6 +66,18 @@ impl Mark {
     pub fn is_by(&self, other: &Self) -> bool {
         self.owner == other.owner && self.agent == other.agent
     }
+}
+
+/// The resource that an agent keeps the object for, if any.
+pub fn owner_of(metadata: &ObjectMeta) -> Option<ResourceRef> {
+    metadata.labels.as_ref()?.get(MANAGED).filter(|value| *value == "true")?;
+    let at = ObjectRef {
+        namespace: metadata.namespace.clone()?,
+        name: metadata.name.clone()?,
+        ..Default::default()
+    };
+    let marks = Mark::read_all(&json!({"metadata": {"annotations": metadata.annotations}}), &at);
+    marks.into_iter().find(|mark| !mark.merged).map(|mark| mark.owner)
 }
 
 fn short_hash(owner: &ResourceRef) -> String {

@@ -119,6 +119,11 @@ impl Claim {
         }
     }
 
+    /// Whether it may be content with an object whose deletion no watch would show.
+    pub fn yields(&self) -> bool {
+        self.desired.ownership == Some(Ownership::IfAbsent)
+    }
+
     /// Whether it needs an object that someone else makes.
     pub fn only_merges(&self) -> bool {
         self.desired.ownership == Some(Ownership::Merge)
@@ -151,6 +156,11 @@ impl Claim {
         resource: &Resource,
         surroundings: &Surroundings,
     ) -> Verdict {
+        if self.yields() {
+            let is_ours = live.holders().iter().any(|mark| mark.is_by(&self.desired.mark));
+            self.uid = is_ours.then(|| live.uid.clone());
+            return Verdict::FINE;
+        }
         if let Some(conflict) = self.conflict(live) {
             return Verdict::problem(State::Conflict, "Conflict", conflict);
         }
@@ -227,9 +237,7 @@ impl Claim {
             _ => fields::of_manifest(&manifest),
         };
         let mut changed = fields::changed(ours, reference, &content);
-        if self.desired.owns_keys() {
-            changed.extend(fields::extra_keys(reference, &content));
-        }
+        changed.extend(self.desired.extras(reference, &content));
         if !self.desired.mark.merged
             && is_owned_by_eso(&content)
             && (self.confirmed.is_none() || !is_owned_by_eso(reference))

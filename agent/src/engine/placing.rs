@@ -19,7 +19,7 @@ impl Engine {
         let (verb, disposal) = (directive.verb(), directive.disposal());
         let Some(owner) = directive.resource else { return };
         let resource = self.resources.entry(owner.clone()).or_default();
-        resource.redirect(directive.revision, verb, disposal, directive.objects.len());
+        resource.redirect(directive.revision, verb, disposal, &directive.objects);
         let mut affected: BTreeSet<_> = resource.objects().cloned().collect();
         let mut claims = None;
         if matches!(verb, Verb::Apply | Verb::Leave) {

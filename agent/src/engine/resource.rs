@@ -10,7 +10,7 @@ use std::{
 
 use keyfleet_proto::{
     MAX_LISTED,
-    v1::{Disposal, ObjectRef, Problem, Report, ResourceRef, State, Verb},
+    v1::{Disposal, Object, ObjectRef, Problem, Report, ResourceRef, State, Verb},
 };
 use prost::Message;
 use ring::digest::{SHA256, digest};
@@ -41,6 +41,8 @@ pub struct Resource {
     verb: Verb,
     disposal: Disposal,
     has_one_object: bool,
+    /// The objects of the directive, without a namespace, if its disposal asks for them.
+    listed: Vec<ObjectRef>,
     /// Those of its objects that a change of a namespace bears on.
     pub followers: Vec<Arc<Desired>>,
     /// How many of `objects` are not claimed.
@@ -57,13 +59,15 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub fn redirect(&mut self, revision: Vec<u8>, verb: Verb, disposal: Disposal, objects: usize) {
+    pub fn redirect(&mut self, revision: Vec<u8>, verb: Verb, disposal: Disposal, objects: &[Object]) {
         (self.revision, self.verb) = (revision, verb);
         // Claims outlast a keep, and so must a refusal to drop their keys.
         if verb == Verb::Apply {
             self.disposal = disposal;
         }
-        self.has_one_object = objects == 1;
+        self.has_one_object = objects.len() == 1;
+        let listed = objects.iter().filter(|_| disposal == Disposal::DeleteMisplaced);
+        self.listed = listed.map(|object| object.reference("")).collect();
         self.current = true;
         self.must_report = true;
         self.problems.clear();
@@ -92,7 +96,15 @@ impl Resource {
                 .objects
                 .iter()
                 .any(|(other, tie)| other.namespace == at.namespace && tie.claimed && !tie.marked);
-        if self.may_spread() && !awaits_successor { self.disposal } else { Disposal::Unspecified }
+        match self.disposal {
+            _ if !self.may_spread() || awaits_successor => Disposal::Unspecified,
+            Disposal::DeleteMisplaced
+                if self.listed.contains(&ObjectRef { namespace: String::new(), ..at.clone() }) =>
+            {
+                Disposal::Delete
+            }
+            disposal => disposal,
+        }
     }
 
     pub fn fans_out(&self) -> bool {

@@ -298,7 +298,8 @@ impl Slot {
             Presence::Absent => self.stakes.iter().flat_map(|stake| &stake.claim).any(Claim::only_merges),
             Presence::Unseen | Presence::Unknown => false,
         };
-        if has_problem && !self.busy && is_out_of_sight {
+        let yields = self.stakes.iter().flat_map(|stake| &stake.claim).any(Claim::yields);
+        if (has_problem || yields) && !self.busy && is_out_of_sight {
             let due = *self.next_poll.get_or_insert_with(|| {
                 self.polls += 1;
                 now + POLL.pause(self.polls - 1)
@@ -404,7 +405,7 @@ fn dispose(
             let namespace = surroundings.namespaces.get(&surroundings.at.namespace);
             Step::Delete(live.clone(), namespace.filter(|_| resource.fans_out()).cloned())
         }
-        Disposal::Release => Step::Release(live.clone()),
+        Disposal::Release | Disposal::DeleteMisplaced => Step::Release(live.clone()),
     };
     Verdict::unless(surroundings.kinds.is_watched(&live.kind))
         .unwrap_or_else(|| Verdict::write(step, surroundings))

@@ -9,14 +9,22 @@ use crate::{
     bundle::Bundle,
     cluster::WorkloadCluster,
     external_secret::ExternalSecret,
+    generator::{Password, SshKey, Uuid},
     grant::PlacementGrant,
+    push_secret::PushSecret,
     store::{ClusterSecretStore, SecretStore},
+    tsig_key::TsigKey,
 };
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         ExternalSecret::crd(),
         Bundle::crd(),
+        PushSecret::crd(),
+        TsigKey::crd(),
+        Password::crd(),
+        Uuid::crd(),
+        SshKey::crd(),
         SecretStore::crd(),
         ClusterSecretStore::crd(),
         WorkloadCluster::crd(),

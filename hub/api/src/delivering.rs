@@ -8,9 +8,12 @@ use serde_json::Value;
 use crate::{
     Invalid,
     bundle::BundleSpec,
-    external_secret::{ExternalSecretSpec, RefreshPolicy, SyncWindows, Target},
+    external_secret::{DeletionPolicy, ExternalSecretSpec, RefreshPolicy, Rewrite, SyncWindows, Target},
+    generator::{Generator, GeneratorRef},
     parse_spec,
     placement::Placement,
+    push_secret::{PushDeletionPolicy, PushSecretSpec, SecretSelection},
+    tsig_key::TsigKeySpec,
 };
 
 const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(3600);
@@ -20,6 +23,25 @@ const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(3600);
 pub enum Spec {
     ExternalSecret(Box<ExternalSecretSpec>),
     Bundle(Box<BundleSpec>),
+    PushSecret(Box<PushSecretSpec>),
+    TsigKey(Box<TsigKeySpec>),
+}
+
+/// One use of a generator.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Generation {
+    pub field: String,
+    /// Such as `Password/db`. It is stored with the value, as is `usage`.
+    pub generator: String,
+    /// Tells apart the uses of one generator.
+    pub usage: String,
+    pub recipe: Recipe,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recipe {
+    Referenced(GeneratorRef),
+    Inline(Generator),
 }
 
 /// When a resource reads its sources again.
@@ -36,6 +58,8 @@ impl Spec {
         match kind {
             "ExternalSecret" => parse_spec(spec).map(|spec| Self::ExternalSecret(Box::new(spec))),
             "Bundle" => parse_spec(spec).map(|spec| Self::Bundle(Box::new(spec))),
+            "PushSecret" => parse_spec(spec).map(|spec| Self::PushSecret(Box::new(spec))),
+            "TSIGKey" => parse_spec(spec).map(|spec| Self::TsigKey(Box::new(spec))),
             _ => Err(Invalid::new("kind", "delivers no objects")),
         }
     }
@@ -44,6 +68,8 @@ impl Spec {
         match self {
             Self::ExternalSecret(spec) => spec.placement.as_ref(),
             Self::Bundle(spec) => spec.placement.as_ref(),
+            Self::PushSecret(spec) => spec.placement.as_ref(),
+            Self::TsigKey(spec) => spec.placement.as_ref(),
         }
     }
 
@@ -53,6 +79,8 @@ impl Spec {
                 (spec.refresh_policy, spec.refresh_interval, spec.sync_windows.as_ref())
             }
             Self::Bundle(spec) => (RefreshPolicy::Periodic, spec.refresh_interval, None),
+            Self::PushSecret(spec) => (RefreshPolicy::Periodic, spec.refresh_interval, None),
+            Self::TsigKey(_) => (RefreshPolicy::OnChange, None, None),
         };
         let interval = interval.map_or(DEFAULT_REFRESH_INTERVAL, |interval| interval.0);
         let period = (policy == RefreshPolicy::Periodic && !interval.is_zero()).then_some(interval);
@@ -66,6 +94,14 @@ impl Spec {
             Self::Bundle(spec) => {
                 Cow::Owned(Target { drift_policy: spec.drift_policy, adopt: spec.adopt, ..Target::default() })
             }
+            Self::PushSecret(spec) => {
+                let deletion_policy = match spec.deletion_policy {
+                    PushDeletionPolicy::None => DeletionPolicy::Retain,
+                    PushDeletionPolicy::Delete => DeletionPolicy::Delete,
+                };
+                Cow::Owned(Target { deletion_policy, adopt: spec.adopt, ..Target::default() })
+            }
+            Self::TsigKey(_) => Cow::Owned(Target::default()),
         }
     }
 
@@ -74,6 +110,61 @@ impl Spec {
         match self {
             Self::ExternalSecret(spec) => Some(spec.target.qualified_kind()),
             Self::Bundle(_) => None,
+            Self::PushSecret(_) | Self::TsigKey(_) => Some("Secret".to_owned()),
         }
     }
+
+    /// The Secrets of its namespace whose content it passes on.
+    pub fn source_secrets(&self, resource: &str) -> Option<SecretSelection> {
+        match self {
+            Self::PushSecret(spec) => spec.selector.secret.clone(),
+            Self::TsigKey(spec) if spec.import_existing => {
+                Some(SecretSelection { name: spec.secret_name(resource), selector: None })
+            }
+            _ => None,
+        }
+    }
+
+    /// In the order of its entries.
+    pub fn generations(&self) -> Vec<Generation> {
+        let referenced = |field, reference: &GeneratorRef, usage| Generation {
+            field,
+            generator: reference.to_string(),
+            usage,
+            recipe: Recipe::Referenced(reference.clone()),
+        };
+        match self {
+            Self::ExternalSecret(spec) => {
+                let uses = spec.data_from.iter().enumerate().filter_map(|(index, entry)| {
+                    let field = format!("spec.dataFrom[{index}].sourceRef.generatorRef");
+                    Some(referenced(field, entry.generator()?, usage(&entry.rewrite)))
+                });
+                uses.collect()
+            }
+            Self::PushSecret(spec) => {
+                let reference = spec.selector.generator_ref.iter();
+                reference
+                    .map(|to| referenced("spec.selector.generatorRef".to_owned(), to, String::new()))
+                    .collect()
+            }
+            Self::TsigKey(spec) if !spec.import_existing => vec![Generation {
+                field: "spec".to_owned(),
+                generator: "TSIGKey".to_owned(),
+                usage: String::new(),
+                recipe: Recipe::Inline(Generator::TsigKey(spec.algorithm.key_bytes())),
+            }],
+            Self::Bundle(_) | Self::TsigKey(_) => Vec::new(),
+        }
+    }
+}
+
+/// Entries that share a generator differ in what they rename its keys to.
+fn usage(rewrites: &[Rewrite]) -> String {
+    let names = rewrites.iter().filter_map(|Rewrite { regexp, transform, .. }| {
+        regexp
+            .as_ref()
+            .map(|regexp| &*regexp.target)
+            .or(transform.as_ref().map(|transform| &*transform.template))
+    });
+    Vec::from_iter(names).join("\n")
 }

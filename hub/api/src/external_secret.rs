@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{entries::*, target::*, windows::*};
-pub use crate::names::{is_key_character, is_valid_key, is_valid_name};
+pub use crate::names::{is_identity_type, is_key_character, is_valid_key, is_valid_name};
 use crate::{Invalid, Validate, duration::GoDuration, placement::Placement, status::DeliveryStatus};
 
 /// Reads values from secret stores and delivers them to clusters.
@@ -49,7 +49,7 @@ pub enum RefreshPolicy {
 impl ExternalSecretSpec {
     /// The store that an entry reads. A valid spec has one for each.
     pub fn store_of<'a>(&'a self, source: Option<&'a SourceRef>) -> Option<&'a StoreRef> {
-        let store = source.map(|source| &source.store_ref).or(self.secret_store_ref.as_ref());
+        let store = source.and_then(|source| source.store_ref.as_ref()).or(self.secret_store_ref.as_ref());
         store.filter(|store| !store.name.is_empty())
     }
 }

@@ -10,18 +10,21 @@ mod crds;
 mod delivering;
 pub mod duration;
 pub mod external_secret;
+pub mod generator;
 pub mod grant;
 pub mod lookup;
 mod names;
 mod parse;
 pub mod placement;
+pub mod push_secret;
 pub mod records;
 pub mod status;
 pub mod store;
+pub mod tsig_key;
 pub mod value;
 
 pub use crds::crds;
-pub use delivering::{Refresh, Spec};
+pub use delivering::{Generation, Recipe, Refresh, Spec};
 pub use parse::{Invalid, Validate, parse_spec};
 
 /// The API group of every keyfleet resource.
@@ -34,5 +37,7 @@ pub const LOCAL_CLUSTER: &str = "local";
 pub const FINALIZER: &str = "keyfleet.io/cleanup";
 /// Changing this annotation makes the hub read a resource's sources again.
 pub const FORCE_SYNC_ANNOTATION: &str = "keyfleet.io/force-sync";
+/// A new value of this annotation makes the hub replace the values that it generated for a resource.
+pub const ROTATE_ANNOTATION: &str = "keyfleet.io/rotate";
 /// The audience that a token for the Fleet API must have.
 pub const TOKEN_AUDIENCE: &str = "keyfleet";

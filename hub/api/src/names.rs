@@ -23,3 +23,8 @@ pub fn is_valid_name(name: &str) -> bool {
     };
     name.len() <= 253 && name.split('.').all(is_label)
 }
+
+/// Whether writing a Secret of this type gains an identity in the cluster.
+pub fn is_identity_type(secret_type: &str) -> bool {
+    matches!(secret_type, "kubernetes.io/service-account-token" | "bootstrap.kubernetes.io/token")
+}

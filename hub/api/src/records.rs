@@ -3,17 +3,21 @@
 //! Each holds one JSON document with a format version, and names no UID, so that it survives a restore.
 
 mod enrolment;
+mod generated;
 mod pins;
+mod pushed;
 mod tombstone;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use enrolment::{Enrolment, Invitation, JoinRefusal, Membership};
+pub use generated::{Generated, GeneratedValue};
 pub use pins::Pins;
+pub use pushed::{Claims, Pushed, PushedSecret};
 pub use tombstone::Tombstone;
 
 /// The label that says which kind of record an object is.
@@ -59,6 +63,19 @@ fn decode<T: DeserializeOwned>(document: Option<&[u8]>) -> Result<T, UnreadableR
         return Err(UnreadableRecord::Newer(version));
     }
     serde_json::from_value(content).map_err(|_| UnreadableRecord::Damaged)
+}
+
+fn to_secret(record: &str, subject: &str, content: &impl Serialize) -> Secret {
+    Secret {
+        metadata: metadata(record, subject),
+        data: Some([(DOCUMENT_KEY.to_owned(), ByteString(encode(content).into_bytes()))].into()),
+        ..Default::default()
+    }
+}
+
+fn from_secret<T: DeserializeOwned>(secret: &Secret) -> Result<T, UnreadableRecord> {
+    let document = secret.data.as_ref().and_then(|data| data.get(DOCUMENT_KEY));
+    decode(document.map(|document| document.0.as_slice()))
 }
 
 /// The subject is hashed, since its own name may already be as long as a name can be.

@@ -9,6 +9,7 @@ mod migrate;
 mod prune;
 mod refresh;
 mod render;
+mod rotate;
 mod status;
 mod wait;
 
@@ -26,6 +27,8 @@ pub enum Command {
     Wait(wait::Args),
     /// Make the hub read the sources of resources again
     Refresh(refresh::Args),
+    /// Replace the values that the hub generated for resources
+    Rotate(rotate::Args),
     /// Remove delivered objects whose resource no longer exists
     Prune(prune::Args),
     /// Add, list, pause and remove workload clusters
@@ -50,6 +53,7 @@ impl Command {
             Self::Drift(args) => drift::run(args, session).await,
             Self::Wait(args) => wait::run(args, session).await,
             Self::Refresh(args) => refresh::run(args, session).await,
+            Self::Rotate(args) => rotate::run(args, session).await,
             Self::Prune(args) => prune::run(args, session).await,
             Self::Cluster(command) => command.run(session).await,
             Self::Render(args) => render::run(args, session).await,

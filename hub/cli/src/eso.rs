@@ -6,7 +6,9 @@ mod tests;
 use keyfleet_api::{
     GROUP, Invalid, Validate,
     external_secret::ExternalSecretSpec,
+    generator::{PasswordSpec, SshKeySpec, UuidSpec},
     parse_spec,
+    push_secret::PushSecretSpec,
     store::{
         StoreSpec,
         vault::{VaultKubernetesAuth, VaultLogin},
@@ -21,6 +23,9 @@ pub const GROUPS: [&str; 2] = ["external-secrets.io", "generators.external-secre
 
 /// v1beta1 has a subset of the fields of v1, with the same meanings.
 const CORE_VERSIONS: &[&str] = &["external-secrets.io/v1", "external-secrets.io/v1beta1"];
+pub const GENERATOR_VERSION: &str = "generators.external-secrets.io/v1alpha1";
+/// They have no counterpart, but `migrate` makes other kinds of them.
+pub const EXPANDED_KINDS: [&str; 2] = ["ClusterExternalSecret", "ClusterGenerator"];
 /// For one resource. Each costs another pass over it.
 const MAX_FAULTS: usize = 20;
 
@@ -33,7 +38,7 @@ pub struct Kind {
     check: fn(&Value) -> Result<(), Invalid>,
 }
 
-static KINDS: [Kind; 3] = [
+static KINDS: [Kind; 7] = [
     Kind {
         name: "ExternalSecret",
         api_versions: CORE_VERSIONS,
@@ -55,6 +60,34 @@ static KINDS: [Kind; 3] = [
         translate: store,
         check: check::<StoreSpec>,
     },
+    Kind {
+        name: "PushSecret",
+        api_versions: &["external-secrets.io/v1alpha1"],
+        namespaced: true,
+        translate: push_secret,
+        check: check::<PushSecretSpec>,
+    },
+    Kind {
+        name: "Password",
+        api_versions: &[GENERATOR_VERSION],
+        namespaced: true,
+        translate: generator,
+        check: check::<PasswordSpec>,
+    },
+    Kind {
+        name: "UUID",
+        api_versions: &[GENERATOR_VERSION],
+        namespaced: true,
+        translate: generator,
+        check: check::<UuidSpec>,
+    },
+    Kind {
+        name: "SSHKey",
+        api_versions: &[GENERATOR_VERSION],
+        namespaced: true,
+        translate: generator,
+        check: check::<SshKeySpec>,
+    },
 ];
 
 impl Kind {
@@ -68,7 +101,9 @@ impl Kind {
         let mut faults = Vec::new();
         while let Err(fault) = (self.check)(&spec) {
             let unsupported = fault.cause.starts_with("unknown ");
-            let removed = unsupported && remove(&mut spec, &fault.field);
+            // A reference to a generator can't be read without its kind.
+            let reference = fault.field.strip_suffix(".kind").filter(|rest| rest.ends_with(".generatorRef"));
+            let removed = unsupported && remove(&mut spec, reference.unwrap_or(&fault.field));
             // After a removal, any other fault may be its result.
             if unsupported || faults.is_empty() {
                 faults.push(fault);
@@ -88,8 +123,11 @@ pub fn owns(document: &Document) -> bool {
 /// The valid keyfleet resource that means the same, or all that stands in the way.
 pub fn convert(document: &Document) -> Result<Value, Vec<Invalid>> {
     let refusal = |field, cause: String| vec![Invalid::new(field, cause)];
-    let kind = Kind::named(document.kind())
-        .ok_or_else(|| refusal("kind", format!("keyfleet has no {}", document.kind())))?;
+    let kind = Kind::named(document.kind()).ok_or_else(|| {
+        let is_expanded = EXPANDED_KINDS.contains(&document.kind());
+        let hint = if is_expanded { "; `keyfleet migrate` converts it" } else { "" };
+        refusal("kind", format!("keyfleet has no {}{hint}", document.kind()))
+    })?;
     if !kind.api_versions.contains(&document.api_version()) {
         return Err(refusal("apiVersion", format!("must be {}", kind.api_versions.join(" or "))));
     }
@@ -133,6 +171,7 @@ fn external_secret(spec: &mut Value) {
     ] {
         drop_where(spec, field, is_empty);
     }
+    drop_where(spec, "dataFrom.*.sourceRef.generatorRef.apiVersion", |version| version == GENERATOR_VERSION);
     // To ESO these are text, and to keyfleet templates over the cluster.
     let references = ["data.*.remoteRef", "dataFrom.*.extract"]
         .into_iter()
@@ -140,6 +179,20 @@ fn external_secret(spec: &mut Value) {
     let searches = ["path", "name.regexp", "tags"].map(|field| format!("dataFrom.*.find.{field}"));
     for field in references.chain(searches) {
         visit(spec, &field, &mut |fields, key| fields.get_mut(key).into_iter().for_each(escape_templates));
+    }
+}
+
+fn push_secret(spec: &mut Value) {
+    drop_where(spec, "selector.generatorRef.apiVersion", |version| version == GENERATOR_VERSION);
+    for field in ["data.*.metadata", "dataTo.*.metadata"] {
+        drop_where(spec, field, is_empty);
+    }
+}
+
+/// ESO's CRDs need no spec, and keyfleet's do.
+fn generator(spec: &mut Value) {
+    if spec.is_null() {
+        *spec = json!({});
     }
 }
 
@@ -207,7 +260,7 @@ fn drop_where(spec: &mut Value, path: &str, unwanted: fn(&Value) -> bool) {
 }
 
 /// Calls `action` with the last key of a path and each map that may hold it. `*` is every item of a list.
-fn visit(value: &mut Value, path: &str, action: &mut dyn FnMut(&mut Map<String, Value>, &str)) {
+pub fn visit(value: &mut Value, path: &str, action: &mut dyn FnMut(&mut Map<String, Value>, &str)) {
     match (value, path.split_once('.')) {
         (Value::Array(items), Some(("*", rest))) => {
             items.iter_mut().for_each(|item| visit(item, rest, action))

@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
-use keyfleet_api::{bundle::Bundle, external_secret::ExternalSecret};
+use keyfleet_api::{
+    bundle::Bundle, external_secret::ExternalSecret, push_secret::PushSecret, tsig_key::TsigKey,
+};
 use kube::{CustomResourceExt, api::ApiResource};
 
 /// A kind listed here works with every command.
-pub static KINDS: LazyLock<Vec<Kind>> =
-    LazyLock::new(|| vec![Kind::of::<ExternalSecret>(), Kind::of::<Bundle>()]);
+pub static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    vec![Kind::of::<ExternalSecret>(), Kind::of::<Bundle>(), Kind::of::<PushSecret>(), Kind::of::<TsigKey>()]
+});
 
 #[derive(Debug, PartialEq)]
 pub struct Kind {

@@ -46,6 +46,10 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn named(resources: Vec<ResourceName>) -> Self {
+        Self { resources, all: false }
+    }
+
     /// Not left to the parser, to which `KEYFLEET_ALL=false` looks like `--all`.
     pub fn validate(&self) -> Result<(), Usage> {
         if self.all != self.resources.is_empty() {

@@ -18,9 +18,10 @@ use crate::{
 pub(crate) fn assemble(
     spec: &ExternalSecretSpec,
     replies: Vec<Found>,
+    generated: &[SecretData],
     runner: &mut Runner,
 ) -> Result<Data, Invalid> {
-    if replies.len() != spec.data_from.len() + spec.data.len() {
+    if replies.len() + generated.len() != spec.data_from.len() + spec.data.len() {
         return Err(Invalid::new("spec", "the replies do not match the sources"));
     }
     let skip = |field: String, reply| match reply {
@@ -30,11 +31,12 @@ pub(crate) fn assemble(
         Found::Absent(_) => Ok(()),
         _ => Err(Invalid::new(field, "the reply does not match the source")),
     };
-    let mut replies = replies.into_iter();
+    let (mut replies, mut generated) = (replies.into_iter(), generated.iter().cloned().map(Found::Map));
     let mut data = Data::new();
-    for ((index, entry), reply) in spec.data_from.iter().enumerate().zip(&mut replies) {
+    for (index, entry) in spec.data_from.iter().enumerate() {
         let field = format!("spec.dataFrom[{index}]");
-        match reply {
+        let reply = if entry.generator().is_some() { generated.next() } else { replies.next() };
+        match reply.ok_or_else(|| Invalid::new(&field, "has no reply"))? {
             Found::Map(map) => data.extend(prepare_map(&field, entry, map, runner)?),
             other => skip(field, other)?,
         }

@@ -6,23 +6,31 @@ mod bundle;
 mod data;
 mod decoding;
 mod draft;
+mod generate;
+mod given;
 mod manifest;
 mod metadata;
 mod path;
+mod push;
 mod rewrite;
 mod runner;
 mod sources;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tsig_key;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use keyfleet_api::{Invalid, Spec, external_secret::DeletionPolicy, lookup::Found, placement::Labels};
+use keyfleet_api::{
+    Invalid, Spec, external_secret::DeletionPolicy, lookup::Found, placement::Labels, push_secret::Push,
+};
 pub use keyfleet_template::{Cluster, ClusterReads, Usage};
 
 use crate::runner::Runner;
 pub use crate::{
+    generate::generate,
+    given::{Given, SourceSecret},
     manifest::Manifest,
     sources::Source,
     target::{TemplateKind, TemplateObjects},
@@ -36,6 +44,7 @@ pub struct Inputs {
     pub labels: Labels,
     pub annotations: Labels,
     pub spec: Spec,
+    pub given: Given,
     /// Decides the random output of templates. It must be secret, and this resource's own.
     pub seed: [u8; 32],
     pub now: jiff::Timestamp,
@@ -44,8 +53,10 @@ pub struct Inputs {
 /// The ConfigMaps and Secrets of its own namespace that a resource reads.
 pub fn template_objects(spec: &Spec) -> BTreeSet<(TemplateKind, String)> {
     match spec {
-        Spec::ExternalSecret(spec) => target::template_objects(spec),
+        Spec::ExternalSecret(spec) => target::template_objects(spec.target.template.as_ref()),
         Spec::Bundle(spec) => bundle::objects(spec),
+        Spec::PushSecret(spec) => target::template_objects(spec.template.as_ref()),
+        Spec::TsigKey(_) => BTreeSet::new(),
     }
 }
 
@@ -65,6 +76,7 @@ impl Rendering {
         match &self.inputs.spec {
             Spec::ExternalSecret(spec) => sources::list(spec, &mut self.runner),
             Spec::Bundle(spec) => bundle::sources(spec, &mut self.runner),
+            Spec::PushSecret(_) | Spec::TsigKey(_) => Ok(Vec::new()),
         }
     }
 
@@ -77,8 +89,18 @@ impl Rendering {
         let spec = match &self.inputs.spec {
             Spec::ExternalSecret(spec) => spec,
             Spec::Bundle(spec) => return bundle::render(spec, replies, objects, &mut self.runner),
+            Spec::PushSecret(spec) if spec.placement.is_none() => {
+                return self.pushes(objects).map(|_| Vec::new());
+            }
+            Spec::PushSecret(spec) => {
+                return push::manifests(
+                    &push::list(&self.inputs, spec, objects, &mut self.runner)?,
+                    spec.adopt,
+                );
+            }
+            Spec::TsigKey(spec) => return Ok(vec![tsig_key::render(&self.inputs, spec)?]),
         };
-        let data = data::assemble(spec, replies, &mut self.runner)?;
+        let data = data::assemble(spec, replies, &self.inputs.given.generated, &mut self.runner)?;
         match spec.target.deletion_policy {
             DeletionPolicy::Delete if data.is_empty() => Ok(Vec::new()),
             DeletionPolicy::Retain if data.is_empty() => {
@@ -86,6 +108,12 @@ impl Rendering {
             }
             _ => Ok(vec![target::render(&self.inputs, &spec.target, data, objects, &mut self.runner)?]),
         }
+    }
+
+    /// What a `PushSecret` sends anywhere. Other kinds send nothing.
+    pub fn pushes(&mut self, objects: &TemplateObjects) -> Result<Vec<Push>, Invalid> {
+        let Spec::PushSecret(spec) = &self.inputs.spec else { return Ok(Vec::new()) };
+        Ok(push::list(&self.inputs, spec, objects, &mut self.runner)?.all)
     }
 
     /// All that was read of the cluster and the clock so far, also after a failure.

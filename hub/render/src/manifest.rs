@@ -4,7 +4,7 @@ mod builtin;
 mod marks;
 
 use bytes::Bytes;
-use keyfleet_api::Invalid;
+use keyfleet_api::{Invalid, push_secret::TargetMergePolicy};
 use serde_json::{Map, Value};
 
 use crate::quoted;
@@ -26,6 +26,10 @@ pub struct Manifest {
     pub json: Bytes,
     /// Keys that a template may have made from a value, and that no message may show.
     pub computed_keys: Vec<String>,
+    /// It sets its own keys on the object, whatever the creation policy.
+    pub merges: bool,
+    /// What becomes of the labels and annotations that the object has.
+    pub metadata_policy: TargetMergePolicy,
 }
 
 impl Manifest {
@@ -97,6 +101,8 @@ impl Checks<'_> {
             namespace: None,
             json: json.into(),
             computed_keys: Vec::new(),
+            merges: false,
+            metadata_policy: TargetMergePolicy::Merge,
         })
     }
 

@@ -72,6 +72,12 @@ impl Keys {
         self.distinct(field)
     }
 
+    /// Like [`Self::finish`], for names in a store, which may hold any character.
+    pub fn named(mut self, field: &str) -> Result<Data, Invalid> {
+        self.0.retain(|entry| !entry.key.is_empty());
+        self.distinct(field)
+    }
+
     fn replace(self, field: &str, rewrite: &RegexpRewrite, runner: &mut Runner) -> Result<Self, Invalid> {
         if rewrite.target.len() > MAX_REPLACEMENT_BYTES {
             let cause = format!("is over the limit of {MAX_REPLACEMENT_BYTES} bytes");
@@ -143,7 +149,7 @@ fn is_allowed(c: char) -> bool {
 }
 
 /// A generous guess at the states of a compiled pattern, which is what searching one byte can cost.
-fn width(pattern: &str) -> usize {
+pub(crate) fn width(pattern: &str) -> usize {
     let unicode_classes = pattern.matches(r"\p").count() + pattern.matches(r"\P").count();
     let counts = pattern.split('{').skip(1).filter_map(|rest| {
         rest.split('}').next()?.split(',').filter_map(|count| count.parse::<usize>().ok()).max()

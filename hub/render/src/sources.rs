@@ -29,7 +29,7 @@ pub(crate) fn list(spec: &ExternalSecretSpec, runner: &mut Runner) -> Result<Vec
         None => Err(Invalid::new(field, "names no store")),
     };
     let mut sources = Vec::new();
-    for (index, entry) in spec.data_from.iter().enumerate() {
+    for (index, entry) in spec.data_from.iter().enumerate().filter(|(_, entry)| entry.generator().is_none()) {
         let field = format!("spec.dataFrom[{index}]");
         let lookup = match (&entry.extract, &entry.find) {
             (Some(to), None) => Lookup::Extract(expand_reference(&format!("{field}.extract"), to, runner)?),

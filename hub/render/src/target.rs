@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keyfleet_api::{
     Invalid,
-    external_secret::{ExternalSecretSpec, MergePolicy, Target, Template, TemplateFrom, TemplateSource},
+    external_secret::{MergePolicy, Target, Template, TemplateFrom, TemplateSource},
     value::SecretData,
 };
 use serde_json::Value;
@@ -33,8 +33,8 @@ pub enum TemplateKind {
 pub type TemplateObjects = BTreeMap<(TemplateKind, String), SecretData>;
 
 /// The objects that `templateFrom` names, all in the resource's own namespace.
-pub(crate) fn template_objects(spec: &ExternalSecretSpec) -> BTreeSet<(TemplateKind, String)> {
-    let entries = spec.target.template.iter().flat_map(|template| &template.template_from);
+pub(crate) fn template_objects(template: Option<&Template>) -> BTreeSet<(TemplateKind, String)> {
+    let entries = template.iter().flat_map(|template| &template.template_from);
     entries.flat_map(objects_of).map(|(kind, source)| (kind, source.name.clone())).collect()
 }
 

@@ -13,7 +13,7 @@ use super::*;
 
 const PASSWORD: &str = "hunter2";
 
-fn inputs(mut spec: Value) -> Inputs {
+pub(crate) fn inputs(mut spec: Value) -> Inputs {
     spec["secretStoreRef"] = json!({"name": "store"});
     Inputs {
         name: "db".into(),
@@ -21,12 +21,13 @@ fn inputs(mut spec: Value) -> Inputs {
         labels: [("team".into(), "a".into()), ("app.kubernetes.io/instance".into(), "shop".into())].into(),
         annotations: [("argocd.argoproj.io/tracking-id".into(), "shop".into())].into(),
         spec: keyfleet_api::Spec::parse("ExternalSecret", &spec).unwrap(),
+        given: Given::default(),
         seed: [1; 32],
         now: jiff::Timestamp::UNIX_EPOCH,
     }
 }
 
-fn secret_data<V: AsRef<[u8]>>(entries: &[(&str, V)]) -> SecretData {
+pub(crate) fn secret_data<V: AsRef<[u8]>>(entries: &[(&str, V)]) -> SecretData {
     entries.iter().map(|(key, value)| ((*key).to_owned(), value.as_ref().to_vec().into())).collect()
 }
 

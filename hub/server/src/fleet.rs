@@ -28,7 +28,7 @@ use self::{cluster::Cluster, grants::Grants, order::Orders, resource::Resource, 
 pub use self::{
     cluster::{ClusterRecord, Connection},
     grants::namespace_set,
-    publication::{Delivery, Failure, Publication, Terms, Variant},
+    publication::{Delivery, Failure, Publication, Pushing, Terms, Variant},
     removal::{Removal, StoredTombstone},
     resource::Version,
     sessions::{Ended, Greeting, SessionId},

@@ -64,7 +64,19 @@ impl Hub {
         self.changes.subscribe()
     }
 
-    pub async fn render_turn(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
+    /// Runs a template or a generator on a thread of its own, so that a slow one delays no other namespace.
+    /// `None` if it panicked.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        // The turn goes with the work, which runs on if its caller gives up.
+        let turn = self.render_turn(namespace).await;
+        tokio::task::spawn_blocking(move || (work(), turn).0).await.ok()
+    }
+
+    async fn render_turn(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
         let semaphore = {
             let mut turns = self.render_turns.lock();
             turns.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {

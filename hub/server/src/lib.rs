@@ -10,6 +10,7 @@ mod hashing;
 mod hub;
 mod management;
 mod options;
+mod push;
 mod references;
 mod resolve;
 mod serve;

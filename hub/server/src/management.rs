@@ -17,14 +17,17 @@ use keyfleet_api::{
     bundle::Bundle,
     cluster::WorkloadCluster,
     external_secret::ExternalSecret,
+    generator::{Password, SshKey, Uuid},
     grant::PlacementGrant,
+    push_secret::PushSecret,
     records::Tombstone,
     store::{ClusterSecretStore, SecretStore},
+    tsig_key::TsigKey,
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
+    api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
@@ -44,6 +47,11 @@ pub type Kind = &'static LazyLock<ApiResource>;
 pub static EXTERNAL_SECRETS: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<ExternalSecret>(&()));
 pub static BUNDLES: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Bundle>(&()));
+pub static PUSH_SECRETS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<PushSecret>(&()));
+pub static TSIG_KEYS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<TsigKey>(&()));
+pub static PASSWORDS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Password>(&()));
+pub static UUIDS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Uuid>(&()));
+pub static SSH_KEYS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<SshKey>(&()));
 pub static SECRET_STORES: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<SecretStore>(&()));
 pub static CLUSTER_SECRET_STORES: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<ClusterSecretStore>(&()));
@@ -53,7 +61,8 @@ pub static PLACEMENT_GRANTS: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<PlacementGrant>(&()));
 
 /// The kinds that deliver objects.
-pub static DELIVERING: [Kind; 2] = [&EXTERNAL_SECRETS, &BUNDLES];
+pub static DELIVERING: [Kind; 4] = [&EXTERNAL_SECRETS, &BUNDLES, &PUSH_SECRETS, &TSIG_KEYS];
+pub static GENERATORS: [Kind; 3] = [&PASSWORDS, &UUIDS, &SSH_KEYS];
 
 pub fn key_of(kind: Kind, object: &DynamicObject) -> ResourceRef {
     ResourceRef::new(&kind.kind, object.namespace().unwrap_or_default(), object.name_any())
@@ -236,6 +245,17 @@ impl Management {
         let params = PatchParams::apply(FIELD_MANAGER).force();
         let _permit = self.finalizer_writes.acquire().await;
         in_time(self.own::<K>().patch(&object.name_any(), &params, &Patch::Apply(object))).await
+    }
+
+    /// Like [`Self::store_own`], but fails with `Cause::Changed` unless the stored version is that of
+    /// `object`, or there is none and `object` has none.
+    pub async fn swap_own<K: Own>(&self, object: &K) -> Result<K, Refusal> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+        let _permit = self.finalizer_writes.acquire().await;
+        match object.meta().resource_version {
+            Some(_) => in_time(self.own::<K>().replace(&object.name_any(), &params, object)).await,
+            None => in_time(self.own::<K>().create(&params, object)).await,
+        }
     }
 
     /// Deletes an object of the hub's namespace. With a version, fails if it has changed since.

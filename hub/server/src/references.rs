@@ -12,6 +12,7 @@ use keyfleet_agent::cluster::{Refusal, in_time};
 use keyfleet_api::{
     Invalid,
     external_secret::is_valid_name,
+    placement::{Labels, Selector},
     store::StoreSpec,
     value::{SecretData, SecretValue},
 };
@@ -25,10 +26,17 @@ use tokio_util::sync::CancellationToken;
 type Entries = Arc<Mutex<HashMap<ResourceRef, Weak<Entry>>>>;
 pub type ParsedStore = Arc<Result<StoreSpec, Invalid>>;
 
+/// To depend on it is to depend on all objects of a kind in a namespace, as a selector does.
+pub fn every(kind: &str, namespace: &str) -> ResourceRef {
+    ResourceRef::new(kind, namespace, "*")
+}
+
 /// Holds a Secret or ConfigMap only while a resource depends on it.
 pub struct Catalog {
     client: Client,
     stores: Mutex<HashMap<ResourceRef, ParsedStore>>,
+    /// Of the stores that are not being deleted.
+    store_labels: Mutex<HashMap<ResourceRef, Labels>>,
     entries: Entries,
 }
 
@@ -51,7 +59,7 @@ impl Drop for Entry {
 
 impl Catalog {
     pub fn new(client: Client) -> Self {
-        Self { client, stores: Mutex::default(), entries: Entries::default() }
+        Self { client, stores: Mutex::default(), store_labels: Mutex::default(), entries: Entries::default() }
     }
 
     pub fn set_store(&self, key: &ResourceRef, store: Option<ParsedStore>) {
@@ -64,9 +72,36 @@ impl Catalog {
         }
     }
 
+    /// `None` for a store that is gone or being deleted. Only selectors hear of a change.
+    pub fn set_store_labels(&self, key: &ResourceRef, labels: Option<&Labels>) {
+        let earlier = match labels {
+            Some(labels) => self.store_labels.lock().insert(key.clone(), labels.clone()),
+            None => self.store_labels.lock().remove(key),
+        };
+        if earlier.as_ref() != labels {
+            self.changed(&every(&key.kind, &key.namespace));
+        }
+    }
+
+    /// `None` for a store that is gone or being deleted.
+    pub fn store_labels(&self, key: &ResourceRef) -> Option<Labels> {
+        self.store_labels.lock().get(key).cloned()
+    }
+
+    /// The names of the stores that match, but for those that are being deleted.
+    pub fn select_stores(&self, kind: &str, namespace: &str, selector: &Selector) -> Vec<String> {
+        let stores = self.store_labels.lock();
+        let matching = stores.iter().filter(|(key, labels)| {
+            key.kind == kind && key.namespace == namespace && selector.matches(labels)
+        });
+        matching.map(|(key, _)| key.name.clone()).collect()
+    }
+
     pub fn changed(&self, key: &ResourceRef) {
-        let entry = self.entries.lock().remove(key);
-        entry.and_then(|entry| entry.upgrade()).inspect(|entry| entry.changed.cancel());
+        for key in [key, &every(&key.kind, &key.namespace)] {
+            let entry = self.entries.lock().remove(key);
+            entry.and_then(|entry| entry.upgrade()).inspect(|entry| entry.changed.cancel());
+        }
     }
 
     /// For when a watch may have missed changes.

@@ -1,5 +1,7 @@
 //! From a resource to what is published of it: reads, renders and pinned inputs.
 
+mod generated;
+mod given;
 mod pinning;
 mod sources;
 mod variant;
@@ -12,19 +14,20 @@ use std::{
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use keyfleet_api::{Spec, external_secret::DeletionPolicy};
+use keyfleet_api::{Spec, external_secret::DeletionPolicy, push_secret::Push};
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_render::{Cluster, ClusterReads, Inputs};
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::Instant;
 
+use self::{
+    generated::Generations,
+    pinning::Pinning,
+    variant::{Attempt, Resolved},
+};
 pub use self::{
     pinning::FORCE_SYNC_ANNOTATIONS,
     sources::{Sources, failure_reason},
-};
-use self::{
-    pinning::Pinning,
-    variant::{Attempt, Resolved},
 };
 use crate::{
     fleet::{Failure, Terms, Variant},
@@ -42,9 +45,17 @@ pub struct Resolver<'a> {
     hub: &'a Hub,
     key: &'a ResourceRef,
     pinning: Pinning,
+    generations: Generations,
     /// Of the last time. Keeping them keeps the stores' sessions, and spares renders that would be the same.
     sources: Option<Sources<'a>>,
     resolved: Variants,
+}
+
+/// What came of one time.
+pub struct Resolution {
+    pub variants: Vec<Variant>,
+    /// What a `PushSecret` sends to stores, with a keyed hash of its values.
+    pub pushes: Option<(String, Result<Vec<Push>, Failure>)>,
 }
 
 /// By what a render read of its cluster, and then by what it found there.
@@ -86,7 +97,14 @@ fn check_kind(hub: &Hub, kind: &str) -> Result<(), Failure> {
 
 impl<'a> Resolver<'a> {
     pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
-        Self { hub, key, pinning: Pinning::default(), sources: None, resolved: Variants::default() }
+        Self {
+            hub,
+            key,
+            pinning: Pinning::default(),
+            generations: Generations::default(),
+            sources: None,
+            resolved: Variants::default(),
+        }
     }
 
     /// What the last time read from.
@@ -107,14 +125,17 @@ impl<'a> Resolver<'a> {
         spec: &Spec,
         terms: &Terms,
         not_before: Instant,
-    ) -> Option<Vec<Variant>> {
+    ) -> Option<Resolution> {
         let sources = Sources::new(self.hub, self.key, not_before);
         let outcome = tokio::select! {
             outcome = self.try_resolve(object, spec, terms, &sources) => outcome,
             () = sources.changed() => return None,
         };
         self.sources = Some(sources);
-        Some(outcome.unwrap_or_else(|failure| vec![Variant::everywhere(Err(failure))]))
+        Some(outcome.unwrap_or_else(|failure| Resolution {
+            variants: vec![Variant::everywhere(Err(failure))],
+            pushes: None,
+        }))
     }
 
     /// For a resource that no longer reads anything.
@@ -128,29 +149,25 @@ impl<'a> Resolver<'a> {
         spec: &Spec,
         terms: &Terms,
         sources: &Sources<'_>,
-    ) -> Result<Vec<Variant>, Failure> {
+    ) -> Result<Resolution, Failure> {
         let Self { hub, key, .. } = *self;
         terms.kind.iter().try_for_each(|kind| check_kind(hub, kind))?;
         let plan = self.pinning.plan(hub, key, object, spec, Timestamp::now()).await?;
+        let (given, basis) = given::gather(sources, &mut self.generations, object, spec).await?;
         let inputs = Inputs {
             name: key.name.clone(),
             namespace: key.namespace.clone(),
             labels: object.labels().clone(),
             annotations: object.annotations().clone(),
             spec: spec.clone(),
+            given,
             seed: hub.hash_key.seed(key),
             now: plan.now,
         };
-        let attempt = Attempt::new(
-            hub,
-            key,
-            &object.data["spec"],
-            inputs,
-            sources.templates(spec).await?,
-            sources,
-            &plan,
-        );
+        let attempt =
+            Attempt::new(&object.data["spec"], inputs, basis, sources.templates(spec).await?, sources, &plan);
         self.resolved = self.resolve_variants(&attempt, terms).await;
+        let pushes = if matches!(spec, Spec::PushSecret(_)) { Some(attempt.pushes().await) } else { None };
         self.pinning.keep(hub, key, plan, self.resolved.iter().map(|resolved| &**resolved)).await?;
 
         let mut variants: Vec<_> = self.resolved.iter().map(|resolved| resolved.variant.clone()).collect();
@@ -160,7 +177,7 @@ impl<'a> Resolver<'a> {
         if spec.target().deletion_policy == DeletionPolicy::Retain && proofs.len() > MAX_IDLE_PROOFS {
             deliveries.iter_mut().for_each(|delivery| delivery.present.clear());
         }
-        Ok(variants)
+        Ok(Resolution { variants, pushes })
     }
 
     /// Renders for one cluster, and then for each that the renders so far do not serve.
@@ -210,6 +227,10 @@ impl<'a> Resolver<'a> {
             // key fall into step.
             None => self.sources.as_ref()?.oldest_read() + period,
         };
+        let now = Timestamp::now();
+        let rotation = self.generations.next_due(spec, now).filter(|rotation| *rotation > now);
+        let due = rotation
+            .map_or(due, |rotation| due.min(Instant::now() + rotation.duration_since(now).unsigned_abs()));
         Some((due, due.checked_sub(period / 2).unwrap_or(due)))
     }
 }

@@ -22,7 +22,8 @@ use crate::{
     fleet::StoredTombstone,
     hub::Hub,
     management::{
-        CLUSTER_SECRET_STORES, DELIVERING, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES, WORKLOAD_CLUSTERS,
+        CLUSTER_SECRET_STORES, DELIVERING, GENERATORS, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES,
+        WORKLOAD_CLUSTERS,
     },
     workers::{self, Workers},
 };
@@ -50,6 +51,9 @@ pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     let mut starter = Starter { hub, tasks, unlisted };
     for kind in DELIVERING {
         starter.resources(kind, workers::resource::note, workers::resource::run);
+    }
+    for kind in GENERATORS {
+        starter.resources(kind, workers::generator::note, workers::generator::run);
     }
     starter.resources(&SECRET_STORES, workers::store::note, workers::store::run);
     starter.resources(&CLUSTER_SECRET_STORES, workers::store::note, workers::store::run);

@@ -1,7 +1,9 @@
 //! One task for each resource, so that none waits for another.
 
 pub mod cluster;
+pub mod generator;
 pub mod grant;
+mod lifecycle;
 mod report;
 pub mod resource;
 pub mod store;
@@ -9,7 +11,10 @@ pub mod store;
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use keyfleet_agent::cluster::{Cause, Refusal};
-use keyfleet_api::status::{ConditionStatus, Readiness};
+use keyfleet_api::{
+    Invalid,
+    status::{ConditionStatus, Readiness},
+};
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -154,6 +159,29 @@ impl Worker {
                 Err(refusal) => self.after_failure("writing status", &refusal, &mut failures).await,
             }
         }
+    }
+
+    /// All the work for a resource whose status says only whether its spec is valid.
+    async fn keep_validity(
+        mut self,
+        if_valid: &str,
+        check: impl Fn(&serde_json::Value) -> Result<(), Invalid>,
+    ) {
+        let guard = self.clone();
+        let work = async {
+            loop {
+                let object = self.object();
+                let readiness = match check(&object.data["spec"]) {
+                    Ok(()) => Readiness::ready("Valid", if_valid),
+                    Err(invalid) => Readiness::failed("InvalidSpec", invalid.to_string()),
+                };
+                self.keep_condition(readiness, object.metadata.generation).await;
+                if self.object().metadata.generation == object.metadata.generation {
+                    self.changed().await;
+                }
+            }
+        };
+        guard.until_gone(work).await;
     }
 
     async fn keep_condition(&mut self, readiness: Readiness, generation: Option<i64>) {

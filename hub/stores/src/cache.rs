@@ -72,6 +72,12 @@ impl Cache {
         slot.get(not_before, &self.backoff, async move { cache.all_pages(&folder).await }).await
     }
 
+    /// After a write. A read that is under way fills a slot that no later one finds.
+    pub fn forget(&self, name: &str) {
+        self.secrets.0.lock().retain(|key, _| key.name != name);
+        self.listings.0.lock().clear();
+    }
+
     /// Each page is a call of its own, but only the whole is kept, as cursors expire.
     async fn all_pages(&self, folder: &Folder) -> Read<Arc<Listing>> {
         let Read { outcome: first, started } = self.call(self.provider.list(folder, "")).await;

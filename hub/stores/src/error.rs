@@ -1,4 +1,4 @@
-//! Why a read gave no value.
+//! Why a read gave no value, or a write failed.
 
 use std::{fmt::Display, time::Duration};
 
@@ -14,6 +14,8 @@ pub enum ErrorKind {
     Unavailable,
     /// The store's spec or the reference is wrong, or does not fit the secret.
     Invalid,
+    /// A write would replace what is not ours.
+    Conflict,
 }
 
 /// The message holds no value and no credential.

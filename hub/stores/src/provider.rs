@@ -8,7 +8,8 @@ use std::{hash::Hash, sync::Arc};
 
 use async_trait::async_trait;
 use keyfleet_api::{
-    external_secret::{Find, RemoteRef},
+    external_secret::{Find, RemoteRef, StoreKind},
+    push_secret::Push,
     value::{SecretData, SecretValue},
 };
 
@@ -43,6 +44,61 @@ pub(crate) trait Provider: Send + Sync {
 
     /// Tries the address and the credential, reading no secret.
     async fn check(&self) -> Result<(), Failure>;
+
+    /// A provider that can't write gives [`takes_no_push`].
+    fn writer(&self) -> Result<&dyn Writer, Error>;
+}
+
+#[async_trait]
+pub(crate) trait Writer: Send + Sync {
+    /// Names the secret that a push goes to. All spellings must give one name, and it is stored, so it must
+    /// never change.
+    fn place(&self, push: &Push, kind: StoreKind) -> Result<String, Error>;
+
+    /// The [`Key::name`] under which reads keep that secret.
+    fn key_name<'a>(&self, place: &'a str) -> &'a str;
+
+    /// Reads the secret, which need not exist.
+    async fn inspect<'a>(&'a self, place: &'a str) -> Result<Box<dyn Entry + 'a>, Failure>;
+}
+
+/// A secret as it was read for a write.
+#[async_trait]
+pub(crate) trait Entry: Send + Sync {
+    /// Its properties, in a form in which equal values have equal bytes. `None` if it does not exist.
+    fn members(&self) -> Option<&SecretData>;
+
+    fn marker(&self) -> Marker;
+
+    /// Lays the pushes over `members`. Gives whether they change anything besides, such as labels.
+    fn write(&mut self, pushes: &[&Push], members: &mut SecretData) -> Result<bool, Error>;
+
+    /// Stores `members`, or deletes the secret, unless it has changed since it was read.
+    async fn save(&self, members: Option<&SecretData>) -> Result<Saved, Failure>;
+
+    /// The same for one secret through whatever address it is reached.
+    async fn identity(&self) -> Result<Option<String>, Failure>;
+
+    /// If it is a Secret of some cluster.
+    fn uid(&self) -> Option<&str> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Marker {
+    Ours,
+    /// The secret is there without our marker.
+    Foreign,
+    /// There is no secret, or the provider marks none.
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Saved {
+    Done,
+    /// Someone else wrote first, and nothing was stored.
+    LostRace,
 }
 
 /// What one read fetches and one cache entry holds.
@@ -120,6 +176,10 @@ fn refuse_path(find: &Find, provider: &str) -> Result<(), Error> {
         }
         None => Ok(()),
     }
+}
+
+pub(crate) fn takes_no_push(provider: &str) -> Error {
+    Error::invalid(format!("the {provider} provider can't take a push"))
 }
 
 fn no_such_secret() -> Failure {

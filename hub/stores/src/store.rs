@@ -20,7 +20,7 @@ use crate::{
     provider::{Provider, Secret},
 };
 
-const MAX_KEY_BYTES: usize = 2048;
+pub(crate) const MAX_KEY_BYTES: usize = 2048;
 
 /// A session with a store, its cache and its backoff. All are freed with the last clone.
 #[derive(Clone)]

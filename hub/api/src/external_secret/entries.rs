@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ExternalSecretSpec, is_valid_key};
-use crate::Invalid;
+use crate::{Invalid, generator::GeneratorRef};
+
+const MAX_GENERATORS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,7 +31,9 @@ pub enum StoreKind {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SourceRef {
-    pub store_ref: StoreRef,
+    pub store_ref: Option<StoreRef>,
+    /// Only in `dataFrom`, and in place of `extract` and `find`.
+    pub generator_ref: Option<GeneratorRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -40,7 +44,7 @@ pub struct DataEntry {
     pub source_ref: Option<SourceRef>,
 }
 
-/// Has one of `extract` and `find`.
+/// Has one of `extract`, `find` and `sourceRef.generatorRef`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct DataFromEntry {
@@ -176,9 +180,21 @@ pub enum PriorityPolicy {
     IgnoreNotFound,
 }
 
+impl DataFromEntry {
+    pub fn generator(&self) -> Option<&GeneratorRef> {
+        self.source_ref.as_ref()?.generator_ref.as_ref()
+    }
+}
+
 pub(super) fn validate(spec: &ExternalSecretSpec) -> Result<(), Invalid> {
     if spec.data.is_empty() && spec.data_from.is_empty() {
         return Err(Invalid::new("spec", "needs data or dataFrom"));
+    }
+    if spec.data_from.iter().filter_map(DataFromEntry::generator).count() > MAX_GENERATORS {
+        return Err(Invalid::new(
+            "spec.dataFrom",
+            format!("may use generators at most {MAX_GENERATORS} times"),
+        ));
     }
     let has_store = |field: &str, source: &Option<SourceRef>| match spec.store_of(source.as_ref()) {
         Some(_) => Ok(()),
@@ -189,6 +205,12 @@ pub(super) fn validate(spec: &ExternalSecretSpec) -> Result<(), Invalid> {
     };
     let mut seen = BTreeSet::new();
     for (index, entry) in spec.data.iter().enumerate() {
+        if entry.source_ref.as_ref().is_some_and(|source| source.generator_ref.is_some()) {
+            return Err(Invalid::new(
+                format!("spec.data[{index}].sourceRef.generatorRef"),
+                "works only in dataFrom",
+            ));
+        }
         has_store(&format!("spec.data[{index}]"), &entry.source_ref)?;
         let field = || format!("spec.data[{index}].secretKey");
         if !is_valid_key(&entry.secret_key) {
@@ -200,9 +222,17 @@ pub(super) fn validate(spec: &ExternalSecretSpec) -> Result<(), Invalid> {
     }
     for (index, entry) in spec.data_from.iter().enumerate() {
         let field = format!("spec.dataFrom[{index}]");
-        has_store(&field, &entry.source_ref)?;
-        if entry.extract.is_some() == entry.find.is_some() {
-            return Err(Invalid::new(field, "needs exactly one of extract and find"));
+        match (&entry.extract, &entry.find, entry.generator()) {
+            (Some(_), None, None) | (None, Some(_), None) => has_store(&field, &entry.source_ref)?,
+            (None, None, Some(generator)) => {
+                generator.validate(&format!("{field}.sourceRef.generatorRef"))?
+            }
+            _ => {
+                return Err(Invalid::new(
+                    field,
+                    "needs exactly one of extract, find and sourceRef.generatorRef",
+                ));
+            }
         }
         for (step, Rewrite { regexp, transform, merge }) in entry.rewrite.iter().enumerate() {
             if [regexp.is_some(), transform.is_some(), merge.is_some()].into_iter().filter(|set| *set).count()

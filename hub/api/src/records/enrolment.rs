@@ -1,10 +1,10 @@
 //! Who may join as a cluster, and who has.
 
 use jiff::Timestamp;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 
-use super::{DOCUMENT_KEY, UnreadableRecord, decode, encode, metadata, object_name, sha256_hex};
+use super::{UnreadableRecord, from_secret, object_name, sha256_hex, to_secret};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Enrolment {
@@ -83,16 +83,11 @@ impl Enrolment {
     }
 
     pub fn to_secret(&self) -> Secret {
-        Secret {
-            metadata: metadata(Self::RECORD, &self.cluster),
-            data: Some([(DOCUMENT_KEY.to_owned(), ByteString(encode(self).into_bytes()))].into()),
-            ..Default::default()
-        }
+        to_secret(Self::RECORD, &self.cluster, self)
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
-        let document = secret.data.as_ref().and_then(|data| data.get(DOCUMENT_KEY));
-        let enrolment: Self = decode(document.map(|document| document.0.as_slice()))?;
+        let enrolment: Self = from_secret(secret)?;
         // A copy under another name would outlive the removal of the cluster.
         if secret.metadata.name != Some(Self::secret_name(&enrolment.cluster)) {
             return Err(UnreadableRecord::Damaged);
@@ -103,6 +98,8 @@ impl Enrolment {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::ByteString;
+
     use super::*;
 
     fn at(second: i64) -> Timestamp {

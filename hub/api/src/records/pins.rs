@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::{Deserialize, Serialize};
 
-use super::{DOCUMENT_KEY, UnreadableRecord, decode, encode, metadata, object_name};
+use super::{UnreadableRecord, from_secret, object_name, to_secret};
 use crate::{lookup::Found, value::SecretValue};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -37,16 +37,11 @@ impl Pins {
     }
 
     pub fn to_secret(&self, resource: &str) -> Secret {
-        Secret {
-            metadata: metadata(Self::RECORD, resource),
-            data: Some([(DOCUMENT_KEY.to_owned(), ByteString(encode(self).into_bytes()))].into()),
-            ..Default::default()
-        }
+        to_secret(Self::RECORD, resource, self)
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
-        let document = secret.data.as_ref().and_then(|data| data.get(DOCUMENT_KEY));
-        decode(document.map(|document| document.0.as_slice()))
+        from_secret(secret)
     }
 }
 

@@ -1,23 +1,22 @@
 //! `keyfleet migrate`
 
 mod advice;
+mod cluster_external_secret;
+mod cluster_generator;
+mod conversion;
+mod inventory;
+mod namespaces;
+mod reflector;
 mod stored;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::ArgGroup;
-use keyfleet_api::{
-    Invalid,
-    external_secret::{CreationPolicy, ExternalSecretSpec},
-    parse_spec,
-};
-use serde_json::{Value, json};
 
-use self::advice::Advice;
+use self::{advice::Advice, conversion::Conversion, inventory::Inventory};
 use crate::{
-    eso,
-    input::{self, Document},
+    eso, input,
     output::{self, objects::ObjectFormat},
     placement::PlacementFlags,
     session::Session,
@@ -50,20 +49,34 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     } else {
         input::read(&args.files)?
     };
-    documents.retain(eso::owns);
-    if documents.is_empty() {
-        output::note("note: found no resources of External Secrets Operator");
+    documents.retain(|document| eso::owns(document) || reflector::may_copy(document));
+    // What becomes of these depends on what became of their maker.
+    documents.sort_by_key(|document| cluster_external_secret::maker(document).is_some());
+    let resources =
+        Vec::from_iter(documents.iter().filter(|it| eso::owns(it) || reflector::is_annotated(it)));
+    if resources.is_empty() {
+        output::note(
+            "note: found no resources of External Secrets Operator, and no annotations of reflector",
+        );
     }
 
-    let (mut objects, mut left_out) = (Vec::new(), 0);
-    let mut advice = Advice::new(&session.options);
-    for document in &documents {
-        if !document.object["metadata"]["deletionTimestamp"].is_null() {
+    let inventory = Inventory::new(&documents, &session.options);
+    let mut conversion = Conversion::new(&inventory, placement);
+    let mut advice = Advice::new(&inventory);
+    let (mut objects, mut copies, mut left_out) = (Vec::new(), BTreeSet::new(), 0);
+    for document in &resources {
+        if inventory::is_being_deleted(document) {
             output::note(format!("note: {} is being deleted, and is skipped", document.title()));
             continue;
         }
-        match migrate(document, session.options.namespace.as_deref(), placement.as_ref(), &mut advice) {
-            Ok(object) => objects.push(object),
+        match conversion.convert(document) {
+            Ok(converted) => {
+                advice.converted(document, &converted);
+                // Resources of one namespace share a copy.
+                objects
+                    .extend(converted.generators.into_iter().filter(|copy| copies.insert(copy.to_string())));
+                objects.extend(converted.objects);
+            }
             Err(faults) => {
                 faults.iter().for_each(|fault| output::problem(&document.title(), fault));
                 advice.left_out(document);
@@ -72,41 +85,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         }
     }
     args.format.print(&objects)?;
-    advice.notes().iter().for_each(|note| output::note(format!("note: {note}")));
-    ensure!(left_out == 0, "left out {left_out} of {}", output::count(documents.len(), "resource"));
+    advice.notes().iter().for_each(|note| output::note(output::one_line(&format!("note: {note}"))));
+    ensure!(left_out == 0, "left out {left_out} of {}", output::count(resources.len(), "resource"));
     Ok(())
-}
-
-fn migrate(
-    document: &Document,
-    namespace: Option<&str>,
-    placement: Option<&Value>,
-    advice: &mut Advice,
-) -> Result<Value, Vec<Invalid>> {
-    let mut object = eso::convert(document)?;
-    let namespaced = eso::Kind::named(document.kind()).is_some_and(|kind| kind.namespaced);
-    if namespaced && let Some(namespace) = document.namespace().or(namespace) {
-        object["metadata"]["namespace"] = json!(namespace);
-    }
-    if document.kind() == "ExternalSecret" {
-        let spec = take_over(&mut object["spec"], placement).map_err(|fault| vec![fault])?;
-        advice.external_secret(document, &spec);
-    }
-    Ok(object)
-}
-
-/// Lets the resource take over the target that ESO made, wherever it is placed.
-fn take_over(spec: &mut Value, placement: Option<&Value>) -> Result<ExternalSecretSpec, Invalid> {
-    let target = parse_spec::<ExternalSecretSpec>(spec)?.target;
-    // serde also reads a list as a struct, which can't be indexed by name.
-    if !spec.is_object() || spec["target"].is_array() {
-        return Err(Invalid::new(if spec.is_object() { "spec.target" } else { "spec" }, "must be a map"));
-    }
-    if matches!(target.creation_policy, CreationPolicy::Owner | CreationPolicy::Orphan) {
-        spec["target"]["adopt"] = json!(true);
-    }
-    if let Some(placement) = placement {
-        spec["placement"] = placement.clone();
-    }
-    parse_spec(spec)
 }

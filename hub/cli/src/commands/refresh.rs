@@ -7,7 +7,7 @@ use keyfleet_api::FORCE_SYNC_ANNOTATION;
 use keyfleet_proto::v1::ResourceRef;
 use kube::api::{Patch, PatchParams};
 use ring::rand::{SystemRandom, generate};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::wait::{Patience, until_ready};
 use crate::{
@@ -24,6 +24,12 @@ const CONCURRENT_WRITES: usize = 8;
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    afterwards: Afterwards,
+}
+
+#[derive(clap::Args)]
+pub struct Afterwards {
     /// Then wait until every cluster has confirmed the result
     #[arg(long)]
     wait: bool,
@@ -31,17 +37,38 @@ pub struct Args {
     patience: Patience,
 }
 
+impl Afterwards {
+    pub async fn run(self, session: &Session, selection: &Selection) -> Result<()> {
+        if self.wait {
+            until_ready(session, selection, None, self.patience, Format::Table).await?;
+        }
+        Ok(())
+    }
+}
+
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     args.selection.validate()?;
     let resources = args.selection.read(session).await?;
+    ask(session, "refresh", &[FORCE_SYNC_ANNOTATION], resources.into_keys().collect()).await?;
+    args.afterwards.run(session, &args.selection).await
+}
+
+/// Gives the annotations a value that they never had.
+pub async fn ask(
+    session: &Session,
+    verb: &str,
+    annotations: &[&str],
+    resources: Vec<ResourceRef>,
+) -> Result<()> {
     let (management, value) = (session.management().await?, unique_value()?);
-    let mut requests = stream::iter(resources.keys())
-        .map(async |resource| (names::full(resource), request(management, resource, &value).await))
+    let annotations: Value = annotations.iter().map(|name| (*name, value.as_str())).collect();
+    let mut requests = stream::iter(&resources)
+        .map(async |resource| (names::full(resource), request(management, resource, &annotations).await))
         .buffered(CONCURRENT_WRITES);
     let mut failures = 0;
     while let Some((name, outcome)) = requests.next().await {
-        match outcome.with_context(|| format!("Can't refresh {name}")) {
-            Ok(()) => output::print(format!("Asked the hub to refresh {name}."))?,
+        match outcome.with_context(|| format!("Can't {verb} {name}")) {
+            Ok(()) => output::print(format!("Asked the hub to {verb} {name}."))?,
             Err(error) => {
                 output::note(format!("{error:#}"));
                 failures += 1;
@@ -49,14 +76,11 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         }
     }
     ensure!(failures == 0, "{failures} of {} failed", count(resources.len(), "request"));
-    if args.wait {
-        until_ready(session, &args.selection, None, args.patience, Format::Table).await?;
-    }
     Ok(())
 }
 
-async fn request(management: &Management, resource: &ResourceRef, value: &str) -> Result<()> {
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {FORCE_SYNC_ANNOTATION: value}}}));
+async fn request(management: &Management, resource: &ResourceRef, annotations: &Value) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
     let api = api_for(management, resource)?;
     call(api.patch_metadata(&resource.name, &PatchParams::default(), &patch)).await.map(drop)
 }

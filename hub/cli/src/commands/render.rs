@@ -1,6 +1,7 @@
 //! `keyfleet render`
 
 mod catalog;
+mod given;
 mod mask;
 mod resource;
 mod sources;
@@ -94,6 +95,8 @@ impl Run<'_> {
         let spec = match resource.kind() {
             "ExternalSecret" => catalog::spec(resource).map(|spec| Spec::ExternalSecret(Box::new(spec))),
             "Bundle" => catalog::spec(resource).map(|spec| Spec::Bundle(Box::new(spec))),
+            "PushSecret" => catalog::spec(resource).map(|spec| Spec::PushSecret(Box::new(spec))),
+            "TSIGKey" => catalog::spec(resource).map(|spec| Spec::TsigKey(Box::new(spec))),
             kind => Err(vec![Invalid::new("kind", format!("keyfleet has no {kind}"))]),
         };
         let spec = spec.map_err(|faults| Faults(faults.iter().map(Invalid::to_string).collect()))?;

@@ -70,8 +70,8 @@ fn every_unsupported_field_is_named_and_nothing_that_follows_from_it() {
     assert_eq!(
         fields_at_fault(&document("ExternalSecret", spec)),
         [
-            "spec.dataFrom[0].sourceRef.generatorRef",
-            "spec.dataFrom[1].sourceRef.generatorRef",
+            "spec.dataFrom[0].sourceRef.generatorRef.kind",
+            "spec.dataFrom[1].sourceRef.generatorRef.kind",
             "spec.target.template.engineVersion"
         ]
     );
@@ -89,6 +89,36 @@ fn other_kinds_versions_and_shapes_are_refused() {
     let mut labelled = document("ExternalSecret", json!({}));
     labelled.object["metadata"]["labels"] = json!({"on-call": true});
     assert_eq!(fields_at_fault(&labelled), ["metadata.labels.on-call"]);
+}
+
+#[test]
+fn generators_and_push_secrets_convert_with_what_their_crds_default() {
+    let converted = |version: &str, kind, spec| {
+        let mut stored = document(kind, spec);
+        stored.object["apiVersion"] = json!(version);
+        convert(&stored).map(|object| object["spec"].clone())
+    };
+    let password = json!({"length": 24, "noUpper": false, "allowRepeat": false, "encoding": "raw"});
+    assert_eq!(converted(GENERATOR_VERSION, "Password", password.clone()), Ok(password));
+    assert_eq!(converted(GENERATOR_VERSION, "UUID", Value::Null), Ok(json!({})));
+    let weak = converted(GENERATOR_VERSION, "SSHKey", json!({"keyType": "rsa", "keySize": 1024}));
+    assert_eq!(weak.unwrap_err()[0].field, "spec.keySize");
+
+    let store = json!({"name": "vault", "kind": "SecretStore"});
+    let from =
+        json!({"target": "Data", "secret": {"name": "t", "items": [{"key": "k", "templateAs": "Values"}]}});
+    let plain = json!({
+        "refreshInterval": "1h0m0s", "updatePolicy": "Replace", "deletionPolicy": "None",
+        "secretStoreRefs": [store],
+        "selector": {"generatorRef": {"kind": "Password", "name": "db"}},
+        "data": [{"conversionStrategy": "None", "match": {"remoteRef": {"remoteKey": "db"}}}],
+        "dataTo": [{"conversionStrategy": "None", "storeRef": store, "match": {}}],
+        "template": {"engineVersion": "v2", "mergePolicy": "Replace", "metadata": {}, "templateFrom": [from]},
+    });
+    let mut stored = plain.clone();
+    stored["selector"]["generatorRef"]["apiVersion"] = json!(GENERATOR_VERSION);
+    stored["data"][0]["metadata"] = json!({});
+    assert_eq!(converted("external-secrets.io/v1alpha1", "PushSecret", stored), Ok(plain));
 }
 
 #[test]

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use keyfleet_api::{Invalid, external_secret::is_valid_key};
+use keyfleet_api::{
+    Invalid,
+    external_secret::{is_identity_type, is_valid_key},
+};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -12,9 +15,6 @@ use crate::quoted;
 
 /// The API server's limit on all values together.
 const MAX_DATA_BYTES: usize = 1 << 20;
-
-/// Writing one of these gains an identity in the cluster.
-const REFUSED_TYPES: [&str; 2] = ["kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token"];
 
 type Values = BTreeMap<String, Vec<u8>>;
 
@@ -26,7 +26,7 @@ impl Checks<'_> {
             Some(Value::String(name)) => name,
             Some(_) => return Err(Invalid::new("type", "must be a string")),
         };
-        if REFUSED_TYPES.contains(&secret_type) {
+        if is_identity_type(secret_type) {
             return Err(Invalid::new("type", format!("Secrets of type {secret_type} are refused")));
         }
         let mut values = self.binary(object, "data")?;

@@ -8,9 +8,10 @@ use std::{
 };
 
 use keyfleet_api::{
-    Spec,
+    LOCAL_CLUSTER, Spec,
     external_secret::CreationPolicy,
-    placement::{OnRemoval, Placement},
+    placement::{Labels, OnRemoval, Placement},
+    push_secret::PushDeletionPolicy,
 };
 use keyfleet_proto::v1::{Disposal, Object, ObjectRef, ResourceRef};
 use keyfleet_render::{Cluster, ClusterReads};
@@ -29,6 +30,16 @@ pub struct Publication {
     /// `None` if the spec can't be read.
     pub terms: Option<Terms>,
     pub variants: Vec<Variant>,
+    pub pushing: Option<Pushing>,
+}
+
+/// How the writes of a `PushSecret` to its stores stand.
+#[derive(Clone, PartialEq)]
+pub struct Pushing {
+    /// A keyed hash of its values.
+    pub revision: String,
+    /// `None` while they are under way.
+    pub outcome: Option<Result<String, Failure>>,
 }
 
 /// Where a resource wants to deliver, and what a grant must allow for that.
@@ -41,6 +52,21 @@ pub struct Terms {
     pub adopt: bool,
     /// Whether it is meant to yield no object.
     pub is_dry: bool,
+    pub home: Home,
+    /// Whether it passes on Secrets, which it must never write to.
+    pub spares_origins: bool,
+    /// Whether an object that it no longer yields at all stays, whatever `placement` says.
+    pub keeps_dropped: bool,
+}
+
+/// Whether objects go beside their resource, in its namespace of the management cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Home {
+    #[default]
+    IfPlaced,
+    Also,
+    /// And to no other namespace of that cluster.
+    Only,
 }
 
 /// The result for all clusters that agree on what its render read.
@@ -59,6 +85,8 @@ pub struct Delivery {
     pub absent: BTreeSet<String>,
     /// The objects of the management cluster that it was made from.
     pub origins: BTreeSet<ObjectRef>,
+    /// One of those was its own target until now, and must be let go instead of deleted.
+    pub gives_up_origin: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,6 +106,22 @@ impl Terms {
         let target = spec.target();
         let policy = target.creation_policy;
         let mut placement = spec.placement().cloned().unwrap_or_else(Placement::local);
+        let (mut home, mut keeps_dropped) = (Home::IfPlaced, false);
+        match spec {
+            Spec::TsigKey(_) if placement.includes(LOCAL_CLUSTER, &Labels::new()) => home = Home::Also,
+            Spec::TsigKey(_) => {
+                home = Home::Only;
+                placement.clusters.push(LOCAL_CLUSTER.to_owned());
+            }
+            Spec::PushSecret(push) => {
+                keeps_dropped = push.deletion_policy == PushDeletionPolicy::None;
+                if push.placement.is_none() {
+                    let on_removal = if keeps_dropped { OnRemoval::Keep } else { OnRemoval::Delete };
+                    placement = Placement { on_removal, ..Placement::default() };
+                }
+            }
+            Spec::ExternalSecret(_) | Spec::Bundle(_) => {}
+        }
         if policy != CreationPolicy::Owner {
             placement.on_removal = OnRemoval::Keep;
         }
@@ -87,7 +131,29 @@ impl Terms {
             kind: spec.target_kind(),
             adopt: !is_dry && (target.adopt || policy.merges()),
             is_dry,
+            home,
+            spares_origins: matches!(spec, Spec::PushSecret(_) | Spec::TsigKey(_)),
+            keeps_dropped,
         }
+    }
+
+    /// Where an object goes in the management cluster.
+    fn localise(&self, mut object: Object, own_namespace: &String, origins: &BTreeSet<ObjectRef>) -> Object {
+        if self.home == Home::Only {
+            (object.namespaces, object.fan_out) = Default::default();
+        }
+        if self.home != Home::IfPlaced && !object.namespaces.contains(own_namespace) {
+            object.namespaces.push(own_namespace.clone());
+        }
+        // A pattern may match the very object that was read, which must be neither a conflict nor overwritten.
+        let spares = self.spares_origins || object.fan_out.is_some() || object.namespaces.len() > 1;
+        for origin in origins {
+            if spares && *origin == object.reference(&origin.namespace) {
+                object.namespaces.retain(|namespace| *namespace != origin.namespace);
+                object.except_namespaces.push(origin.namespace.clone());
+            }
+        }
+        object
     }
 }
 
@@ -98,24 +164,6 @@ impl Variant {
 
     pub fn everywhere(outcome: Result<Delivery, Failure>) -> Self {
         Self::new(&ClusterReads::default(), &Cluster::default(), outcome)
-    }
-}
-
-impl Delivery {
-    /// A pattern may match the very object that was read, which must be neither a conflict nor overwritten.
-    fn sparing_origins(&self, mut object: Object) -> Object {
-        for origin in self
-            .origins
-            .iter()
-            .filter(|origin| **origin == object.reference(&origin.namespace))
-            .collect::<Vec<_>>()
-        {
-            if object.fan_out.is_some() || object.namespaces.len() > 1 {
-                object.namespaces.retain(|namespace| *namespace != origin.namespace);
-                object.except_namespaces.push(origin.namespace.clone());
-            }
-        }
-        object
     }
 }
 
@@ -170,7 +218,9 @@ impl Published {
             positions.entry(reads.clone()).or_default().insert(fingerprint.clone(), position);
         }
         let objects = publication.deliveries().flat_map(|delivery| &delivery.objects);
-        let revisions: BTreeSet<_> = objects.map(|object| object.revision.as_bytes()).collect();
+        let pushed = publication.pushing.iter().map(|pushing| &pushing.revision);
+        let revisions: BTreeSet<_> =
+            objects.map(|object| &object.revision).chain(pushed).map(String::as_bytes).collect();
         let revision = publication
             .deliveries()
             .next()
@@ -211,13 +261,20 @@ impl Published {
         with: &Ordering,
     ) -> Option<Arc<Order>> {
         let make = |(_, access): &(usize, Access)| {
-            let disposal = match self.terms()?.placement.on_removal {
+            let terms = self.terms()?;
+            let disposal = match terms.placement.on_removal {
                 _ if !delivery.absent.is_subset(with.proven) => Disposal::Refuse,
+                _ if access.is_local && delivery.gives_up_origin => Disposal::Release,
+                OnRemoval::Delete if terms.keeps_dropped => Disposal::DeleteMisplaced,
                 OnRemoval::Delete => Disposal::Delete,
                 OnRemoval::Keep => Disposal::Release,
             };
             let objects = delivery.objects.iter().cloned().map(|object| {
-                let object = if access.is_local { delivery.sparing_origins(object) } else { object };
+                let object = if access.is_local {
+                    terms.localise(object, &with.key.namespace, &delivery.origins)
+                } else {
+                    object
+                };
                 with.grants.restrict(&with.key.namespace, access, object)
             });
             Some(Order::apply(with.hash_key, with.key, objects.collect::<Option<_>>()?, disposal))

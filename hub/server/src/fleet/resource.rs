@@ -141,6 +141,12 @@ impl Fleet {
         Some(self.record(resource, uid)?.signals.clone())
     }
 
+    /// Whether the reference has ever resolved for the resource, as far as its status remembers.
+    pub fn is_proven(&self, resource: &ResourceRef, reference: &str) -> bool {
+        let record = self.resources.get(resource).and_then(|resource| resource.record.as_ref());
+        record.is_some_and(|record| record.proven.contains(reference))
+    }
+
     /// The clusters that a resource is placed on and may deliver to.
     pub fn audience<'a>(
         &'a self,

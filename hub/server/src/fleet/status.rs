@@ -7,7 +7,7 @@ use keyfleet_api::{
 use keyfleet_proto::v1::{ResourceRef, State};
 
 use super::{
-    Fleet, Scope,
+    Fleet, Scope, Terms,
     grants::missing_grant,
     resource::Resource,
     target::{Counts, Role, Target},
@@ -115,6 +115,15 @@ impl Fleet {
         if let Some(failure) = published.failure(None) {
             return Readiness::failed(failure.reason, &failure.message);
         }
+        let pushed = match published.publication.pushing.as_ref().map(|pushing| &pushing.outcome) {
+            Some(None) => return Readiness::failed("Pending", "the stores are being written"),
+            Some(Some(Err(failure))) => return Readiness::failed(failure.reason, &failure.message),
+            Some(Some(Ok(summary))) => summary.as_str(),
+            None => "",
+        };
+        let is_placed = |terms: &Terms| {
+            !terms.placement.clusters.is_empty() || terms.placement.cluster_selector.is_some()
+        };
         let (total, synced) = (counts.total(), counts.of(State::Synced));
         let gravest = FAILURES.into_iter().chain(DELAYS).find(|state| counts.of(*state) > 0);
         let straggler = gravest
@@ -127,6 +136,9 @@ impl Fleet {
                     format!("synced to {synced} of {}; {name}: {message}", clusters(total)),
                 )
             }
+            None if published.publication.pushing.is_some() && !published.terms().is_some_and(is_placed) => {
+                Readiness::ready("Synced", pushed)
+            }
             None if total == 0 => Readiness::failed("NoClusters", "spec.placement matches no cluster"),
             None if published.terms().is_some_and(|terms| terms.is_dry) => {
                 Readiness::ready("NoTarget", "the sources resolve, and creationPolicy is None")
@@ -137,7 +149,8 @@ impl Fleet {
                     format!("the sources are absent or empty, so there is no target in {}", clusters(total)),
                 )
             }
-            None => Readiness::ready("Synced", format!("synced to {}", clusters(total))),
+            None if pushed.is_empty() => Readiness::ready("Synced", format!("synced to {}", clusters(total))),
+            None => Readiness::ready("Synced", format!("synced to {}; {pushed}", clusters(total))),
         }
     }
 
@@ -159,6 +172,10 @@ impl Fleet {
         let now = jiff::Timestamp::try_from(self.now.wall).unwrap_or_default();
         let record = self.record(key, uid).filter(|record| !record.terminating)?;
         let published = record.published.as_ref()?;
+        let has_push_failed = match &published.publication.pushing {
+            Some(pushing) => pushing.outcome.as_ref()?.is_err(),
+            None => false,
+        };
         let (total, generation) = (stored.clusters.total, published.publication.version.generation);
         let status = DeliveryStatus {
             conditions: readiness.into_conditions(&stored.conditions, generation, now),
@@ -172,14 +189,17 @@ impl Fleet {
             resolved_references: record.proven.iter().cloned().collect(),
         };
         let is_same_render = published.failure(None).is_none()
+            && !has_push_failed
             && ready_condition(&stored.conditions).is_some()
             && (status.observed_generation, &status.revision, &status.resolved_references)
                 == (stored.observed_generation, &stored.revision, &stored.resolved_references);
         if status == *stored || (is_same_render && could_be(&counts, stored.clusters)) {
             return None;
         }
-        let is_failure =
-            published.failure(None).is_some() || status.clusters.failed > 0 || counts.of(State::Held) > 0;
+        let is_failure = published.failure(None).is_some()
+            || has_push_failed
+            || status.clusters.failed > 0
+            || counts.of(State::Held) > 0;
         Some(StatusChange { status, in_flux: counts.of(State::Pending) > 0, is_failure })
     }
 }

@@ -139,7 +139,8 @@ impl Rig {
             }
         }
         let variants = vec![Variant::everywhere(outcome)];
-        self.fleet.publish(key, Publication { version, force_sync: String::new(), terms, variants });
+        self.fleet
+            .publish(key, Publication { version, force_sync: String::new(), terms, variants, pushing: None });
         self.recount();
     }
 

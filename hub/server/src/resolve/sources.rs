@@ -21,8 +21,8 @@ use crate::{fleet::Failure, hub::Hub, references::Reader};
 const FRESH_ABSENCE: Duration = Duration::from_secs(1);
 
 pub struct Sources<'a> {
-    hub: &'a Hub,
-    key: &'a ResourceRef,
+    pub hub: &'a Hub,
+    pub key: &'a ResourceRef,
     not_before: Instant,
     reader: Reader<'a>,
     stores: Mutex<HashMap<StoreRef, Store>>,
@@ -39,11 +39,12 @@ pub fn failure_reason(error: &Error) -> &'static str {
         ErrorKind::Throttled => "StoreThrottled",
         ErrorKind::Unavailable => "StoreUnavailable",
         ErrorKind::Invalid => "InvalidReference",
+        ErrorKind::Conflict => "Conflict",
     }
 }
 
 impl<'a> Sources<'a> {
-    pub(super) fn new(hub: &'a Hub, key: &'a ResourceRef, not_before: Instant) -> Self {
+    pub fn new(hub: &'a Hub, key: &'a ResourceRef, not_before: Instant) -> Self {
         Self {
             hub,
             key,
@@ -64,6 +65,11 @@ impl<'a> Sources<'a> {
     /// When a store that is backing off takes calls again.
     pub fn retry_at(&self) -> Option<Instant> {
         *self.retry_at.lock()
+    }
+
+    /// Makes [`Self::changed`] resolve at the object's next change.
+    pub fn depend_on(&self, object: &ResourceRef) {
+        self.reader.depend_on(object);
     }
 
     /// Resolves once a store, a credential or a template object has changed.
@@ -93,13 +99,18 @@ impl<'a> Sources<'a> {
         Ok(objects)
     }
 
-    pub(super) async fn open(&self, reference: &StoreRef) -> Result<Store, Failure> {
+    /// The store that this resource means by a name.
+    pub fn store_key(&self, kind: StoreKind, name: &str) -> ResourceRef {
+        let namespace = if kind == StoreKind::SecretStore { self.key.namespace.as_str() } else { "" };
+        ResourceRef::new(format!("{kind:?}"), namespace, name)
+    }
+
+    pub async fn open(&self, reference: &StoreRef) -> Result<Store, Failure> {
         if let Some(open) = self.stores.lock().get(reference) {
             return Ok(open.clone());
         }
         let consumer = self.key.namespace.as_str();
-        let namespace = if reference.kind == StoreKind::SecretStore { consumer } else { "" };
-        let key = ResourceRef::new(format!("{:?}", reference.kind), namespace, &reference.name);
+        let key = self.store_key(reference.kind, &reference.name);
         let failure =
             |reason, why: &dyn Display| Failure::new(reason, format!("{} {}: {why}", key.kind, key.name));
         let parsed = self.reader.store(&key).ok_or_else(|| failure("StoreNotFound", &"it does not exist"))?;
@@ -172,10 +183,13 @@ impl<'a> Sources<'a> {
         let Read { outcome, started } = read;
         let mut oldest = self.oldest_read.lock();
         *oldest = started.min(*oldest);
-        outcome.map_err(|error| {
-            let mut retry_at = self.retry_at.lock();
-            *retry_at = retry_at.iter().copied().chain(error.retry_at).min();
-            Failure::new(failure_reason(&error), format!("{}: {error}", source.field))
-        })
+        outcome.map_err(|error| self.failure(&source.field, &error))
+    }
+
+    /// Also notes when the store takes calls again.
+    pub fn failure(&self, subject: &str, error: &Error) -> Failure {
+        let mut retry_at = self.retry_at.lock();
+        *retry_at = retry_at.iter().copied().chain(error.retry_at).min();
+        Failure::new(failure_reason(error), format!("{subject}: {error}"))
     }
 }

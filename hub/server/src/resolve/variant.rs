@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use keyfleet_api::{
-    Invalid,
+    Invalid, LOCAL_CLUSTER, Spec,
     external_secret::{CreationPolicy, DeletionPolicy, DriftPolicy},
     lookup::Found,
     placement::is_pattern,
+    push_secret::{Push, TargetMergePolicy, UpdatePolicy},
 };
-use keyfleet_proto::v1::{NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
+use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
 use keyfleet_render::{Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage};
 use serde_json::json;
 
@@ -41,6 +42,8 @@ pub struct Attempt<'a> {
     templates: Arc<TemplateObjects>,
     sources: &'a Sources<'a>,
     plan: &'a Plan,
+    /// What every delivery starts from.
+    basis: Delivery,
     /// Keyed hashes of the parts of the resource that shape what templates give, and of all that matters.
     template_hash: String,
     resource_hash: String,
@@ -48,15 +51,14 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn new(
-        hub: &'a Hub,
-        key: &'a ResourceRef,
         spec: &serde_json::Value,
         inputs: Inputs,
+        basis: Delivery,
         templates: TemplateObjects,
         sources: &'a Sources<'a>,
         plan: &'a Plan,
     ) -> Self {
-        let Inputs { labels, annotations, .. } = &inputs;
+        let (Sources { hub, key, .. }, Inputs { labels, annotations, given, .. }) = (sources, &inputs);
         let texts: Vec<_> = templates.values().collect();
         let hash =
             |parts: serde_json::Value| hub.hash_key.hex("inputs", key, &[parts.to_string().as_bytes()]);
@@ -64,9 +66,13 @@ impl<'a> Attempt<'a> {
         let template_hash = hash(json!([
             spec["target"]["template"]["data"],
             spec["target"]["template"]["templateFrom"],
-            texts
+            spec["template"]["data"],
+            spec["template"]["templateFrom"],
+            texts,
+            given.generated,
+            Vec::from_iter(given.secrets.iter().map(|secret| &secret.data)),
         ]));
-        let resource_hash = hash(json!([spec, labels, annotations]));
+        let resource_hash = hash(json!([spec, labels, annotations, given.secrets, basis.gives_up_origin]));
         Self {
             hub,
             key,
@@ -74,6 +80,7 @@ impl<'a> Attempt<'a> {
             templates: templates.into(),
             sources,
             plan,
+            basis,
             template_hash,
             resource_hash,
         }
@@ -98,7 +105,7 @@ impl<'a> Attempt<'a> {
 
         let hash = |parts: &[&[u8]]| self.hub.hash_key.hex("inputs", self.key, parts);
         let found: Vec<_> = replies.iter().map(|(_, found)| found.clone()).collect();
-        let seen = hash(&[self.template_hash.as_bytes(), json!(found).to_string().as_bytes()]);
+        let seen = self.seen(&found);
         let mut parts = vec![seen.as_bytes(), self.resource_hash.as_bytes()];
         parts.extend(replies.iter().map(|(reference, _)| reference.as_bytes()));
         let inputs = hash(&parts);
@@ -138,12 +145,11 @@ impl<'a> Attempt<'a> {
                 namespace: self.key.namespace.clone(),
                 name: name.clone(),
             });
-            Ok(Delivery {
-                objects,
-                present,
-                absent,
-                origins: origins.into_iter().flatten().chain(templates).collect(),
-            })
+            let mut delivery = Delivery { objects, ..self.basis.clone() };
+            delivery.present.extend(present);
+            delivery.absent.extend(absent);
+            delivery.origins.extend(origins.into_iter().flatten().chain(templates));
+            Ok(delivery)
         });
         let values = replies.into_iter().filter(|(_, found)| self.plan.pins(found)).collect();
         Arc::new(Resolved {
@@ -155,16 +161,30 @@ impl<'a> Attempt<'a> {
         })
     }
 
-    /// Templates run on threads of their own, so that a runaway one delays nothing else.
+    /// What a `PushSecret` sends to stores, whose templates see the management cluster, and a hash of it.
+    pub async fn pushes(&self) -> (String, Result<Vec<Push>, Failure>) {
+        let cluster = Cluster { name: LOCAL_CLUSTER.to_owned(), ..Cluster::default() };
+        let now = self.plan.issue_dates.get(&self.seen(&[])).copied().unwrap_or(self.plan.now);
+        let rendering = Rendering::new(Arc::new(Inputs { now, ..Inputs::clone(&self.inputs) }), cluster);
+        let templates = self.templates.clone();
+        let (pushes, _) = self.run(rendering, move |rendering| rendering.pushes(&templates)).await;
+        (self.template_hash.clone(), pushes.map_err(|invalid| Failure::new("RenderFailed", invalid)))
+    }
+
+    /// A keyed hash of all that templates see.
+    fn seen(&self, found: &[Found]) -> String {
+        let found = json!(found).to_string();
+        self.hub.hash_key.hex("inputs", self.key, &[self.template_hash.as_bytes(), found.as_bytes()])
+    }
+
     async fn run<T: Send + 'static>(
         &self,
         mut rendering: Rendering,
         step: impl FnOnce(&mut Rendering) -> Result<T, Invalid> + Send + 'static,
     ) -> (Result<T, Invalid>, Usage) {
-        let _turn = self.hub.render_turn(&self.key.namespace).await;
         let outcome =
-            tokio::task::spawn_blocking(move || (step(&mut rendering), rendering.usage().clone())).await;
-        outcome.unwrap_or_else(|_| (Err(Invalid::new("spec", "the renderer failed")), Usage::default()))
+            self.hub.compute(&self.key.namespace, move || (step(&mut rendering), rendering.usage().clone()));
+        outcome.await.unwrap_or_else(|| (Err(Invalid::new("spec", "the renderer failed")), Usage::default()))
     }
 
     /// Gives each reply with the keyed hash of its reference, and the local objects that it came from.
@@ -189,7 +209,15 @@ impl<'a> Attempt<'a> {
 
     fn object(&self, manifest: Manifest) -> Option<Object> {
         let target = self.inputs.spec.target();
+        let only_creates = matches!(&self.inputs.spec, Spec::PushSecret(spec) if spec.update_policy == UpdatePolicy::IfNotExists);
+        let metadata_policy = match manifest.metadata_policy {
+            TargetMergePolicy::Merge => MetadataPolicy::Unspecified,
+            TargetMergePolicy::Replace => MetadataPolicy::Replace,
+            TargetMergePolicy::Ignore => MetadataPolicy::Ignore,
+        };
         let ownership = match target.creation_policy {
+            _ if only_creates => Ownership::IfAbsent,
+            _ if manifest.merges => Ownership::CreateOrMerge,
             CreationPolicy::Owner | CreationPolicy::Orphan if target.adopt => Ownership::Adopt,
             CreationPolicy::Owner | CreationPolicy::Orphan => Ownership::Unspecified,
             CreationPolicy::Merge => Ownership::Merge,
@@ -209,6 +237,7 @@ impl<'a> Attempt<'a> {
             report_only: target.drift_policy == DriftPolicy::Report,
             ownership: ownership.into(),
             immutable: target.immutable,
+            metadata_policy: metadata_policy.into(),
             ..Object::default()
         })
     }

@@ -1,6 +1,6 @@
 //! Looks after a `PlacementGrant`.
 
-use keyfleet_api::{grant::PlacementGrantSpec, parse_spec, status::Readiness};
+use keyfleet_api::{grant::PlacementGrantSpec, parse_spec};
 use keyfleet_proto::v1::ResourceRef;
 use kube::api::DynamicObject;
 
@@ -14,20 +14,8 @@ pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
     hub.fleet().set_grant(&key.name, grant);
 }
 
-pub async fn run(mut worker: Worker) {
-    let guard = worker.clone();
-    let work = async {
-        loop {
-            let object = worker.object();
-            let readiness = match parse_spec::<PlacementGrantSpec>(&object.data["spec"]) {
-                Ok(_) => Readiness::ready("Valid", "the grant is in force"),
-                Err(invalid) => Readiness::failed("InvalidSpec", invalid.to_string()),
-            };
-            worker.keep_condition(readiness, object.metadata.generation).await;
-            if worker.object().metadata.generation == object.metadata.generation {
-                worker.changed().await;
-            }
-        }
-    };
-    guard.until_gone(work).await;
+pub async fn run(worker: Worker) {
+    worker
+        .keep_validity("the grant is in force", |spec| parse_spec::<PlacementGrantSpec>(spec).map(drop))
+        .await;
 }

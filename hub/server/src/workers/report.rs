@@ -2,11 +2,16 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use keyfleet_api::status::{DeliveryStatus, ready_condition};
-use kube::ResourceExt;
+use keyfleet_api::{
+    parse_spec,
+    status::{DeliveryStatus, ready_condition},
+    tsig_key::{KeyStatus, TsigKeySpec, TsigKeyStatus},
+};
+use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::{Instant, sleep};
 
 use super::Worker;
+use crate::management::TSIG_KEYS;
 
 /// Changes this close together cost one write.
 const DEBOUNCE: Duration = Duration::from_millis(250);
@@ -28,17 +33,36 @@ pub async fn run(mut worker: Worker) -> Infallible {
             }
         }
         let mut is_failure = false;
-        let next = |stored: &DeliveryStatus| {
-            let change = hub.fleet().status_change(&key, &uid, stored)?;
+        let updates = worker.updates.clone();
+        // Without its `key` part this is the status of every other kind.
+        let next = |stored: &TsigKeyStatus| {
+            let change = hub.fleet().status_change(&key, &uid, &stored.delivery)?;
             is_failure = change.is_failure;
-            Some(change.status)
+            let key =
+                (key.kind == TSIG_KEYS.kind).then(|| key_status(&updates.borrow(), &change.status, stored));
+            Some(TsigKeyStatus { delivery: change.status, key })
         };
-        if let Some((before, after)) = worker.keep_status(next).await
+        if let Some((TsigKeyStatus { delivery: before, .. }, TsigKeyStatus { delivery: after, .. })) =
+            worker.keep_status(next).await
             && let Some((reason, message)) = news(&before, &after, is_failure)
         {
             tracing::info!(resource = %key, reason, revision = after.revision, "{message}");
             hub.management.record_event(worker.kind, &worker.object(), is_failure, &reason, &message).await;
         }
+    }
+}
+
+fn key_status(object: &DynamicObject, delivery: &DeliveryStatus, stored: &TsigKeyStatus) -> KeyStatus {
+    let ready = ready_condition(&delivery.conditions).is_some_and(|condition| condition.status == "True");
+    let name = object.name_any();
+    match parse_spec::<TsigKeySpec>(&object.data["spec"]) {
+        Ok(spec) => KeyStatus {
+            ready,
+            key_name: spec.key_name(&name).to_owned(),
+            secret_name: spec.secret_name(&name),
+            algorithm: spec.algorithm.name().to_owned(),
+        },
+        Err(_) => KeyStatus { ready, ..stored.key.clone().unwrap_or_default() },
     }
 }
 

@@ -1,31 +1,22 @@
-//! Looks after a resource that delivers: resolves it when due, and leaves a tombstone when it is deleted.
+//! Looks after a resource that delivers: resolves and publishes it when due.
 
 use std::{convert::Infallible, future::pending, time::Duration};
 
 use futures::future::OptionFuture;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use keyfleet_agent::{
-    backoff::Backoff,
-    cluster::{Cause, Refusal},
-};
-use keyfleet_api::{
-    FORCE_SYNC_ANNOTATION, Spec,
-    external_secret::CreationPolicy,
-    placement::{OnRemoval, Placement},
-    records::{Pins, Tombstone},
-    status::DeliveryStatus,
-};
+use keyfleet_agent::backoff::Backoff;
+use keyfleet_api::{FORCE_SYNC_ANNOTATION, Spec, status::DeliveryStatus};
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Worker, orphans_dependents, report};
+use super::{Worker, lifecycle::keep_records, report};
 use crate::{
-    fleet::{Failure, Publication, Terms, Variant, Version},
+    fleet::{Failure, Publication, Pushing, Terms, Variant, Version},
     hub::Hub,
     management::{has_finalizer, is_terminating},
-    resolve::{FORCE_SYNC_ANNOTATIONS, Resolver, Sources},
+    push,
+    resolve::{FORCE_SYNC_ANNOTATIONS, Resolution, Resolver, Sources},
 };
 
 const RETRY: Backoff = Backoff::millis(1000, 120_000);
@@ -80,7 +71,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
     };
     let mut resolver = Resolver::new(&hub, &key);
     let mut not_before = worker.born;
-    let mut read_failures = 0u32;
+    let (mut read_failures, mut pushed) = (0u32, None);
     loop {
         let latest = worker.object();
         if asks_for_reads(&object, &latest) {
@@ -93,32 +84,39 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         match Spec::parse(&key.kind, &object.data["spec"]) {
             Ok(spec) => {
                 let terms = Terms::of(&spec);
-                let variants = tokio::select! {
-                    variants = resolver.resolve(&object, &spec, &terms, not_before) => variants,
+                let resolution = tokio::select! {
+                    resolution = resolver.resolve(&object, &spec, &terms, not_before) => resolution,
                     () = worker.until(|latest| is_edited(&object, latest)) => None,
                 };
-                let Some(variants) = variants else {
+                let Some(Resolution { variants, pushes }) = resolution else {
                     not_before = Instant::now();
                     continue;
                 };
-                let has_failed = variants.iter().any(|variant| variant.outcome.is_err());
+                let works_somewhere = variants.iter().any(|variant| variant.outcome.is_ok());
+                let mut has_failed = variants.iter().any(|variant| variant.outcome.is_err());
+                let mut publication = publication(&object, Some(terms), variants);
+                if let (Some((revision, pushes)), Spec::PushSecret(spec), Some(sources)) =
+                    (pushes, &spec, resolver.sources())
+                {
+                    // The fleet does not wait for the stores. A mere refresh leaves the last outcome standing.
+                    let inputs =
+                        (publication.version.clone(), publication.force_sync.clone(), revision.clone());
+                    let standing =
+                        pushed.take().filter(|(earlier, _)| *earlier == inputs).map(|(_, outcome)| outcome);
+                    publication.pushing = Some(Pushing { revision: revision.clone(), outcome: standing });
+                    publish(&worker, publication.clone());
+                    let outcome = async { push::push(sources, spec, &pushes?).await }.await;
+                    has_failed |= outcome.is_err();
+                    publication.pushing = Some(Pushing { revision, outcome: Some(outcome.clone()) });
+                    pushed = Some((inputs, outcome));
+                }
                 read_failures = if has_failed { read_failures.saturating_add(1) } else { 0 };
-                next = next_read(
-                    &spec,
-                    &resolver,
-                    read_failures,
-                    variants.iter().any(|variant| variant.outcome.is_ok()),
-                );
-                publish(&worker, &object, Some(terms), variants);
+                next = next_read(&spec, &resolver, read_failures, works_somewhere);
+                publish(&worker, publication);
             }
             Err(invalid) => {
                 resolver.rest();
-                publish(
-                    &worker,
-                    &object,
-                    None,
-                    vec![Variant::everywhere(Err(Failure::new("InvalidSpec", invalid)))],
-                );
+                publish_failure(&worker, &object, Failure::new("InvalidSpec", invalid));
             }
         }
 
@@ -170,80 +168,23 @@ fn next_read(
     refresh.filter(|(refresh, _)| *refresh <= due).or(Some((due, None)))
 }
 
-fn publish(worker: &Worker, object: &DynamicObject, terms: Option<Terms>, variants: Vec<Variant>) {
-    if let Some(failure) = variants.iter().find_map(|variant| variant.outcome.as_ref().err()) {
-        tracing::debug!(resource = %worker.key, reason = failure.reason, "{}", failure.message);
-    }
+fn publication(object: &DynamicObject, terms: Option<Terms>, variants: Vec<Variant>) -> Publication {
     let version = Version {
         uid: object.uid().unwrap_or_default(),
         generation: object.metadata.generation.unwrap_or_default(),
     };
     let force_sync = object.annotations().get(FORCE_SYNC_ANNOTATION).cloned().unwrap_or_default();
-    worker.hub.fleet().publish(&worker.key, Publication { version, force_sync, terms, variants });
+    Publication { version, force_sync, terms, variants, pushing: None }
 }
 
-/// Returns once the resource may deliver, and so never for one that is being deleted.
-async fn keep_records(worker: &mut Worker) {
-    let mut failures = 0;
-    loop {
-        let object = worker.object();
-        match (settle_records(worker, &object).await, is_terminating(&object)) {
-            (Ok(()), false) => return,
-            (Ok(()), true) => worker.changed().await,
-            (Err(refusal), true) => {
-                worker.after_failure("recording the deletion", &refusal, &mut failures).await
-            }
-            (Err(refusal), false) => {
-                if refusal.cause != Cause::Changed {
-                    let message = format!("nothing is delivered without the finalizer: {refusal}");
-                    publish(
-                        worker,
-                        &object,
-                        None,
-                        vec![Variant::everywhere(Err(Failure::new("Unprotected", message)))],
-                    );
-                }
-                worker.after_failure("setting the finalizer", &refusal, &mut failures).await;
-            }
-        }
+fn publish(worker: &Worker, publication: Publication) {
+    if let Some(failure) = publication.variants.iter().find_map(|variant| variant.outcome.as_ref().err()) {
+        tracing::debug!(resource = %worker.key, reason = failure.reason, "{}", failure.message);
     }
+    worker.hub.fleet().publish(&worker.key, publication);
 }
 
-/// A living resource has the finalizer and no tombstone. A deleted one trades the first for the second.
-async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<(), Refusal> {
-    let Worker { hub, kind, key, .. } = worker;
-    let management = &hub.management;
-    if !is_terminating(object) {
-        let stale = hub.fleet().tombstone(key);
-        if let Some(stale) = stale {
-            management.delete_own::<ConfigMap>(&stale.tombstone.config_map_name(), None).await?;
-            hub.fleet().set_tombstone(key, None);
-        }
-    } else if has_finalizer(object) && !management.is_being_uninstalled(kind).await? {
-        let ResourceRef { kind, namespace, name } = key.clone();
-        let tombstone = Tombstone { kind, namespace, name, on_removal: on_removal(object), clusters: None };
-        match management.store_tombstone(tombstone).await {
-            Ok(stored) => hub.fleet().set_tombstone(key, Some(stored)),
-            // The hub itself is being uninstalled.
-            Err(Refusal { cause: Cause::NamespaceTerminating | Cause::NamespaceMissing, .. }) => {}
-            Err(refusal) => return Err(refusal),
-        }
-        management.delete_own::<Secret>(&Pins::secret_name(&key.to_string()), None).await?;
-    }
-    if has_finalizer(object) == is_terminating(object) {
-        management.set_finalizer(kind, object, !is_terminating(object)).await?;
-    }
-    Ok(())
-}
-
-/// Reads only the fields that it needs, since the rest of the spec may be broken. In doubt the objects stay.
-fn on_removal(object: &DynamicObject) -> OnRemoval {
-    let spec = &object.data["spec"];
-    let placement = Option::<Placement>::deserialize(&spec["placement"]);
-    match (placement, Option::<CreationPolicy>::deserialize(&spec["target"]["creationPolicy"])) {
-        (Ok(placement), Ok(None | Some(CreationPolicy::Owner))) if !orphans_dependents(object) => {
-            placement.unwrap_or_default().on_removal
-        }
-        _ => OnRemoval::Keep,
-    }
+/// For a resource of which not even the placement is known.
+pub(super) fn publish_failure(worker: &Worker, object: &DynamicObject, failure: Failure) {
+    publish(worker, publication(object, None, vec![Variant::everywhere(Err(failure))]));
 }

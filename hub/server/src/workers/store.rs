@@ -7,15 +7,17 @@ use keyfleet_agent::backoff::Backoff;
 use keyfleet_api::{external_secret::StoreKind, parse_spec, status::Readiness, store::StoreSpec};
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::{Error, ErrorKind, Store, needs_consumer};
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::sleep;
 
 use super::Worker;
-use crate::{hub::Hub, references::Reader, resolve::failure_reason};
+use crate::{hub::Hub, management::is_terminating, references::Reader, resolve::failure_reason};
 
 const RECHECK: Backoff = Backoff::millis(1000, 60_000);
 
 pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
+    let living = object.filter(|object| !is_terminating(object));
+    hub.catalog.set_store_labels(key, living.map(ResourceExt::labels));
     hub.catalog.set_store(key, object.map(|object| Arc::new(parse_spec(&object.data["spec"]))));
 }
 

@@ -13,8 +13,8 @@ use keyfleet_api::{
 };
 
 use super::{
-    Folder, Key, Listed, Listing, Page, Provider, Search, Secret, Settings, no_such_property, no_such_secret,
-    refuse_path,
+    Folder, Key, Listed, Listing, Page, Provider, Search, Secret, Settings, Writer, no_such_property,
+    no_such_secret, refuse_path, takes_no_push,
 };
 use crate::{Error, ErrorKind, Tokens, error::Failure, json};
 
@@ -94,6 +94,10 @@ impl Provider for Fake {
             }
             false => Ok(()),
         }
+    }
+
+    fn writer(&self) -> Result<&dyn Writer, Error> {
+        Err(takes_no_push("fake"))
     }
 }
 

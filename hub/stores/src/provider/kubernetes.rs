@@ -3,6 +3,7 @@
 mod kubeconfig;
 mod listing;
 mod metadata;
+mod push;
 mod secret;
 mod settings;
 #[cfg(test)]
@@ -21,7 +22,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use self::secret::KubernetesSecret;
 pub(crate) use self::settings::{KubernetesSettings, credential_namespaces};
-use super::{Folder, Key, Page, Provider, Search, Secret, no_such_secret};
+use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret};
 use crate::{
     Error, ErrorKind, Tokens,
     credentials::{Credential, ServiceAccount},
@@ -98,6 +99,10 @@ impl Provider for Kubernetes {
         }
         let message = format!("the credential may not get Secrets in namespace {}", self.namespace);
         Err(Failure::request(ErrorKind::Denied, message))
+    }
+
+    fn writer(&self) -> Result<&dyn Writer, Error> {
+        Ok(self)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod mount;
+mod push;
 mod secret;
 mod session;
 mod settings;
@@ -12,7 +13,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use keyfleet_api::external_secret::{Find, RemoteRef};
-use reqwest::{StatusCode, header::HeaderValue};
+use reqwest::{Method, StatusCode, header::HeaderValue};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
@@ -23,7 +24,7 @@ use self::{
     secret::KvSecret,
     session::Session,
 };
-use super::{Folder, Key, Page, Provider, Search, Secret, no_such_secret};
+use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret};
 use crate::{Error, ErrorKind, error::Failure, http::Reply};
 
 struct Vault {
@@ -88,6 +89,10 @@ impl Provider for Vault {
         }
         Ok(())
     }
+
+    fn writer(&self) -> Result<&dyn Writer, Error> {
+        Ok(self)
+    }
 }
 
 impl Vault {
@@ -112,15 +117,25 @@ impl Vault {
         }
     }
 
-    /// Logs in again, once, if Vault no longer knows the token. So a 403 that it returns is about the path.
     async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<(Reply, HeaderValue), Failure> {
+        self.send(Method::GET, path, query, None).await
+    }
+
+    /// Logs in again, once, if Vault no longer knows the token. So a 403 that it returns is about the path.
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<&RawValue>,
+    ) -> Result<(Reply, HeaderValue), Failure> {
         let token = self.session.token().await?;
-        let reply = self.api.get(path, query, &token).await?;
+        let reply = self.api.send(method.clone(), path, query, body, Some(&token)).await?;
         if reply.status != StatusCode::FORBIDDEN || self.session.is_accepted(&token).await? {
             return Ok((reply, token));
         }
         let token = self.session.replace(&token).await?;
-        Ok((self.api.get(path, query, &token).await?, token))
+        Ok((self.api.send(method, path, query, body, Some(&token)).await?, token))
     }
 
     /// Decides whether a bad reply is about one key or the whole store, so that one key can't stall the rest.

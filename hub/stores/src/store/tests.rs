@@ -13,7 +13,7 @@ use crate::{
     ErrorKind,
     backoff::{CONCURRENCY, DEADLINE},
     error::Failure,
-    provider::{Folder, Key, Listed, Listing, Page, Search},
+    provider::{Folder, Key, Listed, Listing, Page, Search, Writer, takes_no_push},
     testing::{failure, key},
 };
 
@@ -83,6 +83,10 @@ impl Provider for Scripted {
         };
         sleep(latency).await;
         failure.map_or(Ok(()), Err)
+    }
+
+    fn writer(&self) -> Result<&dyn Writer, Error> {
+        Err(takes_no_push("scripted"))
     }
 }
 

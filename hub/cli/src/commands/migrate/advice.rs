@@ -3,27 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keyfleet_api::{
-    LOCAL_CLUSTER,
+    LOCAL_CLUSTER, Recipe, Spec,
     external_secret::{CreationPolicy, ExternalSecretSpec, MergePolicy, RefreshPolicy, StoreKind},
     placement::Placement,
 };
 use serde_json::{Value, json};
 
-use crate::{input::Document, session::Options};
+use super::{
+    conversion::Converted,
+    inventory::{Identity, Inventory, identity},
+};
+use crate::input::Document;
 
-pub struct Advice {
-    hub_namespace: String,
-    default_namespace: Option<String>,
+pub struct Advice<'a> {
+    inventory: &'a Inventory<'a>,
     grants: BTreeMap<String, Grant>,
     generic_kinds: BTreeSet<String>,
-    /// The titles of the resources that read each store.
-    readers: BTreeMap<Identity, BTreeSet<String>>,
+    /// The titles of the resources that use each store and generator.
+    users: BTreeMap<Identity, BTreeSet<String>>,
     left_out: BTreeSet<Identity>,
     changes: Vec<String>,
 }
-
-/// Kind, namespace and name.
-type Identity = (String, String, String);
 
 #[derive(Default)]
 struct Grant {
@@ -32,62 +32,61 @@ struct Grant {
     kinds: BTreeSet<String>,
 }
 
-impl Advice {
-    pub fn new(options: &Options) -> Self {
+impl<'a> Advice<'a> {
+    pub fn new(inventory: &'a Inventory<'a>) -> Self {
         Self {
-            hub_namespace: options.hub_namespace.clone(),
-            default_namespace: options.namespace.clone(),
+            inventory,
             grants: BTreeMap::new(),
             generic_kinds: BTreeSet::new(),
-            readers: BTreeMap::new(),
+            users: BTreeMap::new(),
             left_out: BTreeSet::new(),
             changes: Vec::new(),
         }
     }
 
     pub fn left_out(&mut self, document: &Document) {
-        self.left_out.insert(self.identity(document.kind(), document, document.name()));
+        self.left_out.insert(self.inventory.identity(document));
     }
 
-    pub fn external_secret(&mut self, document: &Document, spec: &ExternalSecretSpec) {
-        for (kind, name) in stores(spec) {
-            let store = self.identity(&format!("{kind:?}"), document, name);
-            self.readers.entry(store).or_default().insert(document.title());
+    pub fn converted(&mut self, origin: &Document, converted: &Converted) {
+        let (title, mut changes) = (origin.title(), converted.notes.clone());
+        for object in &converted.objects {
+            let kind = object["kind"].as_str().unwrap_or_default();
+            // Stores and generators deliver nothing.
+            let Ok(spec) = Spec::parse(kind, &object["spec"]) else { continue };
+            let namespace =
+                object["metadata"]["namespace"].as_str().unwrap_or(self.inventory.namespace(origin));
+            for (kind, name) in references(&spec) {
+                self.users.entry(identity(&kind, namespace, &name)).or_default().insert(title.clone());
+            }
+            if spec.target().creation_policy != CreationPolicy::None {
+                self.permissions(namespace, &spec, &object["spec"]["placement"]);
+                changes.extend(changes_at_takeover(&spec));
+            }
         }
-        if spec.target.creation_policy == CreationPolicy::None {
-            return;
-        }
-        let (namespace, kind) = (self.namespace(document).to_owned(), spec.target.qualified_kind());
-        if namespace != self.hub_namespace
-            && let Some(destination) = spec.placement.as_ref().and_then(beyond_local)
+        let mut seen = BTreeSet::new();
+        self.changes.extend(changes.iter().filter(|it| seen.insert(*it)).map(|it| format!("{title}: {it}")));
+    }
+
+    fn permissions(&mut self, namespace: &str, spec: &Spec, written_placement: &Value) {
+        let kind = spec.target().qualified_kind();
+        if namespace != self.inventory.hub_namespace
+            && let Some(destination) = spec.placement().and_then(|it| beyond_home(it, written_placement))
         {
-            let grant = self.grants.entry(namespace).or_default();
+            let grant = self.grants.entry(namespace.to_owned()).or_default();
             grant.destinations.insert(destination.to_string());
             grant.kinds.insert(kind.clone());
         }
         if kind != "Secret" {
             self.generic_kinds.insert(kind);
         }
-        let interval = spec.refresh_interval.map(|interval| interval.0);
-        let is_frozen =
-            spec.refresh_policy != RefreshPolicy::Periodic || interval.is_some_and(|length| length.is_zero());
-        if is_frozen || spec.target.immutable || spec.sync_windows.is_some() {
-            let change = "ESO may have left an older value in the target, and keyfleet starts from what the store \
-                          has now; compare them with `keyfleet render --show-secrets`";
-            self.changes.push(format!("{}: {change}", document.title()));
-        }
-        let fields = ignored_by_eso(spec).join(", ");
-        if !fields.is_empty() {
-            let change = format!("beside spec.target.manifest, keyfleet acts on what ESO ignores: {fields}");
-            self.changes.push(format!("{}: {change}", document.title()));
-        }
     }
 
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.changes.clone();
-        for store @ (kind, _, name) in &self.left_out {
-            for reader in self.readers.get(store).into_iter().flatten() {
-                notes.push(format!("{reader} reads {}/{name}, which is left out", kind.to_lowercase()));
+        for missing @ (kind, _, name) in &self.left_out {
+            for user in self.users.get(missing).into_iter().flatten() {
+                notes.push(format!("{user} uses {}/{name}, which is left out", kind.to_lowercase()));
             }
         }
         for (namespace, Grant { destinations, kinds }) in &self.grants {
@@ -105,37 +104,70 @@ impl Advice {
         }
         notes
     }
-
-    fn namespace<'a>(&'a self, document: &'a Document) -> &'a str {
-        document.namespace().or(self.default_namespace.as_deref()).unwrap_or("default")
-    }
-
-    fn identity(&self, kind: &str, beside: &Document, name: &str) -> Identity {
-        let namespace = if kind == "ClusterSecretStore" { "" } else { self.namespace(beside) };
-        (kind.to_owned(), namespace.to_owned(), name.to_owned())
-    }
 }
 
-fn stores(spec: &ExternalSecretSpec) -> impl Iterator<Item = (StoreKind, &str)> {
-    let single = spec.data.iter().map(|entry| &entry.source_ref);
-    let sources = single.chain(spec.data_from.iter().map(|entry| &entry.source_ref));
-    sources.filter_map(|source| spec.store_of(source.as_ref())).map(|store| (store.kind, store.name.as_str()))
+/// The kinds and names of the stores and generators that it names.
+fn references(spec: &Spec) -> Vec<(String, String)> {
+    let stores: Vec<(StoreKind, &String)> = match spec {
+        Spec::ExternalSecret(spec) => {
+            let fetching = spec.data_from.iter().filter(|entry| entry.generator().is_none());
+            let sources = spec.data.iter().map(|it| &it.source_ref).chain(fetching.map(|it| &it.source_ref));
+            sources
+                .filter_map(|source| spec.store_of(source.as_ref()))
+                .map(|it| (it.kind, &it.name))
+                .collect()
+        }
+        Spec::PushSecret(spec) => {
+            let named = spec.secret_store_refs.iter().filter(|store| store.label_selector.is_none());
+            named.map(|store| (store.kind, &store.name)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let generators = spec.generations().into_iter().filter_map(|generation| match generation.recipe {
+        Recipe::Referenced(generator) => Some((format!("{:?}", generator.kind), generator.name)),
+        Recipe::Inline(_) => None,
+    });
+    stores.into_iter().map(|(kind, name)| (format!("{kind:?}"), name.clone())).chain(generators).collect()
 }
 
 /// The part of a placement that needs a grant, as the grant's `to`.
-fn beyond_local(placement: &Placement) -> Option<Value> {
-    let mut to = json!({});
-    let clusters: Vec<_> = placement.clusters.iter().filter(|name| *name != LOCAL_CLUSTER).collect();
-    if !clusters.is_empty() {
-        to["clusters"] = json!(clusters);
+fn beyond_home(placement: &Placement, written: &Value) -> Option<Value> {
+    let mut to = written.as_object()?.clone();
+    to.remove("onRemoval");
+    if placement.namespaces.is_empty() && placement.namespace_selector.is_none() {
+        let others: Vec<_> = placement.clusters.iter().filter(|name| *name != LOCAL_CLUSTER).collect();
+        to.remove("clusters");
+        to.extend((!others.is_empty()).then(|| ("clusters".to_owned(), json!(others))));
     }
-    if let Some(selector) = &placement.cluster_selector {
-        to["clusterSelector"] = json!({"matchLabels": selector.match_labels});
-        if !selector.match_expressions.is_empty() {
-            to["clusterSelector"]["matchExpressions"] = json!(selector.match_expressions);
-        }
+    (!to.is_empty()).then(|| to.into())
+}
+
+fn changes_at_takeover(spec: &Spec) -> Vec<String> {
+    let generated = spec.generations().into_iter().map(|generation| {
+        format!(
+            "keyfleet generates a new value from {}, which replaces ESO's; whatever relies on the old \
+             one will fail",
+            generation.generator
+        )
+    });
+    let mut changes = Vec::from_iter(generated);
+    let reads_store = |spec: &ExternalSecretSpec| {
+        !spec.data.is_empty() || spec.data_from.iter().any(|entry| entry.generator().is_none())
+    };
+    let Spec::ExternalSecret(spec) = spec else { return changes };
+    let interval = spec.refresh_interval.map(|interval| interval.0);
+    let is_frozen =
+        spec.refresh_policy != RefreshPolicy::Periodic || interval.is_some_and(|length| length.is_zero());
+    if reads_store(spec) && (is_frozen || spec.target.immutable || spec.sync_windows.is_some()) {
+        let change = "ESO may have left an older value in the target, and keyfleet starts from what the store \
+                      has now; compare them with `keyfleet render --show-secrets`";
+        changes.push(change.to_owned());
     }
-    (to != json!({})).then_some(to)
+    let fields = ignored_by_eso(spec).join(", ");
+    if !fields.is_empty() {
+        changes.push(format!("beside spec.target.manifest, keyfleet acts on what ESO ignores: {fields}"));
+    }
+    changes
 }
 
 fn ignored_by_eso(spec: &ExternalSecretSpec) -> Vec<&'static str> {

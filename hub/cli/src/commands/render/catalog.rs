@@ -17,8 +17,8 @@ use crate::{eso, input::Document, output};
 
 const CORE_KINDS: [&str; 3] = ["ConfigMap", "Namespace", "Secret"];
 /// They yield no objects themselves.
-const SUPPORTING_KINDS: [&str; 4] =
-    ["ClusterSecretStore", "PlacementGrant", "SecretStore", "WorkloadCluster"];
+const SUPPORTING_KINDS: [&str; 7] =
+    ["ClusterSecretStore", "Password", "PlacementGrant", "SSHKey", "SecretStore", "UUID", "WorkloadCluster"];
 const CLUSTER_SCOPED_KINDS: [&str; 4] =
     ["ClusterSecretStore", "Namespace", "PlacementGrant", "WorkloadCluster"];
 
@@ -86,6 +86,13 @@ impl Catalog {
 
     pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&Document> {
         self.documents.get(*self.positions.get(&key(kind, namespace, name))?)
+    }
+
+    /// In the order of their names.
+    pub fn all<'a>(&'a self, kind: &'a str, namespace: &'a str) -> impl Iterator<Item = &'a Document> {
+        let from = self.positions.range(key(kind, namespace, "")..);
+        let within = from.take_while(move |(key, _)| key.0 == kind && key.1 == namespace);
+        within.filter_map(|(_, position)| self.documents.get(*position))
     }
 
     pub fn has_cluster(&self, name: &str) -> bool {

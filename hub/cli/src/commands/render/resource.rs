@@ -3,18 +3,24 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use keyfleet_api::{Spec, external_secret::CreationPolicy, lookup::Found};
+use keyfleet_api::{LOCAL_CLUSTER, Spec, external_secret::CreationPolicy, lookup::Found};
 use keyfleet_render::{Inputs, Manifest, Rendering, Source, TemplateKind, TemplateObjects, template_objects};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
-use super::{Faults, Outcome, Run, mask::mask, written};
+use super::{Faults, Outcome, Run, given, mask::mask, written};
 use crate::input::Document;
 
 const READS_AT_ONCE: usize = 16;
 
 pub async fn render(run: &Run<'_>, resource: &Document, spec: Spec) -> Result<Outcome, Faults> {
-    if let Some(skipped) = run.placed_elsewhere(spec.placement()) {
+    if matches!(spec, Spec::PushSecret(_)) && spec.placement().is_none() {
+        return Ok(Outcome::Skipped(
+            "it has no placement, and nothing is pushed to stores from here".to_owned(),
+        ));
+    }
+    let is_home = matches!(spec, Spec::TsigKey(_)) && run.cluster.name == LOCAL_CLUSTER;
+    if let Some(skipped) = run.placed_elsewhere(spec.placement()).filter(|_| !is_home) {
         return Ok(skipped);
     }
     let seed =
@@ -24,6 +30,7 @@ pub async fn render(run: &Run<'_>, resource: &Document, spec: Spec) -> Result<Ou
         namespace: resource.namespace().unwrap_or_default().to_owned(),
         labels: resource.strings("metadata.labels")?,
         annotations: resource.strings("metadata.annotations")?,
+        given: given::gather(run.catalog, resource, &spec)?,
         spec,
         seed: seed.expose(),
         now: jiff::Timestamp::now(),

@@ -12,6 +12,8 @@ pub fn objects(inputs: &Inputs, catalog: &Catalog) -> Vec<Value> {
     match &inputs.spec {
         Spec::ExternalSecret(spec) => vec![target(inputs, &spec.target)],
         Spec::Bundle(spec) => manifests(spec, &inputs.namespace, catalog),
+        Spec::PushSecret(_) => Vec::new(),
+        Spec::TsigKey(spec) => vec![json!({"metadata": spec.secret_template})],
     }
 }
 

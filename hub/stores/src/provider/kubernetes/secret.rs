@@ -17,7 +17,7 @@ use crate::{
 pub(super) const STYLE: Style = Style { escape_html: false, shorten_numbers: true };
 
 pub(super) struct KubernetesSecret {
-    data: SecretData,
+    pub data: SecretData,
     metadata: Metadata,
 }
 

@@ -7,7 +7,7 @@ use reqwest::{
     Method, StatusCode,
     header::{HeaderMap, HeaderValue},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use tokio::time::sleep;
 
@@ -52,7 +52,7 @@ impl Api {
         query: &[(&str, &str)],
         token: &HeaderValue,
     ) -> Result<Reply, Failure> {
-        self.send(Method::GET, path, query, None, Some(token)).await
+        self.send(Method::GET, path, query, None::<&Value>, Some(token)).await
     }
 
     pub async fn post(
@@ -64,12 +64,12 @@ impl Api {
         self.send(Method::POST, path, &[], Some(body), token).await
     }
 
-    async fn send(
+    pub async fn send(
         &self,
         method: Method,
         path: &str,
         query: &[(&str, &str)],
-        body: Option<&Value>,
+        body: Option<&(impl Serialize + ?Sized)>,
         token: Option<&HeaderValue>,
     ) -> Result<Reply, Failure> {
         let mut headers = self.headers.clone();
@@ -123,13 +123,16 @@ impl<'a> Envelope<'a> {
         self.errors.as_ref().is_some_and(Vec::is_empty) && self.remarks().next().is_none()
     }
 
+    pub fn says(&self, phrase: &str) -> bool {
+        self.remarks().any(|remark| remark.contains(phrase))
+    }
+
     fn remarks(&self) -> impl Iterator<Item = &String> {
         self.errors.iter().chain(&self.warnings).flatten()
     }
 
     fn reason(&self) -> Option<&'static str> {
-        let is_said = |phrase: &str| self.remarks().any(|remark| remark.contains(phrase));
-        REASONS.into_iter().find(|(phrase, _)| is_said(phrase)).map(|(_, reason)| reason)
+        REASONS.into_iter().find(|(phrase, _)| self.says(phrase)).map(|(_, reason)| reason)
     }
 }
 

@@ -1,0 +1,230 @@
+//! `PushSecret`: a Secret of the management cluster, written to stores or delivered to the fleet.
+
+mod push;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::push::*;
+use crate::{
+    Invalid, Validate,
+    duration::GoDuration,
+    external_secret::{FindName, Rewrite, StoreKind, Template},
+    generator::GeneratorRef,
+    names::is_valid_name,
+    placement::{Placement, Selector},
+    status::DeliveryStatus,
+};
+
+const MAX_STORES: usize = 100;
+const MAX_ENTRIES: usize = 1000;
+
+/// Writes a Secret to stores, or delivers it to clusters.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "keyfleet.io", version = "v1", kind = "PushSecret", namespaced, status = "DeliveryStatus")]
+#[kube(shortname = "kfps", category = "keyfleet", doc = "Pushes a Secret to stores or to clusters.")]
+#[kube(printcolumn(name = "Source", type_ = "string", json_path = ".spec.selector.secret.name"))]
+#[kube(printcolumn(name = "Clusters", type_ = "integer", json_path = ".status.clusters.total"))]
+#[kube(printcolumn(name = "Synced", type_ = "integer", json_path = ".status.clusters.synced"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct PushSecretSpec {
+    /// How often the stores are compared with the source. Default: 1h. The source itself is watched.
+    pub refresh_interval: Option<GoDuration>,
+    pub secret_store_refs: Vec<PushStoreRef>,
+    pub selector: PushSource,
+    pub update_policy: UpdatePolicy,
+    /// What happens to what was pushed once its entry, its store, the source or this resource is gone.
+    pub deletion_policy: PushDeletionPolicy,
+    /// Each goes to every store, and to the fleet.
+    pub data: Vec<PushData>,
+    /// Each sends the keys that match to one store, or to the fleet.
+    pub data_to: Vec<PushDataTo>,
+    /// Laid over the source before it is pushed.
+    pub template: Option<Template>,
+    /// The clusters that get the Secrets which the entries name.
+    pub placement: Option<Placement>,
+    /// With `placement`: write to Secrets that keyfleet did not create.
+    pub adopt: bool,
+}
+
+/// The selector wins over the name.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct PushStoreRef {
+    pub name: String,
+    pub label_selector: Option<Selector>,
+    pub kind: StoreKind,
+}
+
+/// Has exactly one field.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct PushSource {
+    pub secret: Option<SecretSelection>,
+    pub generator_ref: Option<GeneratorRef>,
+}
+
+/// Secrets of the resource's namespace. The name wins over the selector.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct SecretSelection {
+    pub name: String,
+    pub selector: Option<Selector>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum UpdatePolicy {
+    #[default]
+    Replace,
+    IfNotExists,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum PushDeletionPolicy {
+    #[default]
+    None,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum PushConversion {
+    #[default]
+    None,
+    ReverseUnicode,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PushData {
+    #[serde(rename = "match")]
+    pub pairing: Pairing,
+    pub metadata: Option<PushMetadata>,
+    #[serde(default)]
+    pub conversion_strategy: PushConversion,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pairing {
+    /// Default: the whole Secret.
+    #[serde(default)]
+    pub secret_key: String,
+    pub remote_ref: PushRemoteRef,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PushRemoteRef {
+    pub remote_key: String,
+    #[serde(default)]
+    pub property: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct PushDataTo {
+    /// Among `secretStoreRefs`. Without it, the keys go to the fleet.
+    pub store_ref: Option<PushStoreRef>,
+    /// Default: all keys.
+    #[serde(rename = "match")]
+    pub keys: Option<FindName>,
+    /// With it the keys go as one secret. Without it each is a secret of its own.
+    pub remote_key: String,
+    pub rewrite: Vec<Rewrite>,
+    pub metadata: Option<PushMetadata>,
+    pub conversion_strategy: PushConversion,
+}
+
+impl PushStoreRef {
+    fn validate(&self, field: &str) -> Result<(), Invalid> {
+        match &self.label_selector {
+            Some(selector) => selector.validate(&format!("{field}.labelSelector")),
+            None if is_valid_name(&self.name) => Ok(()),
+            None => Err(Invalid::new(field, "needs the name of a store, or a labelSelector")),
+        }
+    }
+}
+
+impl PushSource {
+    fn validate(&self) -> Result<(), Invalid> {
+        match (&self.secret, &self.generator_ref) {
+            (None, Some(generator)) => generator.validate("spec.selector.generatorRef"),
+            (Some(SecretSelection { name, selector }), None) => match selector {
+                Some(selector) if name.is_empty() => selector.validate("spec.selector.secret.selector"),
+                _ if is_valid_name(name) => Ok(()),
+                _ => Err(Invalid::new("spec.selector.secret", "needs the name of a Secret, or a selector")),
+            },
+            _ => Err(Invalid::new("spec.selector", "needs exactly one of secret and generatorRef")),
+        }
+    }
+}
+
+impl PushSecretSpec {
+    fn validate_data_to(&self, field: &str, entry: &PushDataTo) -> Result<(), Invalid> {
+        let store_field = format!("{field}.storeRef");
+        match &entry.store_ref {
+            Some(store) => {
+                store.validate(&store_field)?;
+                // What a selector matches is known only in the cluster.
+                let may_be = |listed: &PushStoreRef| {
+                    let is_selected = listed.label_selector.is_some() || store.label_selector.is_some();
+                    listed.kind == store.kind && (is_selected || listed.name == store.name)
+                };
+                if !self.secret_store_refs.iter().any(may_be) {
+                    return Err(Invalid::new(store_field, "must be among spec.secretStoreRefs"));
+                }
+            }
+            None if self.placement.is_none() => {
+                return Err(Invalid::new(store_field, "is needed without a placement"));
+            }
+            None => {}
+        }
+        if !entry.remote_key.is_empty() && !entry.rewrite.is_empty() {
+            return Err(Invalid::new(format!("{field}.rewrite"), "can't be used with remoteKey"));
+        }
+        let is_wrong =
+            |step: &Rewrite| step.merge.is_some() || step.regexp.is_some() == step.transform.is_some();
+        match entry.rewrite.iter().position(is_wrong) {
+            Some(step) => Err(Invalid::new(
+                format!("{field}.rewrite[{step}]"),
+                "needs exactly one of regexp and transform",
+            )),
+            None => entry.metadata.as_ref().map_or(Ok(()), |metadata| metadata.validate(field)),
+        }
+    }
+}
+
+impl Validate for PushSecretSpec {
+    fn validate(&self) -> Result<(), Invalid> {
+        match &self.placement {
+            Some(placement) => placement.validate("spec.placement")?,
+            None if self.secret_store_refs.is_empty() => {
+                return Err(Invalid::new("spec", "needs secretStoreRefs or a placement"));
+            }
+            None => {}
+        }
+        if self.secret_store_refs.len() > MAX_STORES {
+            return Err(Invalid::new(
+                "spec.secretStoreRefs",
+                format!("may have at most {MAX_STORES} entries"),
+            ));
+        }
+        if !(1..=MAX_ENTRIES).contains(&(self.data.len() + self.data_to.len())) {
+            return Err(Invalid::new("spec", format!("needs 1 to {MAX_ENTRIES} entries in data and dataTo")));
+        }
+        self.selector.validate()?;
+        for (index, store) in self.secret_store_refs.iter().enumerate() {
+            store.validate(&format!("spec.secretStoreRefs[{index}]"))?;
+        }
+        for (index, entry) in self.data.iter().enumerate() {
+            let field = format!("spec.data[{index}]");
+            if entry.pairing.remote_ref.remote_key.is_empty() {
+                return Err(Invalid::new(format!("{field}.match.remoteRef.remoteKey"), "must be set"));
+            }
+            entry.metadata.as_ref().map_or(Ok(()), |metadata| metadata.validate(&field))?;
+        }
+        let mut entries = self.data_to.iter().enumerate();
+        entries.try_for_each(|(index, entry)| self.validate_data_to(&format!("spec.dataTo[{index}]"), entry))
+    }
+}

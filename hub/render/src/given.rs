@@ -1,0 +1,36 @@
+//! Values that come from the management cluster, and so are the same for every cluster.
+
+use keyfleet_api::{push_secret::SourceTraits, value::SecretData};
+use serde::Serialize;
+
+#[derive(Clone, Default, Serialize)]
+pub struct Given {
+    /// In the order of [`Spec::generations`](keyfleet_api::Spec::generations).
+    pub generated: Vec<SecretData>,
+    /// Those of [`Spec::source_secrets`](keyfleet_api::Spec::source_secrets) that exist, by name.
+    pub secrets: Vec<SourceSecret>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct SourceSecret {
+    /// Empty for the output of a generator.
+    pub name: String,
+    pub traits: SourceTraits,
+    pub data: SecretData,
+}
+
+impl Given {
+    pub fn is_empty(&self) -> bool {
+        self.generated.is_empty() && self.secrets.is_empty()
+    }
+}
+
+impl SourceSecret {
+    pub(crate) fn title(&self) -> String {
+        if self.name.is_empty() {
+            "the generator's output".to_owned()
+        } else {
+            format!("Secret {}", self.name)
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Brings remote secrets in line with their pushes, and the ledger in line with both.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_agent::{backoff::Backoff, cluster::in_time};
+use keyfleet_api::{
+    external_secret::StoreRef,
+    push_secret::{Push, SecretSelection},
+    records::{Claims, PushedSecret},
+};
+use keyfleet_stores::{Draft, Saved, Store};
+use kube::{Api, api::ListParams};
+use serde_json::json;
+use tokio::{sync::OnceCell, time::sleep};
+
+use super::{Spot, ledger::Ledger, title};
+use crate::{fleet::Failure, resolve::Sources};
+
+const TRIES: u32 = 8;
+const AFTER_LOST_RACE: Backoff = Backoff::millis(20, 500);
+
+/// One remote secret, through one store.
+pub struct Job<'a> {
+    pub reference: StoreRef,
+    pub store: Store,
+    pub spot: Spot,
+    pub pushes: &'a [&'a Push],
+    /// Whether the store that the ledger names also takes these pushes, so that it need not be replaced.
+    pub keeps_recorded_store: bool,
+    pub leftovers: Leftovers,
+}
+
+/// What becomes of the properties that were pushed and no longer are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leftovers {
+    Delete,
+    Forget,
+    /// Until it is sure that they left.
+    Keep,
+}
+
+pub struct Writing<'a> {
+    pub sources: &'a Sources<'a>,
+    pub ledger: Ledger<'a>,
+    replaces: bool,
+    source: Option<SecretSelection>,
+    source_uids: OnceCell<BTreeSet<String>>,
+}
+
+impl<'a> Writing<'a> {
+    pub async fn new(
+        sources: &'a Sources<'a>,
+        source: Option<SecretSelection>,
+        replaces: bool,
+    ) -> Result<Self, Failure> {
+        Ok(Self {
+            sources,
+            ledger: Ledger::load(sources).await?,
+            replaces,
+            source,
+            source_uids: OnceCell::new(),
+        })
+    }
+
+    /// Reads all, records what is about to be written, and writes. Each job fails alone.
+    pub async fn run(&self, jobs: &[Job<'_>]) -> Vec<Failure> {
+        let (mut jobs, mut failures) = (Vec::from_iter(jobs), Vec::new());
+        for tries in 0..TRIES {
+            if jobs.is_empty() {
+                break;
+            }
+            sleep(tries.checked_sub(1).map_or(Duration::ZERO, |lost| AFTER_LOST_RACE.jittered(lost))).await;
+            let mut saves = Vec::new();
+            for (job, prepared) in jobs.iter().zip(join_all(jobs.iter().map(|job| self.prepare(job))).await) {
+                match prepared {
+                    Ok(Some((draft, record))) => {
+                        saves.push(async move { (*job, draft.save().await, record) })
+                    }
+                    Ok(None) => {}
+                    Err(failure) => failures.push(failure),
+                }
+            }
+            if !saves.is_empty()
+                && let Err(failure) = self.ledger.store().await
+            {
+                failures.push(failure);
+                return failures;
+            }
+            let mut lost = Vec::new();
+            for (job, saved, record) in join_all(saves).await {
+                match saved {
+                    Ok(Saved::Done) => self.ledger.set(&job.spot, record),
+                    Ok(Saved::LostRace) => lost.push(job),
+                    Err(error) => failures.push(self.sources.failure(&title(&job.reference), &error)),
+                }
+            }
+            jobs = lost;
+        }
+        failures.extend(jobs.into_iter().map(|job| conflict(job, "others keep changing it")));
+        failures
+    }
+
+    /// Gives what there is to save, and what the ledger is to say after that.
+    async fn prepare<'j>(&self, job: &'j Job<'_>) -> Result<Option<(Draft<'j>, PushedSecret)>, Failure> {
+        let failure = |error| self.sources.failure(&title(&job.reference), &error);
+        let mut draft = job.store.draft(&job.spot.place).await.map_err(failure)?;
+        if let Some(uid) = draft.uid()
+            && self.source_uids.get_or_try_init(|| self.read_source_uids()).await?.contains(uid)
+        {
+            self.ledger.forget(&job.spot);
+            return match job.pushes {
+                [] => Ok(None),
+                _ => Err(conflict(job, "it is the source, which is never changed")),
+            };
+        }
+        let recorded = self.ledger.get(&job.spot);
+        let claims = recorded.as_ref().map(|recorded| recorded.claims.clone()).unwrap_or_default();
+        let (meanwhile, claims) = self.edit(job, &mut draft, claims).map_err(failure)?;
+        let recorded_store = recorded.map(|recorded| recorded.store).filter(|_| job.keeps_recorded_store);
+        let store = recorded_store.unwrap_or_else(|| job.reference.clone());
+        if !draft.is_changed() {
+            self.ledger.set(&job.spot, PushedSecret { store, claims });
+            return Ok(None);
+        }
+        self.ledger.set(&job.spot, PushedSecret { store, claims: meanwhile });
+        Ok(Some((draft, PushedSecret { store: job.reference.clone(), claims })))
+    }
+
+    /// Gives the claims that are true whether or not the draft is saved, and those that are true once it is.
+    fn edit(
+        &self,
+        job: &Job<'_>,
+        draft: &mut Draft<'_>,
+        claims: Claims,
+    ) -> Result<(Claims, Claims), keyfleet_stores::Error> {
+        let (mut meanwhile, mut after) = (claims.clone(), claims.clone());
+        let mut ours = claims;
+        ours.retain(|property, hash| hash.is_none() || *hash == self.hash(draft, property));
+        after.retain(|property, _| {
+            let stays = job.leftovers == Leftovers::Keep
+                || job.pushes.iter().any(|push| push.remote.property == *property);
+            if !stays && job.leftovers == Leftovers::Delete && ours.contains_key(property) {
+                draft.remove(property);
+            }
+            stays
+        });
+
+        let mut pushes = job.pushes.to_vec();
+        pushes.retain(|push| self.replaces || draft.content(&push.remote.property).is_none());
+        let earlier: Vec<_> = pushes.iter().map(|push| self.hash(draft, &push.remote.property)).collect();
+        draft.write(&pushes)?;
+        for (push, earlier) in pushes.into_iter().zip(earlier) {
+            let property = &push.remote.property;
+            let hash = self.hash(draft, property);
+            if self.replaces && ours.contains_key(property) {
+                meanwhile.insert(property.clone(), None);
+                after.insert(property.clone(), None);
+            } else if hash != earlier || draft.is_marked() {
+                meanwhile.insert(property.clone(), hash.clone());
+                // Under IfNotExists a value that someone puts in its place is theirs.
+                after.insert(property.clone(), hash.filter(|_| !self.replaces));
+            }
+        }
+        Ok((meanwhile, after))
+    }
+
+    fn hash(&self, draft: &Draft<'_>, property: &str) -> Option<String> {
+        let content = json!(draft.content(property)?).to_string();
+        Some(self.sources.hub.hash_key.hex("pushed", self.sources.key, &[content.as_bytes()]))
+    }
+
+    /// A store can reach the management cluster under any address, so only a UID tells the source.
+    async fn read_source_uids(&self) -> Result<BTreeSet<String>, Failure> {
+        let params = match &self.source {
+            Some(SecretSelection { name, selector: Some(selector) }) if name.is_empty() => {
+                ListParams::default().labels(&selector.to_string())
+            }
+            Some(SecretSelection { name, .. }) => {
+                ListParams::default().fields(&format!("metadata.name={name}"))
+            }
+            None => return Ok(BTreeSet::new()),
+        };
+        let secrets =
+            Api::<Secret>::namespaced(self.sources.hub.management.client(), &self.sources.key.namespace);
+        let list = in_time(secrets.list_metadata(&params)).await;
+        let list =
+            list.map_err(|refusal| Failure::new("Unavailable", format!("reading the source: {refusal}")))?;
+        Ok(list.into_iter().filter_map(|secret| secret.metadata.uid).collect())
+    }
+}
+
+fn conflict(job: &Job<'_>, cause: &str) -> Failure {
+    Failure::new("Conflict", format!("{}: secret {:?}: {cause}", title(&job.reference), job.spot.place))
+}

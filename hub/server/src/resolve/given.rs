@@ -1,0 +1,105 @@
+//! Gathers the values that come from the management cluster itself.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_agent::{cluster::in_time, marks::owner_of};
+use keyfleet_api::{
+    Spec,
+    external_secret::{DeletionPolicy, is_valid_name},
+    push_secret::{SecretSelection, SourceTraits},
+    records::RECORD_LABEL,
+};
+use keyfleet_proto::v1::ObjectRef;
+use keyfleet_render::{Given, SourceSecret};
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, ListParams},
+};
+use serde_json::json;
+
+use super::{
+    Sources,
+    generated::{Generations, proof},
+};
+use crate::{
+    fleet::{Delivery, Failure},
+    references::every,
+};
+
+const MAX_SELECTED: u32 = 100;
+
+/// The values, and what follows from them for every delivery.
+pub async fn gather(
+    sources: &Sources<'_>,
+    generations: &mut Generations,
+    object: &DynamicObject,
+    spec: &Spec,
+) -> Result<(Given, Delivery), Failure> {
+    let Sources { hub, key, .. } = sources;
+    let mut given =
+        Given { generated: generations.values(sources, object, spec).await?, secrets: Vec::new() };
+    let mut basis = Delivery::default();
+    basis.present.extend((!given.generated.is_empty()).then(|| proof(hub, key, object)));
+    let Some(selection) = spec.source_secrets(&key.name) else { return Ok((given, basis)) };
+
+    let is_own = |secret: &Secret| owner_of(&secret.metadata).as_ref() == Some(key);
+    let mut secrets = read(sources, &selection).await?;
+    // A selector may match the copies that were made for it.
+    secrets.retain(|secret| !selection.name.is_empty() || !is_own(secret));
+    basis.gives_up_origin = secrets.iter().any(is_own);
+    let identity = json!([selection.name, selection.selector.as_ref().map(ToString::to_string)]);
+    let reference = hub.hash_key.hex("secrets", key, &[identity.to_string().as_bytes()]);
+    if !secrets.is_empty() {
+        basis.present.insert(reference);
+    } else if spec.target().deletion_policy == DeletionPolicy::Delete
+        && hub.fleet().is_proven(key, &reference)
+    {
+        basis.absent = BTreeSet::from([reference]);
+    } else if selection.name.is_empty() {
+        return Err(Failure::new("SourceAbsent", "spec.selector.secret.selector matches no Secret"));
+    } else {
+        return Err(Failure::new("SourceAbsent", format!("Secret {} does not exist", selection.name)));
+    }
+    for secret in secrets {
+        let (namespace, name) = (key.namespace.clone(), secret.name_any());
+        basis.origins.insert(ObjectRef {
+            group: String::new(),
+            kind: "Secret".into(),
+            namespace,
+            name: name.clone(),
+        });
+        let (labels, annotations) = (secret.labels().clone(), secret.annotations().clone());
+        let traits = SourceTraits { secret_type: secret.type_.unwrap_or_default(), labels, annotations };
+        let data = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect();
+        given.secrets.push(SourceSecret { name, traits, data });
+    }
+    Ok((given, basis))
+}
+
+async fn read(sources: &Sources<'_>, selection: &SecretSelection) -> Result<Vec<Secret>, Failure> {
+    let Sources { hub, key, .. } = sources;
+    let secrets = Api::<Secret>::namespaced(hub.management.client(), &key.namespace);
+    let unavailable = |refusal| Failure::new("Unavailable", format!("reading the source: {refusal}"));
+    let Some(selector) = selection.selector.as_ref().filter(|_| selection.name.is_empty()) else {
+        if !is_valid_name(&selection.name) {
+            return Err(Failure::new(
+                "InvalidSpec",
+                "spec.secretName: must be set, as the resource's name is too long",
+            ));
+        }
+        sources.depend_on(&keyfleet_proto::v1::ResourceRef::new("Secret", &key.namespace, &selection.name));
+        return Ok(Vec::from_iter(in_time(secrets.get_opt(&selection.name)).await.map_err(unavailable)?));
+    };
+    sources.depend_on(&every("Secret", &key.namespace));
+    let query = format!("{selector},!{RECORD_LABEL}");
+    let params = ListParams::default().labels(query.trim_start_matches(',')).limit(MAX_SELECTED);
+    let mut list = in_time(secrets.list(&params)).await.map_err(unavailable)?;
+    if list.metadata.continue_.is_some_and(|more| !more.is_empty()) {
+        let message = format!("spec.selector.secret.selector matches more than {MAX_SELECTED} Secrets");
+        return Err(Failure::new("InvalidReference", message));
+    }
+    // A value with a comma in it would otherwise change the query's meaning.
+    list.items.retain(|secret| selector.matches(secret.labels()));
+    Ok(list.items)
+}

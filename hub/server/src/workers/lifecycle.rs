@@ -1,0 +1,97 @@
+//! What the hub records when a resource that delivers appears, and when it is deleted.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use keyfleet_agent::cluster::{Cause, Refusal};
+use keyfleet_api::{
+    external_secret::CreationPolicy,
+    placement::{OnRemoval, Placement},
+    records::{Generated, Pins, Tombstone},
+};
+use keyfleet_proto::v1::ResourceRef;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::{Worker, orphans_dependents, resource::publish_failure};
+use crate::{
+    fleet::Failure,
+    management::{PUSH_SECRETS, has_finalizer, is_terminating},
+    push,
+    resolve::Sources,
+};
+
+/// Returns once the resource may deliver, and so never for one that is being deleted.
+pub async fn keep_records(worker: &mut Worker) {
+    let mut failures = 0;
+    loop {
+        let object = worker.object();
+        match (settle_records(worker, &object).await, is_terminating(&object)) {
+            (Ok(()), false) => return,
+            (Ok(()), true) => worker.changed().await,
+            (Err(refusal), true) => {
+                worker.after_failure("recording the deletion", &refusal, &mut failures).await
+            }
+            (Err(refusal), false) => {
+                if refusal.cause != Cause::Changed {
+                    let message = format!("nothing is delivered without the finalizer: {refusal}");
+                    publish_failure(worker, &object, Failure::new("Unprotected", message));
+                }
+                worker.after_failure("setting the finalizer", &refusal, &mut failures).await;
+            }
+        }
+    }
+}
+
+/// A living resource has the finalizer and no tombstone. A deleted one trades the first for the second.
+async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<(), Refusal> {
+    let Worker { hub, kind, key, .. } = worker;
+    let management = &hub.management;
+    if !is_terminating(object) {
+        let stale = hub.fleet().tombstone(key);
+        if let Some(stale) = stale {
+            management.delete_own::<ConfigMap>(&stale.tombstone.config_map_name(), None).await?;
+            hub.fleet().set_tombstone(key, None);
+        }
+    } else if has_finalizer(object) && !management.is_being_uninstalled(kind).await? {
+        let is_push = kind.kind == PUSH_SECRETS.kind;
+        let deletes_pushed = object.data["spec"]["deletionPolicy"] == "Delete" && !orphans_dependents(object);
+        let on_removal = if is_push && !deletes_pushed { OnRemoval::Keep } else { on_removal(object) };
+        if is_push
+            && let Err(failure) =
+                push::withdraw(&Sources::new(hub, key, Instant::now()), deletes_pushed).await
+        {
+            let message = format!("{}; deletionPolicy None would let the resource go", failure.message);
+            management.record_event(kind, object, true, failure.reason, &message).await;
+            return Err(Refusal::new(Cause::Unavailable, message));
+        }
+        let ResourceRef { kind, namespace, name } = key.clone();
+        let tombstone = Tombstone { kind, namespace, name, on_removal, clusters: None };
+        match management.store_tombstone(tombstone).await {
+            Ok(stored) => hub.fleet().set_tombstone(key, Some(stored)),
+            // The hub itself is being uninstalled.
+            Err(Refusal { cause: Cause::NamespaceTerminating | Cause::NamespaceMissing, .. }) => {}
+            Err(refusal) => return Err(refusal),
+        }
+        management.delete_own::<Secret>(&Pins::secret_name(&key.to_string()), None).await?;
+        // Objects that stay keep their values, which a new resource of this name must not replace.
+        if on_removal == OnRemoval::Delete {
+            management.delete_own::<Secret>(&Generated::secret_name(&key.to_string()), None).await?;
+        }
+    }
+    if has_finalizer(object) == is_terminating(object) {
+        management.set_finalizer(kind, object, !is_terminating(object)).await?;
+    }
+    Ok(())
+}
+
+/// Reads only the fields that it needs, since the rest of the spec may be broken. In doubt the objects stay.
+fn on_removal(object: &DynamicObject) -> OnRemoval {
+    let spec = &object.data["spec"];
+    let placement = Option::<Placement>::deserialize(&spec["placement"]);
+    match (placement, Option::<CreationPolicy>::deserialize(&spec["target"]["creationPolicy"])) {
+        (Ok(placement), Ok(None | Some(CreationPolicy::Owner))) if !orphans_dependents(object) => {
+            placement.unwrap_or_default().on_removal
+        }
+        _ => OnRemoval::Keep,
+    }
+}
