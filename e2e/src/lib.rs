@@ -9,6 +9,7 @@
 //! | `KEYFLEET_BIN_DIR` | Where to find keyfleet's programs, instead of building them |
 //! | `KEYFLEET_KEEP_LOGS` | If set, each run's directory is kept |
 
+mod bind;
 mod cluster;
 mod command;
 mod etcd;
@@ -24,6 +25,7 @@ mod vault;
 pub mod wait;
 mod workdir;
 
+pub use bind::Bind;
 pub use cluster::Cluster;
 pub use command::{Command, Output};
 pub use etcd::Etcd;

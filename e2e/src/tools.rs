@@ -1,6 +1,7 @@
 //! The pinned third-party programs, fetched from conda-forge on first use.
 
 mod cache;
+mod debian;
 
 use std::path::PathBuf;
 

@@ -7,7 +7,7 @@ kind: ClusterRole
 metadata: {name: keyfleet-viewer}
 rules:
   - apiGroups: [keyfleet.io]
-    resources: [externalsecrets, bundles, secretstores, clustersecretstores, workloadclusters]
+    resources: [externalsecrets, bundles, pushsecrets, tsigkeys, secretstores, clustersecretstores, workloadclusters]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -21,7 +21,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 ///
 /// A package gets its final name by one rename, so whatever has that name is whole and checked.
 pub struct Cache {
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     channel_url: String,
 }
 
@@ -128,7 +128,7 @@ impl Cache {
 }
 
 /// Polls rather than blocks, so that the wait can be cancelled.
-async fn lock(path: &Path) -> Result<File> {
+pub(super) async fn lock(path: &Path) -> Result<File> {
     let file = File::create(path)?;
     loop {
         match file.try_lock() {

@@ -29,7 +29,14 @@ fn examples() -> Result<Vec<(String, String)>> {
     Ok(examples)
 }
 
-/// All must be valid. One whose page brings its own `fake` store must also be delivered.
+/// Whether it delivers with no store.
+fn is_self_contained(object: &Value) -> bool {
+    let spec = object["spec"].to_string();
+    ["ExternalSecret", "Bundle", "PushSecret", "TSIGKey"].iter().any(|kind| object["kind"] == *kind)
+        && !spec.contains("toreRef")
+}
+
+/// All must be valid. One that needs no store, or whose page brings its own `fake` one, must also be delivered.
 #[tokio::test]
 async fn every_example_is_accepted_and_those_with_their_own_store_deliver() -> Result<()> {
     let fleet = Fleet::builder()
@@ -58,7 +65,7 @@ async fn every_example_is_accepted_and_those_with_their_own_store_deliver() -> R
                 let ready = &object["status"]["conditions"][0];
                 ensure!(ready["observedGeneration"] == object["metadata"]["generation"], "{object}");
                 let stores = kubectl(cluster, &format!("get kfss -n {namespace} -o jsonpath={{.items[?(@.spec.provider.fake)].metadata.name}}")).await?;
-                let must_deliver = stores.split(' ').any(|store| object["spec"]["secretStoreRef"]["name"] == store);
+                let must_deliver = is_self_contained(object) || stores.split(' ').any(|store| object["spec"]["secretStoreRef"]["name"] == store);
                 ensure!(!must_deliver || ready["reason"] == "Synced", "{ready}");
                 reasons.push(ready["reason"].clone());
             }
@@ -68,6 +75,6 @@ async fn every_example_is_accepted_and_those_with_their_own_store_deliver() -> R
         assert!(!reasons.contains(&"InvalidSpec".into()), "in {page}:\n{example}");
         delivered += reasons.iter().filter(|reason| **reason == "Synced").count();
     }
-    assert!(delivered >= 3, "only {delivered} examples deliver");
+    assert!(delivered >= 7, "only {delivered} examples deliver");
     Ok(())
 }

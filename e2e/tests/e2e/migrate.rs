@@ -1,5 +1,7 @@
 //! `keyfleet migrate`, from files and from a cluster.
 
+mod expanded;
+
 use anyhow::Result;
 use keyfleet_e2e::{Cluster, Etcd, WorkDir};
 use serde_json::{Value, json};

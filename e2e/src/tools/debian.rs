@@ -1,0 +1,54 @@
+//! Unpacks Debian packages into the cache. That takes no root, and starts no service.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tokio::process::Command;
+
+use super::cache::{Cache, lock};
+
+impl Cache {
+    /// A directory with the files of the packages, and of those of their dependencies that the system lacks.
+    pub async fn debian(&self, name: &str, packages: &[&str]) -> Result<PathBuf> {
+        let root = self.dir.join(format!("debian-{name}"));
+        fs::create_dir_all(&self.dir)?;
+        let _lock = lock(&root.with_extension("lock")).await?;
+        if root.exists() {
+            return Ok(root);
+        }
+        let staging = tempfile::tempdir_in(&self.dir)?;
+        let [lists, archives, unpacked] = ["lists", "archives", "root"].map(|part| staging.path().join(part));
+        for dir in [lists.join("partial"), archives.join("partial"), unpacked.clone()] {
+            fs::create_dir_all(dir)?;
+        }
+        let apt = || {
+            let mut apt = Command::new("apt-get");
+            apt.args([
+                "-qq",
+                "-oDebug::NoLocking=1",
+                "-oDir::Cache::pkgcache=",
+                "-oDir::Cache::srcpkgcache=",
+            ]);
+            apt.arg(format!("-oDir::State::lists={}", lists.display()));
+            apt.arg(format!("-oDir::Cache::archives={}", archives.display()));
+            apt
+        };
+        run(apt().arg("update")).await?;
+        run(apt().args(["install", "--download-only", "--no-install-recommends"]).args(packages)).await?;
+        for entry in fs::read_dir(&archives)? {
+            let archive = entry?.path();
+            if archive.extension().is_some_and(|extension| extension == "deb") {
+                run(Command::new("dpkg-deb").arg("-x").arg(archive).arg(&unpacked)).await?;
+            }
+        }
+        fs::rename(unpacked, &root)?;
+        Ok(root)
+    }
+}
+
+async fn run(command: &mut Command) -> Result<()> {
+    let output =
+        command.output().await.context("this test needs apt-get and dpkg-deb, as on Debian or Ubuntu")?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
