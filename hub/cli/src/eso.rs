@@ -120,14 +120,15 @@ pub fn owns(document: &Document) -> bool {
     GROUPS.contains(&document.group())
 }
 
+pub fn lacking(kind: &str) -> Vec<Invalid> {
+    let hint = if EXPANDED_KINDS.contains(&kind) { "; `keyfleet migrate` converts it" } else { "" };
+    vec![Invalid::new("kind", format!("keyfleet has no {kind}{hint}"))]
+}
+
 /// The valid keyfleet resource that means the same, or all that stands in the way.
 pub fn convert(document: &Document) -> Result<Value, Vec<Invalid>> {
     let refusal = |field, cause: String| vec![Invalid::new(field, cause)];
-    let kind = Kind::named(document.kind()).ok_or_else(|| {
-        let is_expanded = EXPANDED_KINDS.contains(&document.kind());
-        let hint = if is_expanded { "; `keyfleet migrate` converts it" } else { "" };
-        refusal("kind", format!("keyfleet has no {}{hint}", document.kind()))
-    })?;
+    let kind = Kind::named(document.kind()).ok_or_else(|| lacking(document.kind()))?;
     if !kind.api_versions.contains(&document.api_version()) {
         return Err(refusal("apiVersion", format!("must be {}", kind.api_versions.join(" or "))));
     }

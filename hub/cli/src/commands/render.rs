@@ -18,6 +18,7 @@ use serde_json::Value;
 
 use self::{catalog::Catalog, sources::Sources};
 use crate::{
+    eso,
     input::{self, Document},
     names,
     output::{self, objects::ObjectFormat},
@@ -97,7 +98,7 @@ impl Run<'_> {
             "Bundle" => catalog::spec(resource).map(|spec| Spec::Bundle(Box::new(spec))),
             "PushSecret" => catalog::spec(resource).map(|spec| Spec::PushSecret(Box::new(spec))),
             "TSIGKey" => catalog::spec(resource).map(|spec| Spec::TsigKey(Box::new(spec))),
-            kind => Err(vec![Invalid::new("kind", format!("keyfleet has no {kind}"))]),
+            kind => Err(eso::lacking(kind)),
         };
         let spec = spec.map_err(|faults| Faults(faults.iter().map(Invalid::to_string).collect()))?;
         resource::render(self, resource, spec).await
