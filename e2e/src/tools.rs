@@ -12,12 +12,14 @@ pub use cache::Cache;
 /// A program that the tests or the demo run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tool {
+    Actionlint,
     Buf,
     Etcd,
     Flux,
     Grpcurl,
     KubeApiserver,
     Kubectl,
+    Shellcheck,
     Vault,
 }
 
@@ -36,6 +38,11 @@ impl Tool {
 
     fn pin(self) -> Pin<'static> {
         match self {
+            Self::Actionlint => Pin {
+                program: "actionlint",
+                archive: "actionlint-1.7.12-h8bc977c_0.conda",
+                sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+            },
             Self::Buf => Pin {
                 program: "buf",
                 archive: "buf-1.66.0-ha8f183a_0.conda",
@@ -65,6 +72,11 @@ impl Tool {
                 program: "kubectl",
                 archive: "kubernetes-client-1.34.3-h6950dcc_0.conda",
                 sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+            },
+            Self::Shellcheck => Pin {
+                program: "shellcheck",
+                archive: "shellcheck-0.11.0-ha770c72_1.conda",
+                sha256: "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
             },
             Self::Vault => Pin {
                 program: "vault",
