@@ -1,0 +1,98 @@
+{{- $image := merge (dict) .Values.image (dict "tag" .Chart.AppVersion) }}
+{{- $token := ternary .Values.joinTokenSecret (dict "name" "keyfleet-agent" "key" "token") (empty .Values.joinToken) }}
+{{- $proxy := ternary .Values.hubProxySecret (dict "name" "keyfleet-agent" "key" "proxy") (empty .Values.hubProxy) }}
+{{- /* The agent reads both only when it starts. A change of their hash restarts it. */}}
+{{- $secrets := list .Values.joinToken .Values.hubProxy }}
+{{- range list .Values.joinTokenSecret .Values.hubProxySecret }}
+{{- if .name }}
+{{- $secrets = append $secrets (dig "data" .key "" (lookup "v1" "Secret" $.Release.Namespace .name)) }}
+{{- end }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: keyfleet-agent
+  {{- include "keyfleet-agent.metadata" . | nindent 2 }}
+spec:
+  # A second agent with the same identity would take the link from the first.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "keyfleet-agent.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{ merge (include "keyfleet-agent.labels" . | fromYaml) .Values.podLabels | toJson }}
+      annotations: {{ merge (dict "checksum/secrets" (toJson $secrets | sha256sum)) .Values.podAnnotations | toJson }}
+    spec:
+      serviceAccountName: keyfleet-agent
+      # They would start with KEYFLEET_, as the variables of the flags do.
+      enableServiceLinks: false
+      securityContext: {{ toJson .Values.podSecurityContext }}
+      {{- include "keyfleet-agent.podOptions" .Values | indent 6 }}
+      containers:
+        - name: agent
+          image: {{ include "keyfleet-agent.image" $image | quote }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args:
+            - --namespace={{ .Release.Namespace }}
+            - --http-listen=0.0.0.0:8080
+            {{- if $token.name }}
+            - --join-token-file=/var/run/keyfleet/token
+            {{- end }}
+            {{- with .Values.hubUrl }}
+            - {{ print "--hub-url=" . | quote }}
+            {{- end }}
+            {{- range .Values.targetNamespaces }}
+            - --target-namespace={{ . }}
+            {{- end }}
+            - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
+            {{- range .Values.extraArgs }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- if or $proxy.name .Values.extraEnv }}
+          env:
+            {{- if $proxy.name }}
+            - name: KEYFLEET_HUB_PROXY
+              valueFrom: {secretKeyRef: {{ toJson $proxy }}}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          resources: {{ toJson .Values.resources }}
+          securityContext: {{ toJson .Values.securityContext }}
+      {{- if or $token.name .Values.extraVolumes }}
+          volumeMounts:
+            {{- if $token.name }}
+            - {name: join-token, mountPath: /var/run/keyfleet, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        {{- if $token.name }}
+        - name: join-token
+          secret:
+            secretName: {{ quote $token.name }}
+            items: [{key: {{ quote $token.key }}, path: token}]
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+      {{- end }}

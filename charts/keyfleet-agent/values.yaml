@@ -1,0 +1,70 @@
+# docs/installing.md describes every value.
+
+# From `keyfleet cluster add`, either here or in a Secret of yours.
+joinToken: ""
+joinTokenSecret: {name: "", key: token}
+
+# Where to reach the hub, if not at the address in the token.
+hubUrl: ""
+# An HTTP proxy for the link to the hub, either here or in a Secret of yours.
+hubProxy: ""
+hubProxySecret: {name: "", key: url}
+
+# The only namespaces in which the agent has rights. Default: all.
+targetNamespaces: []
+
+# Kinds other than Secret: ConfigMaps, and each {apiGroup, resources, verbs} that is listed.
+genericTargets:
+  enabled: false
+  resources: []
+
+image:
+  registry: ""
+  repository: keyfleet-agent
+  # Default: the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+logLevel: info
+logFormat: json
+# These come last, so they override the chart's own flags.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 512Mi}
+
+serviceAccount:
+  annotations: {}
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# There is one replica, so a budget of 0 makes node drains wait for you.
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}

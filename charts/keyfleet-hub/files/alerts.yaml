@@ -1,0 +1,45 @@
+groups:
+  - name: keyfleet-hub
+    rules:
+      - alert: KeyfleetHubHasNoLeader
+        expr: absent(keyfleet_hub_leader{namespace="RELEASE_NAMESPACE"} == 1)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: No keyfleet hub leads.
+          description: Targets stay as they are, and nothing new is delivered. Read the logs of the hub's pods.
+      - alert: KeyfleetRemovalsHeld
+        expr: max by (namespace) (keyfleet_hub_removals_held{namespace="RELEASE_NAMESPACE"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: keyfleet holds a mass removal.
+          description: Put the resources back, or let the removal go ahead with `keyfleet approve`.
+      - alert: KeyfleetClustersOffline
+        expr: max by (namespace) (keyfleet_hub_clusters{namespace="RELEASE_NAMESPACE", state="offline"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Clusters are cut off from the keyfleet hub.
+          description: They keep their targets and get no changes. `keyfleet cluster list` names them.
+      - alert: KeyfleetResourcesNotReady
+        expr: max by (namespace) (keyfleet_hub_resources{namespace="RELEASE_NAMESPACE", ready="false"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: keyfleet resources are not delivered everywhere.
+          description: "`keyfleet status` names them, with the cause."
+      - alert: KeyfleetTargetsDrifted
+        expr: max by (namespace) (keyfleet_hub_targets{namespace="RELEASE_NAMESPACE", state="drifted"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: keyfleet targets differ from what the hub sent.
+          description: "`keyfleet drift` names the fields, and who changed them."
+      - alert: KeyfleetCaExpiresSoon
+        expr: max by (namespace) (keyfleet_hub_ca_expiry_timestamp_seconds{namespace="RELEASE_NAMESPACE"} > 0) - time() < 30 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The CA of the keyfleet hub expires within 30 days.
+          description: Rotate it, or no agent will be able to connect.

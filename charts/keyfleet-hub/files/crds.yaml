@@ -1,0 +1,3639 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: externalsecrets.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: ExternalSecret
+    plural: externalsecrets
+    shortNames:
+      - kfes
+    singular: externalsecret
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".spec.secretStoreRef.name"
+          name: Store
+          type: string
+        - jsonPath: ".spec.refreshInterval"
+          name: Refresh
+          type: string
+        - jsonPath: ".status.clusters.total"
+          name: Clusters
+          type: integer
+        - jsonPath: ".status.clusters.synced"
+          name: Synced
+          type: integer
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Delivers values from secret stores to clusters.
+          properties:
+            spec:
+              description: Reads values from secret stores and delivers them to clusters.
+              properties:
+                data:
+                  description: "Single values. They replace keys of the same name from `dataFrom`."
+                  items:
+                    properties:
+                      remoteRef:
+                        properties:
+                          conversionStrategy:
+                            enum:
+                              - Default
+                              - Unicode
+                            type: string
+                          decodingStrategy:
+                            enum:
+                              - None
+                              - Auto
+                              - Base64
+                              - Base64URL
+                            type: string
+                          key:
+                            description: "May be a template over `cluster`."
+                            type: string
+                          metadataPolicy:
+                            enum:
+                              - None
+                              - Fetch
+                            type: string
+                          nullBytePolicy:
+                            enum:
+                              - Ignore
+                              - Fail
+                            type: string
+                          property:
+                            description: A member of the secret, by name or gjson path.
+                            type: string
+                          version:
+                            type: string
+                        required:
+                          - key
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      secretKey:
+                        type: string
+                      sourceRef:
+                        nullable: true
+                        properties:
+                          generatorRef:
+                            description: "Only in `dataFrom`, and in place of `extract` and `find`."
+                            nullable: true
+                            properties:
+                              apiVersion:
+                                description: "Ours or ESO's. Both mean a generator of keyfleet."
+                                nullable: true
+                                type: string
+                              kind:
+                                description: Password, UUID or SSHKey.
+                                type: string
+                              name:
+                                type: string
+                            required:
+                              - kind
+                              - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          storeRef:
+                            nullable: true
+                            properties:
+                              kind:
+                                enum:
+                                  - SecretStore
+                                  - ClusterSecretStore
+                                type: string
+                              name:
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                      - remoteRef
+                      - secretKey
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                dataFrom:
+                  description: Whole sets of values. A later entry replaces the keys of an earlier one.
+                  items:
+                    description: "Has one of `extract`, `find` and `sourceRef.generatorRef`."
+                    properties:
+                      extract:
+                        description: Takes each member of a JSON object as a key.
+                        nullable: true
+                        properties:
+                          conversionStrategy:
+                            enum:
+                              - Default
+                              - Unicode
+                            type: string
+                          decodingStrategy:
+                            enum:
+                              - None
+                              - Auto
+                              - Base64
+                              - Base64URL
+                            type: string
+                          key:
+                            description: "May be a template over `cluster`."
+                            type: string
+                          metadataPolicy:
+                            enum:
+                              - None
+                              - Fetch
+                            type: string
+                          nullBytePolicy:
+                            enum:
+                              - Ignore
+                              - Fail
+                            type: string
+                          property:
+                            description: A member of the secret, by name or gjson path.
+                            type: string
+                          version:
+                            type: string
+                        required:
+                          - key
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      find:
+                        description: Takes each secret that matches as a key.
+                        nullable: true
+                        properties:
+                          conversionStrategy:
+                            enum:
+                              - Default
+                              - Unicode
+                            type: string
+                          decodingStrategy:
+                            enum:
+                              - None
+                              - Auto
+                              - Base64
+                              - Base64URL
+                            type: string
+                          name:
+                            nullable: true
+                            properties:
+                              regexp:
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nullBytePolicy:
+                            enum:
+                              - Ignore
+                              - Fail
+                            type: string
+                          path:
+                            nullable: true
+                            type: string
+                          tags:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      rewrite:
+                        description: Applied to the keys in order. With any, keys are not converted.
+                        items:
+                          description: Has exactly one field.
+                          properties:
+                            merge:
+                              nullable: true
+                              properties:
+                                conflictPolicy:
+                                  enum:
+                                    - Error
+                                    - Ignore
+                                  type: string
+                                into:
+                                  type: string
+                                priority:
+                                  items:
+                                    type: string
+                                  type: array
+                                priorityPolicy:
+                                  enum:
+                                    - Strict
+                                    - IgnoreNotFound
+                                  type: string
+                                strategy:
+                                  enum:
+                                    - Extract
+                                    - JSON
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            regexp:
+                              nullable: true
+                              properties:
+                                source:
+                                  type: string
+                                target:
+                                  type: string
+                              required:
+                                - source
+                                - target
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            transform:
+                              nullable: true
+                              properties:
+                                template:
+                                  description: "Run for each key, which is `.value`."
+                                  type: string
+                              required:
+                                - template
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      sourceRef:
+                        nullable: true
+                        properties:
+                          generatorRef:
+                            description: "Only in `dataFrom`, and in place of `extract` and `find`."
+                            nullable: true
+                            properties:
+                              apiVersion:
+                                description: "Ours or ESO's. Both mean a generator of keyfleet."
+                                nullable: true
+                                type: string
+                              kind:
+                                description: Password, UUID or SSHKey.
+                                type: string
+                              name:
+                                type: string
+                            required:
+                              - kind
+                              - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          storeRef:
+                            nullable: true
+                            properties:
+                              kind:
+                                enum:
+                                  - SecretStore
+                                  - ClusterSecretStore
+                                type: string
+                              name:
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                placement:
+                  description: "Default: this namespace of the management cluster."
+                  nullable: true
+                  properties:
+                    clusterSelector:
+                      description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    clusters:
+                      description: "Clusters by name. `local` is the management cluster."
+                      items:
+                        type: string
+                      type: array
+                    namespaceSelector:
+                      description: Namespaces by their labels in each cluster.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    namespaces:
+                      description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
+                      items:
+                        type: string
+                      type: array
+                    onRemoval:
+                      description: What happens to an object where it is no longer placed.
+                      enum:
+                        - Delete
+                        - Keep
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                refreshInterval:
+                  description: "How often the sources are read again. Default: 1h. 0 reads them only on an edit or force-sync."
+                  nullable: true
+                  type: string
+                refreshPolicy:
+                  enum:
+                    - Periodic
+                    - OnChange
+                    - CreatedOnce
+                  type: string
+                secretStoreRef:
+                  description: The store of each entry that names none of its own.
+                  nullable: true
+                  properties:
+                    kind:
+                      enum:
+                        - SecretStore
+                        - ClusterSecretStore
+                      type: string
+                    name:
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                syncWindows:
+                  description: When a periodic refresh may happen.
+                  nullable: true
+                  properties:
+                    kind:
+                      enum:
+                        - allow
+                        - deny
+                      type: string
+                    windows:
+                      items:
+                        description: "Open from each firing of `schedule` for `duration`."
+                        properties:
+                          duration:
+                            type: string
+                          schedule:
+                            description: "Five cron fields, or a word such as `@daily`."
+                            type: string
+                        required:
+                          - duration
+                          - schedule
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  required:
+                    - kind
+                    - windows
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                target:
+                  properties:
+                    adopt:
+                      description: Take over an object of this name that keyfleet did not create.
+                      type: boolean
+                    creationPolicy:
+                      enum:
+                        - Owner
+                        - Orphan
+                        - Merge
+                        - CreateOrMerge
+                        - None
+                      type: string
+                    deletionPolicy:
+                      description: What happens when a source is absent from its store.
+                      enum:
+                        - Retain
+                        - Delete
+                        - Merge
+                      type: string
+                    driftPolicy:
+                      description: Whether an edited or deleted target is repaired, or only reported.
+                      enum:
+                        - Correct
+                        - Report
+                      type: string
+                    immutable:
+                      description: "The target's content is never changed in place. A change replaces the object."
+                      type: boolean
+                    manifest:
+                      description: "Default: a Secret."
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                        - apiVersion
+                        - kind
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: "Default: the name of this resource."
+                      type: string
+                    template:
+                      nullable: true
+                      properties:
+                        data:
+                          additionalProperties:
+                            description: "Text in a spec that may be a secret, and so can't be printed."
+                            type: string
+                          type: object
+                        engineVersion:
+                          enum:
+                            - v2
+                          type: string
+                        mergePolicy:
+                          description: "Whether the fetched keys are delivered beside the templates' own."
+                          enum:
+                            - Replace
+                            - Merge
+                          type: string
+                        metadata:
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            finalizers:
+                              items:
+                                type: string
+                              type: array
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        templateFrom:
+                          items:
+                            properties:
+                              configMap:
+                                description: "Templates in a ConfigMap or Secret of the resource's namespace."
+                                nullable: true
+                                properties:
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        templateAs:
+                                          enum:
+                                            - Values
+                                            - KeysAndValues
+                                          type: string
+                                      required:
+                                        - key
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  name:
+                                    type: string
+                                required:
+                                  - items
+                                  - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              literal:
+                                description: A template whose output is YAML.
+                                nullable: true
+                                type: string
+                              secret:
+                                description: "Templates in a ConfigMap or Secret of the resource's namespace."
+                                nullable: true
+                                properties:
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        templateAs:
+                                          enum:
+                                            - Values
+                                            - KeysAndValues
+                                          type: string
+                                      required:
+                                        - key
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  name:
+                                    type: string
+                                required:
+                                  - items
+                                  - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              target:
+                                description: "`Data` (default), `Labels`, `Annotations`, or with `manifest` a path such as `spec.users[0]`."
+                                type: string
+                              valuesDecodingStrategy:
+                                enum:
+                                  - None
+                                  - Auto
+                                  - Base64
+                                  - Base64URL
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        type:
+                          description: The type of a Secret.
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that delivers objects.
+              nullable: true
+              properties:
+                clusters:
+                  description: The clusters that a resource is placed on, by how each stands.
+                  properties:
+                    failed:
+                      description: Refused, in conflict, forbidden or drifted.
+                      format: int32
+                      type: integer
+                    offline:
+                      format: int32
+                      type: integer
+                    pending:
+                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      format: int32
+                      type: integer
+                    synced:
+                      format: int32
+                      type: integer
+                    total:
+                      format: int32
+                      type: integer
+                  type: object
+                conditions:
+                  description: "`Ready` is true once the agent of every placed cluster has confirmed this revision."
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+                observedGeneration:
+                  format: int64
+                  type: integer
+                resolvedReferences:
+                  description: Keyed hashes of the references whose absence may remove a delivered key or object.
+                  items:
+                    type: string
+                  type: array
+                revision:
+                  description: A keyed hash of what was last rendered.
+                  type: string
+              type: object
+          title: ExternalSecret
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bundles.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: Bundle
+    plural: bundles
+    shortNames:
+      - kfbundle
+    singular: bundle
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".status.clusters.total"
+          name: Clusters
+          type: integer
+        - jsonPath: ".status.clusters.synced"
+          name: Synced
+          type: integer
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Delivers manifests to clusters.
+          properties:
+            spec:
+              description: Fills in the variables of manifests and delivers them to clusters.
+              properties:
+                adopt:
+                  description: Takes over objects that keyfleet did not create.
+                  type: boolean
+                driftPolicy:
+                  enum:
+                    - Correct
+                    - Report
+                  type: string
+                manifests:
+                  description: Namespaced objects, or Lists of them.
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                manifestsFrom:
+                  description: More manifests, as multi-document YAML in ConfigMaps of this namespace.
+                  items:
+                    properties:
+                      configMap:
+                        type: string
+                      key:
+                        type: string
+                    required:
+                      - configMap
+                      - key
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                placement:
+                  description: "Default: this namespace of the management cluster."
+                  nullable: true
+                  properties:
+                    clusterSelector:
+                      description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    clusters:
+                      description: "Clusters by name. `local` is the management cluster."
+                      items:
+                        type: string
+                      type: array
+                    namespaceSelector:
+                      description: Namespaces by their labels in each cluster.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    namespaces:
+                      description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
+                      items:
+                        type: string
+                      type: array
+                    onRemoval:
+                      description: What happens to an object where it is no longer placed.
+                      enum:
+                        - Delete
+                        - Keep
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                refreshInterval:
+                  description: "How often stores are read again. Default: 1h. 0 reads them only on an edit or force-sync."
+                  nullable: true
+                  type: string
+                substitute:
+                  description: "Variables. They replace those of `substituteFrom`."
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                substituteFrom:
+                  description: "Sets of variables. Each replaces those of earlier entries, and the cluster's."
+                  items:
+                    description: "Has `kind` and `name`, or `secretStoreRef` and `remoteRef`."
+                    properties:
+                      kind:
+                        enum:
+                          - ConfigMap
+                          - Secret
+                          - null
+                        nullable: true
+                        type: string
+                      name:
+                        description: An object of this namespace, each of whose keys is a variable.
+                        nullable: true
+                        type: string
+                      optional:
+                        description: Whether it may be missing.
+                        type: boolean
+                      remoteRef:
+                        nullable: true
+                        properties:
+                          conversionStrategy:
+                            enum:
+                              - Default
+                              - Unicode
+                            type: string
+                          decodingStrategy:
+                            enum:
+                              - None
+                              - Auto
+                              - Base64
+                              - Base64URL
+                            type: string
+                          key:
+                            description: "May be a template over `cluster`."
+                            type: string
+                          metadataPolicy:
+                            enum:
+                              - None
+                              - Fetch
+                            type: string
+                          nullBytePolicy:
+                            enum:
+                              - Ignore
+                              - Fail
+                            type: string
+                          property:
+                            description: A member of the secret, by name or gjson path.
+                            type: string
+                          version:
+                            type: string
+                        required:
+                          - key
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      secretStoreRef:
+                        nullable: true
+                        properties:
+                          kind:
+                            enum:
+                              - SecretStore
+                              - ClusterSecretStore
+                            type: string
+                          name:
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      variable:
+                        description: "Names the value of `remoteRef`. Without it, each member of that value is a variable."
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                types:
+                  additionalProperties:
+                    enum:
+                      - string
+                      - integer
+                      - number
+                      - boolean
+                      - json
+                    type: string
+                  description: "What a variable's text is read as, where its placeholder is a whole value."
+                  type: object
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that delivers objects.
+              nullable: true
+              properties:
+                clusters:
+                  description: The clusters that a resource is placed on, by how each stands.
+                  properties:
+                    failed:
+                      description: Refused, in conflict, forbidden or drifted.
+                      format: int32
+                      type: integer
+                    offline:
+                      format: int32
+                      type: integer
+                    pending:
+                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      format: int32
+                      type: integer
+                    synced:
+                      format: int32
+                      type: integer
+                    total:
+                      format: int32
+                      type: integer
+                  type: object
+                conditions:
+                  description: "`Ready` is true once the agent of every placed cluster has confirmed this revision."
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+                observedGeneration:
+                  format: int64
+                  type: integer
+                resolvedReferences:
+                  description: Keyed hashes of the references whose absence may remove a delivered key or object.
+                  items:
+                    type: string
+                  type: array
+                revision:
+                  description: A keyed hash of what was last rendered.
+                  type: string
+              type: object
+          title: Bundle
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pushsecrets.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: PushSecret
+    plural: pushsecrets
+    shortNames:
+      - kfps
+    singular: pushsecret
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".spec.selector.secret.name"
+          name: Source
+          type: string
+        - jsonPath: ".status.clusters.total"
+          name: Clusters
+          type: integer
+        - jsonPath: ".status.clusters.synced"
+          name: Synced
+          type: integer
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Pushes a Secret to stores or to clusters.
+          properties:
+            spec:
+              description: Writes a Secret to stores, or delivers it to clusters.
+              properties:
+                adopt:
+                  description: "With `placement`: write to Secrets that keyfleet did not create."
+                  type: boolean
+                data:
+                  description: Each goes to every store, and to the fleet.
+                  items:
+                    properties:
+                      conversionStrategy:
+                        enum:
+                          - None
+                          - ReverseUnicode
+                        type: string
+                      match:
+                        properties:
+                          remoteRef:
+                            properties:
+                              property:
+                                type: string
+                              remoteKey:
+                                type: string
+                            required:
+                              - remoteKey
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          secretKey:
+                            description: "Default: the whole Secret."
+                            type: string
+                        required:
+                          - remoteRef
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      metadata:
+                        description: Options that depend on the destination.
+                        nullable: true
+                        properties:
+                          apiVersion:
+                            type: string
+                          kind:
+                            type: string
+                          spec:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                          - apiVersion
+                          - kind
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                      - match
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                dataTo:
+                  description: Each sends the keys that match to one store, or to the fleet.
+                  items:
+                    properties:
+                      conversionStrategy:
+                        enum:
+                          - None
+                          - ReverseUnicode
+                        type: string
+                      match:
+                        description: "Default: all keys."
+                        nullable: true
+                        properties:
+                          regexp:
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      metadata:
+                        description: Options that depend on the destination.
+                        nullable: true
+                        properties:
+                          apiVersion:
+                            type: string
+                          kind:
+                            type: string
+                          spec:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                          - apiVersion
+                          - kind
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      remoteKey:
+                        description: With it the keys go as one secret. Without it each is a secret of its own.
+                        type: string
+                      rewrite:
+                        items:
+                          description: Has exactly one field.
+                          properties:
+                            merge:
+                              nullable: true
+                              properties:
+                                conflictPolicy:
+                                  enum:
+                                    - Error
+                                    - Ignore
+                                  type: string
+                                into:
+                                  type: string
+                                priority:
+                                  items:
+                                    type: string
+                                  type: array
+                                priorityPolicy:
+                                  enum:
+                                    - Strict
+                                    - IgnoreNotFound
+                                  type: string
+                                strategy:
+                                  enum:
+                                    - Extract
+                                    - JSON
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            regexp:
+                              nullable: true
+                              properties:
+                                source:
+                                  type: string
+                                target:
+                                  type: string
+                              required:
+                                - source
+                                - target
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            transform:
+                              nullable: true
+                              properties:
+                                template:
+                                  description: "Run for each key, which is `.value`."
+                                  type: string
+                              required:
+                                - template
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      storeRef:
+                        description: "Among `secretStoreRefs`. Without it, the keys go to the fleet."
+                        nullable: true
+                        properties:
+                          kind:
+                            enum:
+                              - SecretStore
+                              - ClusterSecretStore
+                            type: string
+                          labelSelector:
+                            description: A Kubernetes label selector.
+                            nullable: true
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                    - key
+                                    - operator
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          name:
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                deletionPolicy:
+                  description: What happens to what was pushed once its entry, its store, the source or this resource is gone.
+                  enum:
+                    - None
+                    - Delete
+                  type: string
+                placement:
+                  description: The clusters that get the Secrets which the entries name.
+                  nullable: true
+                  properties:
+                    clusterSelector:
+                      description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    clusters:
+                      description: "Clusters by name. `local` is the management cluster."
+                      items:
+                        type: string
+                      type: array
+                    namespaceSelector:
+                      description: Namespaces by their labels in each cluster.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    namespaces:
+                      description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
+                      items:
+                        type: string
+                      type: array
+                    onRemoval:
+                      description: What happens to an object where it is no longer placed.
+                      enum:
+                        - Delete
+                        - Keep
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                refreshInterval:
+                  description: "How often the stores are compared with the source. Default: 1h. The source itself is watched."
+                  nullable: true
+                  type: string
+                secretStoreRefs:
+                  items:
+                    description: The selector wins over the name.
+                    properties:
+                      kind:
+                        enum:
+                          - SecretStore
+                          - ClusterSecretStore
+                        type: string
+                      labelSelector:
+                        description: A Kubernetes label selector.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      name:
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                selector:
+                  description: Has exactly one field.
+                  properties:
+                    generatorRef:
+                      description: "A generator in the resource's own namespace."
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: "Ours or ESO's. Both mean a generator of keyfleet."
+                          nullable: true
+                          type: string
+                        kind:
+                          description: Password, UUID or SSHKey.
+                          type: string
+                        name:
+                          type: string
+                      required:
+                        - kind
+                        - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    secret:
+                      description: "Secrets of the resource's namespace. The name wins over the selector."
+                      nullable: true
+                      properties:
+                        name:
+                          type: string
+                        selector:
+                          description: A Kubernetes label selector.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                  - key
+                                  - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                template:
+                  description: Laid over the source before it is pushed.
+                  nullable: true
+                  properties:
+                    data:
+                      additionalProperties:
+                        description: "Text in a spec that may be a secret, and so can't be printed."
+                        type: string
+                      type: object
+                    engineVersion:
+                      enum:
+                        - v2
+                      type: string
+                    mergePolicy:
+                      description: "Whether the fetched keys are delivered beside the templates' own."
+                      enum:
+                        - Replace
+                        - Merge
+                      type: string
+                    metadata:
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        finalizers:
+                          items:
+                            type: string
+                          type: array
+                        labels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    templateFrom:
+                      items:
+                        properties:
+                          configMap:
+                            description: "Templates in a ConfigMap or Secret of the resource's namespace."
+                            nullable: true
+                            properties:
+                              items:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    templateAs:
+                                      enum:
+                                        - Values
+                                        - KeysAndValues
+                                      type: string
+                                  required:
+                                    - key
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              name:
+                                type: string
+                            required:
+                              - items
+                              - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          literal:
+                            description: A template whose output is YAML.
+                            nullable: true
+                            type: string
+                          secret:
+                            description: "Templates in a ConfigMap or Secret of the resource's namespace."
+                            nullable: true
+                            properties:
+                              items:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    templateAs:
+                                      enum:
+                                        - Values
+                                        - KeysAndValues
+                                      type: string
+                                  required:
+                                    - key
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              name:
+                                type: string
+                            required:
+                              - items
+                              - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          target:
+                            description: "`Data` (default), `Labels`, `Annotations`, or with `manifest` a path such as `spec.users[0]`."
+                            type: string
+                          valuesDecodingStrategy:
+                            enum:
+                              - None
+                              - Auto
+                              - Base64
+                              - Base64URL
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    type:
+                      description: The type of a Secret.
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                updatePolicy:
+                  enum:
+                    - Replace
+                    - IfNotExists
+                  type: string
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that delivers objects.
+              nullable: true
+              properties:
+                clusters:
+                  description: The clusters that a resource is placed on, by how each stands.
+                  properties:
+                    failed:
+                      description: Refused, in conflict, forbidden or drifted.
+                      format: int32
+                      type: integer
+                    offline:
+                      format: int32
+                      type: integer
+                    pending:
+                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      format: int32
+                      type: integer
+                    synced:
+                      format: int32
+                      type: integer
+                    total:
+                      format: int32
+                      type: integer
+                  type: object
+                conditions:
+                  description: "`Ready` is true once the agent of every placed cluster has confirmed this revision."
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+                observedGeneration:
+                  format: int64
+                  type: integer
+                resolvedReferences:
+                  description: Keyed hashes of the references whose absence may remove a delivered key or object.
+                  items:
+                    type: string
+                  type: array
+                revision:
+                  description: A keyed hash of what was last rendered.
+                  type: string
+              type: object
+          title: PushSecret
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tsigkeys.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: TSIGKey
+    plural: tsigkeys
+    shortNames:
+      - kftsig
+    singular: tsigkey
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".status.algorithm"
+          name: Algorithm
+          type: string
+        - jsonPath: ".status.secretName"
+          name: Secret
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Shares a TSIG key among clusters.
+          properties:
+            spec:
+              description: Generates or imports a TSIG key, and delivers it as a Secret.
+              properties:
+                algorithm:
+                  enum:
+                    - hmac-sha256
+                    - hmac-sha512
+                    - hmac-sha384
+                    - hmac-sha224
+                    - hmac-sha1
+                    - hmac-md5
+                  type: string
+                importExisting:
+                  description: "Take the key from `secret` in the Secret of that name, which is never written."
+                  type: boolean
+                keyName:
+                  description: "The key's name in DNS. Default: the name of this resource."
+                  type: string
+                placement:
+                  description: Who else gets the Secret. It is always in this namespace of the management cluster.
+                  nullable: true
+                  properties:
+                    clusterSelector:
+                      description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    clusters:
+                      description: "Clusters by name. `local` is the management cluster."
+                      items:
+                        type: string
+                      type: array
+                    namespaceSelector:
+                      description: Namespaces by their labels in each cluster.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    namespaces:
+                      description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
+                      items:
+                        type: string
+                      type: array
+                    onRemoval:
+                      description: What happens to an object where it is no longer placed.
+                      enum:
+                        - Delete
+                        - Keep
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                secretName:
+                  description: "Default: the name of this resource, and `-tsig`."
+                  type: string
+                secretTemplate:
+                  properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    labels:
+                      additionalProperties:
+                        type: string
+                      type: object
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that delivers objects.
+              nullable: true
+              properties:
+                algorithm:
+                  type: string
+                clusters:
+                  description: The clusters that a resource is placed on, by how each stands.
+                  properties:
+                    failed:
+                      description: Refused, in conflict, forbidden or drifted.
+                      format: int32
+                      type: integer
+                    offline:
+                      format: int32
+                      type: integer
+                    pending:
+                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      format: int32
+                      type: integer
+                    synced:
+                      format: int32
+                      type: integer
+                    total:
+                      format: int32
+                      type: integer
+                  type: object
+                conditions:
+                  description: "`Ready` is true once the agent of every placed cluster has confirmed this revision."
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+                keyName:
+                  type: string
+                observedGeneration:
+                  format: int64
+                  type: integer
+                ready:
+                  description: "The same as the `Ready` condition."
+                  type: boolean
+                resolvedReferences:
+                  description: Keyed hashes of the references whose absence may remove a delivered key or object.
+                  items:
+                    type: string
+                  type: array
+                revision:
+                  description: A keyed hash of what was last rendered.
+                  type: string
+                secretName:
+                  type: string
+              type: object
+          title: TsigKey
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: passwords.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: Password
+    plural: passwords
+    shortNames:
+      - kfpassword
+    singular: password
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Says how to generate passwords.
+          properties:
+            spec:
+              description: Makes passwords.
+              properties:
+                allowRepeat:
+                  description: Whether a character may occur more than once.
+                  type: boolean
+                digits:
+                  description: "Exactly this many. Default: a quarter of the length."
+                  format: uint32
+                  minimum: 0.0
+                  nullable: true
+                  type: integer
+                encoding:
+                  enum:
+                    - raw
+                    - base64
+                    - base64url
+                    - base32
+                    - hex
+                  type: string
+                length:
+                  description: "In characters, before encoding. Default: 24."
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                noUpper:
+                  type: boolean
+                secretKeys:
+                  description: "A password of its own for each. Default: the one key `password`."
+                  items:
+                    type: string
+                  nullable: true
+                  type: array
+                symbolCharacters:
+                  description: "Default: ASCII punctuation without `'` and `;`."
+                  type: string
+                symbols:
+                  description: "Exactly this many. Default: a quarter of the length."
+                  format: uint32
+                  minimum: 0.0
+                  nullable: true
+                  type: integer
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that is only valid or not.
+              nullable: true
+              properties:
+                conditions:
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+              type: object
+          title: Password
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: uuids.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: UUID
+    plural: uuids
+    shortNames:
+      - kfuuid
+    singular: uuid
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Generates UUIDs.
+          properties:
+            spec:
+              additionalProperties: false
+              description: Makes version 4 UUIDs.
+              type: object
+            status:
+              description: The status of a resource that is only valid or not.
+              nullable: true
+              properties:
+                conditions:
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+              type: object
+          title: Uuid
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sshkeys.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: SSHKey
+    plural: sshkeys
+    shortNames:
+      - kfsshkey
+    singular: sshkey
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Says how to generate SSH key pairs.
+          properties:
+            spec:
+              description: Makes SSH key pairs.
+              properties:
+                comment:
+                  type: string
+                keySize:
+                  description: "In bits. RSA: 2048 (default) to 8192. ECDSA: 256 (default), 384 or 521."
+                  format: uint32
+                  minimum: 0.0
+                  nullable: true
+                  type: integer
+                keyType:
+                  enum:
+                    - rsa
+                    - ecdsa
+                    - ed25519
+                  type: string
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that is only valid or not.
+              nullable: true
+              properties:
+                conditions:
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+              type: object
+          title: SshKey
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: secretstores.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: SecretStore
+    plural: secretstores
+    shortNames:
+      - kfss
+    singular: secretstore
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: A secret store for one namespace.
+          properties:
+            spec:
+              description: A store that the resources of its own namespace may use.
+              properties:
+                conditions:
+                  description: "For a ClusterSecretStore: the namespaces that may use it. Default: all."
+                  items:
+                    description: A namespace is admitted if any one of these matches it.
+                    properties:
+                      namespaceRegexes:
+                        description: "Unanchored: `prod` also admits `not-prod`."
+                        items:
+                          description: "An unanchored regular expression in Go's syntax."
+                          type: string
+                        type: array
+                      namespaceSelector:
+                        description: A Kubernetes label selector.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      namespaces:
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                controller:
+                  description: "Must be empty: the hub serves every store."
+                  type: string
+                provider:
+                  description: Exactly one provider.
+                  properties:
+                    fake:
+                      nullable: true
+                      properties:
+                        data:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              value:
+                                description: "Text in a spec that may be a secret, and so can't be printed."
+                                type: string
+                              version:
+                                description: A reference must name the same version, or none if this is unset.
+                                type: string
+                            required:
+                              - key
+                              - value
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        validationResult:
+                          description: "0 (default) or 1: the store works. 2: it fails, as in an outage."
+                          format: int32
+                          type: integer
+                      required:
+                        - data
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    kubernetes:
+                      nullable: true
+                      properties:
+                        auth:
+                          description: Exactly one way to log in.
+                          nullable: true
+                          properties:
+                            cert:
+                              nullable: true
+                              properties:
+                                clientCert:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                clientKey:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - clientCert
+                                - clientKey
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            serviceAccount:
+                              nullable: true
+                              properties:
+                                audiences:
+                                  description: "Default: the audience of the API server."
+                                  items:
+                                    type: string
+                                  type: array
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            token:
+                              nullable: true
+                              properties:
+                                bearerToken:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - bearerToken
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        authRef:
+                          description: "A kubeconfig with inline credentials, in place of `server` and `auth`."
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                              nullable: true
+                              type: string
+                          required:
+                            - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        remoteNamespace:
+                          description: "The namespace whose Secrets are read. Default: `default`."
+                          nullable: true
+                          type: string
+                        server:
+                          properties:
+                            caBundle:
+                              description: "PEM, or base64 of PEM. Wins over `caProvider`."
+                              nullable: true
+                              type: string
+                            caProvider:
+                              description: The key that holds the certificates which a server is checked against.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: Required on a ClusterSecretStore.
+                                  nullable: true
+                                  type: string
+                                type:
+                                  enum:
+                                    - Secret
+                                    - ConfigMap
+                                  type: string
+                              required:
+                                - name
+                                - type
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            url:
+                              description: "Default: the API server of the cluster that the hub runs in."
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    vault:
+                      nullable: true
+                      properties:
+                        auth:
+                          description: "The first of `tokenSecretRef`, `appRole` and `kubernetes` that is set is used."
+                          properties:
+                            appRole:
+                              nullable: true
+                              properties:
+                                path:
+                                  description: "Default: `approle`."
+                                  nullable: true
+                                  type: string
+                                roleId:
+                                  description: "Wins over `roleRef`."
+                                  nullable: true
+                                  type: string
+                                roleRef:
+                                  description: One key of a Secret.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                secretRef:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - secretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            kubernetes:
+                              description: With neither reference, a ClusterSecretStore logs in as the hub.
+                              nullable: true
+                              properties:
+                                mountPath:
+                                  description: "Default: `kubernetes`."
+                                  nullable: true
+                                  type: string
+                                role:
+                                  type: string
+                                secretRef:
+                                  description: "A ServiceAccount token. The key defaults to `token`."
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                serviceAccountRef:
+                                  description: "Wins over `secretRef`."
+                                  nullable: true
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - role
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            namespace:
+                              description: "The Vault namespace to log in to. Default: that of the store."
+                              nullable: true
+                              type: string
+                            tokenSecretRef:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        caBundle:
+                          description: "PEM, or base64 of PEM. Wins over `caProvider`."
+                          nullable: true
+                          type: string
+                        caProvider:
+                          description: The key that holds the certificates which a server is checked against.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Required on a ClusterSecretStore.
+                              nullable: true
+                              type: string
+                            type:
+                              enum:
+                                - Secret
+                                - ConfigMap
+                              type: string
+                          required:
+                            - name
+                            - type
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        checkAndSet:
+                          description: Concerns writes only.
+                          nullable: true
+                          properties:
+                            required:
+                              type: boolean
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        forwardInconsistent:
+                          description: "Like `readYourWrites`, but a node that is behind forwards the request to the active one."
+                          type: boolean
+                        headers:
+                          additionalProperties:
+                            description: "Text in a spec that may be a secret, and so can't be printed."
+                            type: string
+                          description: Sent with every request.
+                          type: object
+                        namespace:
+                          description: The Vault namespace.
+                          nullable: true
+                          type: string
+                        path:
+                          description: The mount of the KV engine. Without it, each key starts with its mount.
+                          nullable: true
+                          type: string
+                        readYourWrites:
+                          description: "Has each Vault Enterprise node answer only once it has caught up with the store's login."
+                          type: boolean
+                        server:
+                          description: "Such as `https://vault.example:8200`."
+                          type: string
+                        tls:
+                          description: A client certificate, for a server that asks for one. It is not a login.
+                          properties:
+                            certSecretRef:
+                              description: "The key defaults to `tls.crt`."
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            keySecretRef:
+                              description: "The key defaults to `tls.key`."
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        version:
+                          description: "The version of the KV engine. Default: v2."
+                          enum:
+                            - v1
+                            - v2
+                          type: string
+                      required:
+                        - server
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                refreshInterval:
+                  description: "How often the address and the credential are checked, in seconds or as a duration. Default: 5m."
+                  nullable: true
+                  x-kubernetes-int-or-string: true
+                retrySettings:
+                  description: "Accepted for manifests from External Secrets Operator. The hub's own backoff applies."
+                  nullable: true
+                  properties:
+                    maxRetries:
+                      format: int32
+                      nullable: true
+                      type: integer
+                    retryInterval:
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that is only valid or not.
+              nullable: true
+              properties:
+                conditions:
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+              type: object
+          title: SecretStore
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clustersecretstores.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: ClusterSecretStore
+    plural: clustersecretstores
+    shortNames:
+      - kfcss
+    singular: clustersecretstore
+  scope: Cluster
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: A secret store for every namespace.
+          properties:
+            spec:
+              description: A store that the resources of every namespace may use.
+              properties:
+                conditions:
+                  description: "For a ClusterSecretStore: the namespaces that may use it. Default: all."
+                  items:
+                    description: A namespace is admitted if any one of these matches it.
+                    properties:
+                      namespaceRegexes:
+                        description: "Unanchored: `prod` also admits `not-prod`."
+                        items:
+                          description: "An unanchored regular expression in Go's syntax."
+                          type: string
+                        type: array
+                      namespaceSelector:
+                        description: A Kubernetes label selector.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      namespaces:
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                controller:
+                  description: "Must be empty: the hub serves every store."
+                  type: string
+                provider:
+                  description: Exactly one provider.
+                  properties:
+                    fake:
+                      nullable: true
+                      properties:
+                        data:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              value:
+                                description: "Text in a spec that may be a secret, and so can't be printed."
+                                type: string
+                              version:
+                                description: A reference must name the same version, or none if this is unset.
+                                type: string
+                            required:
+                              - key
+                              - value
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        validationResult:
+                          description: "0 (default) or 1: the store works. 2: it fails, as in an outage."
+                          format: int32
+                          type: integer
+                      required:
+                        - data
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    kubernetes:
+                      nullable: true
+                      properties:
+                        auth:
+                          description: Exactly one way to log in.
+                          nullable: true
+                          properties:
+                            cert:
+                              nullable: true
+                              properties:
+                                clientCert:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                clientKey:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - clientCert
+                                - clientKey
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            serviceAccount:
+                              nullable: true
+                              properties:
+                                audiences:
+                                  description: "Default: the audience of the API server."
+                                  items:
+                                    type: string
+                                  type: array
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            token:
+                              nullable: true
+                              properties:
+                                bearerToken:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - bearerToken
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        authRef:
+                          description: "A kubeconfig with inline credentials, in place of `server` and `auth`."
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                              nullable: true
+                              type: string
+                          required:
+                            - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        remoteNamespace:
+                          description: "The namespace whose Secrets are read. Default: `default`."
+                          nullable: true
+                          type: string
+                        server:
+                          properties:
+                            caBundle:
+                              description: "PEM, or base64 of PEM. Wins over `caProvider`."
+                              nullable: true
+                              type: string
+                            caProvider:
+                              description: The key that holds the certificates which a server is checked against.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: Required on a ClusterSecretStore.
+                                  nullable: true
+                                  type: string
+                                type:
+                                  enum:
+                                    - Secret
+                                    - ConfigMap
+                                  type: string
+                              required:
+                                - name
+                                - type
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            url:
+                              description: "Default: the API server of the cluster that the hub runs in."
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    vault:
+                      nullable: true
+                      properties:
+                        auth:
+                          description: "The first of `tokenSecretRef`, `appRole` and `kubernetes` that is set is used."
+                          properties:
+                            appRole:
+                              nullable: true
+                              properties:
+                                path:
+                                  description: "Default: `approle`."
+                                  nullable: true
+                                  type: string
+                                roleId:
+                                  description: "Wins over `roleRef`."
+                                  nullable: true
+                                  type: string
+                                roleRef:
+                                  description: One key of a Secret.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                secretRef:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - secretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            kubernetes:
+                              description: With neither reference, a ClusterSecretStore logs in as the hub.
+                              nullable: true
+                              properties:
+                                mountPath:
+                                  description: "Default: `kubernetes`."
+                                  nullable: true
+                                  type: string
+                                role:
+                                  type: string
+                                secretRef:
+                                  description: "A ServiceAccount token. The key defaults to `token`."
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                serviceAccountRef:
+                                  description: "Wins over `secretRef`."
+                                  nullable: true
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - role
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            namespace:
+                              description: "The Vault namespace to log in to. Default: that of the store."
+                              nullable: true
+                              type: string
+                            tokenSecretRef:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        caBundle:
+                          description: "PEM, or base64 of PEM. Wins over `caProvider`."
+                          nullable: true
+                          type: string
+                        caProvider:
+                          description: The key that holds the certificates which a server is checked against.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Required on a ClusterSecretStore.
+                              nullable: true
+                              type: string
+                            type:
+                              enum:
+                                - Secret
+                                - ConfigMap
+                              type: string
+                          required:
+                            - name
+                            - type
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        checkAndSet:
+                          description: Concerns writes only.
+                          nullable: true
+                          properties:
+                            required:
+                              type: boolean
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        forwardInconsistent:
+                          description: "Like `readYourWrites`, but a node that is behind forwards the request to the active one."
+                          type: boolean
+                        headers:
+                          additionalProperties:
+                            description: "Text in a spec that may be a secret, and so can't be printed."
+                            type: string
+                          description: Sent with every request.
+                          type: object
+                        namespace:
+                          description: The Vault namespace.
+                          nullable: true
+                          type: string
+                        path:
+                          description: The mount of the KV engine. Without it, each key starts with its mount.
+                          nullable: true
+                          type: string
+                        readYourWrites:
+                          description: "Has each Vault Enterprise node answer only once it has caught up with the store's login."
+                          type: boolean
+                        server:
+                          description: "Such as `https://vault.example:8200`."
+                          type: string
+                        tls:
+                          description: A client certificate, for a server that asks for one. It is not a login.
+                          properties:
+                            certSecretRef:
+                              description: "The key defaults to `tls.crt`."
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            keySecretRef:
+                              description: "The key defaults to `tls.key`."
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        version:
+                          description: "The version of the KV engine. Default: v2."
+                          enum:
+                            - v1
+                            - v2
+                          type: string
+                      required:
+                        - server
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                refreshInterval:
+                  description: "How often the address and the credential are checked, in seconds or as a duration. Default: 5m."
+                  nullable: true
+                  x-kubernetes-int-or-string: true
+                retrySettings:
+                  description: "Accepted for manifests from External Secrets Operator. The hub's own backoff applies."
+                  nullable: true
+                  properties:
+                    maxRetries:
+                      format: int32
+                      nullable: true
+                      type: integer
+                    retryInterval:
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that is only valid or not.
+              nullable: true
+              properties:
+                conditions:
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+              type: object
+          title: ClusterSecretStore
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadclusters.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: WorkloadCluster
+    plural: workloadclusters
+    shortNames:
+      - kfcluster
+    singular: workloadcluster
+  scope: Cluster
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".spec.paused"
+          name: Paused
+          type: boolean
+        - jsonPath: ".status.agentVersion"
+          name: Agent
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: A cluster that keyfleet delivers to.
+          properties:
+            spec:
+              description: A cluster of the fleet. Placements select it by its name and labels.
+              properties:
+                paused:
+                  description: "While set, the cluster's agent reports but writes nothing."
+                  type: boolean
+                variables:
+                  additionalProperties:
+                    type: string
+                  description: Values that resources may read for this cluster.
+                  type: object
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              nullable: true
+              properties:
+                agentVersion:
+                  nullable: true
+                  type: string
+                conditions:
+                  description: "`Ready` is true while the agent is connected."
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+              type: object
+          title: WorkloadCluster
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placementgrants.keyfleet.io
+spec:
+  group: keyfleet.io
+  names:
+    categories:
+      - keyfleet
+    kind: PlacementGrant
+    plural: placementgrants
+    shortNames:
+      - kfgrant
+    singular: placementgrant
+  scope: Cluster
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".spec.from.namespaces"
+          name: From
+          type: string
+        - jsonPath: ".spec.kinds"
+          name: Kinds
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+          name: Ready
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+          name: Reason
+          type: string
+        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+          name: Message
+          priority: 1
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: Lets tenants deliver to workload clusters.
+          properties:
+            spec:
+              description: Lets the resources of some namespaces deliver to some clusters.
+              properties:
+                adopt:
+                  description: Whether the tenant may take over, or merge into, objects of others.
+                  type: boolean
+                from:
+                  description: The namespaces of the management cluster that receive the grant. Names and selector add up.
+                  properties:
+                    namespaceSelector:
+                      description: A Kubernetes label selector.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    namespaces:
+                      description: "Names, in which `*` and `?` are wildcards."
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                kinds:
+                  description: "The kinds that may be delivered, as `Kind.group`, or `Kind` for the core group."
+                  items:
+                    type: string
+                  type: array
+                to:
+                  description: Where the tenants may deliver.
+                  properties:
+                    clusterSelector:
+                      description: A Kubernetes label selector.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    clusters:
+                      items:
+                        type: string
+                      type: array
+                    namespaceSelector:
+                      description: Namespaces by their labels in each cluster.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    namespaces:
+                      description: "Names, in which `*` and `?` are wildcards. With no selector either: the tenant's own."
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              required:
+                - from
+                - to
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              description: The status of a resource that is only valid or not.
+              nullable: true
+              properties:
+                conditions:
+                  items:
+                    description: Condition contains details for one aspect of the current state of this API Resource.
+                    properties:
+                      lastTransitionTime:
+                        description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                        format: date-time
+                        type: string
+                      message:
+                        description: message is a human readable message indicating details about the transition. This may be an empty string.
+                        type: string
+                      observedGeneration:
+                        description: "observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance."
+                        format: int64
+                        type: integer
+                      reason:
+                        description: "reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty."
+                        type: string
+                      status:
+                        description: status of the condition, one of True, False, Unknown.
+                        type: string
+                      type:
+                        description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  type: array
+              type: object
+          title: PlacementGrant
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}

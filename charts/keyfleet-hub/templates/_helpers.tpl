@@ -1,0 +1,52 @@
+{{- define "keyfleet-hub.selector" -}}
+app.kubernetes.io/name: keyfleet-hub
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "keyfleet-hub.labels" -}}
+{{ include "keyfleet-hub.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/part-of: keyfleet
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The namespace and labels of an object. */}}
+{{- define "keyfleet-hub.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "keyfleet-hub.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "keyfleet-hub.image" -}}
+{{- with .registry }}{{ . }}/{{ end }}{{ .repository }}:{{ .tag }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{/* The rights that delivering takes. */}}
+{{- define "keyfleet-hub.targetRules" -}}
+{{- $verbs := list "get" "list" "watch" "create" "patch" "delete" -}}
+- apiGroups: [""]
+  resources: [secrets{{ if .enabled }}, configmaps{{ end }}]
+  verbs: {{ toJson $verbs }}
+{{- if .enabled }}
+{{- range .resources }}
+- apiGroups: [{{ quote .apiGroup }}]
+  resources: {{ toJson .resources }}
+  verbs: {{ toJson (.verbs | default $verbs) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The fields of the pod that are given as values, and are not empty. */}}
+{{- define "keyfleet-hub.podOptions" -}}
+{{- range $field, $value := pick . "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+{{- if $value }}
+{{ toYaml (dict $field $value) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The host by which a proxy routes to the hub. */}}
+{{- define "keyfleet-hub.publicHost" -}}
+{{- $url := required "ingress and tlsRoute need publicUrl, whose host they route" .Values.publicUrl }}
+{{- (urlParse $url).hostname }}
+{{- end }}

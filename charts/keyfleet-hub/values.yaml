@@ -1,0 +1,101 @@
+# docs/installing.md describes every value.
+
+replicas: 2
+
+# Where agents reach the hub. Default: Service keyfleet-hub, which other clusters can't reach.
+publicUrl: ""
+service:
+  type: ClusterIP
+  port: 8443
+  nodePort: null
+  annotations: {}
+  loadBalancerClass: ""
+  loadBalancerSourceRanges: []
+# Both pass TLS through, for the host of publicUrl.
+ingress:
+  enabled: false
+  className: ""
+  annotations:
+    nginx.ingress.kubernetes.io/ssl-passthrough: "true"
+tlsRoute:
+  enabled: false
+  parentRefs: []
+# Takes the Fleet API off the port that is exposed to agents.
+privateFleetApi: false
+
+# A kubernetes.io/tls Secret with a CA of your own.
+caSecret: ""
+# The only addresses that a SecretStore may name.
+allowStoreUrls: []
+# Lets stores log in as ServiceAccounts, for which the hub must be able to mint their tokens.
+serviceAccountTokens: true
+
+# Kinds other than Secret: ConfigMaps, and each {apiGroup, resources, verbs} that is listed.
+genericTargets:
+  enabled: false
+  resources: []
+
+# The specs of PlacementGrants, by name.
+grants: {}
+
+# Who may ask the Fleet API as ServiceAccount keyfleet-viewer: the subjects of a RoleBinding.
+viewers: []
+
+# For the command that `keyfleet cluster add` shows. image.registry is passed on by itself.
+agent:
+  chart: charts/keyfleet-agent
+  values: {}
+
+image:
+  registry: ""
+  repository: keyfleet-hub
+  # Default: the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+logLevel: info
+logFormat: json
+# These come last, so they override the chart's own flags.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+
+serviceAccount:
+  annotations: {}
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
