@@ -6,6 +6,7 @@
 mod cluster;
 mod drift;
 mod grants;
+mod limits;
 mod order;
 mod publication;
 mod removal;
@@ -28,6 +29,7 @@ use self::{cluster::Cluster, grants::Grants, order::Orders, resource::Resource, 
 pub use self::{
     cluster::{ClusterRecord, Connection},
     grants::namespace_set,
+    limits::RemovalLimits,
     publication::{Delivery, Failure, Publication, Pushing, Terms, Variant},
     removal::{Removal, StoredTombstone},
     resource::Version,

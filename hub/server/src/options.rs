@@ -8,6 +8,8 @@ use keyfleet_api::duration::GoDuration;
 use keyfleet_stores::{AddressPolicy, UrlPattern};
 use url::Url;
 
+use crate::fleet::RemovalLimits;
+
 /// Resolves secrets once and streams them to the agents of a fleet.
 #[derive(Debug, Parser)]
 #[command(version)]
@@ -40,6 +42,8 @@ pub struct Options {
     /// How long stored status waits for an agent to come back before it counts the cluster as offline
     #[arg(long, env = "KEYFLEET_RECONNECT_GRACE", value_name = "DURATION", default_value = "30s", value_parser = duration)]
     pub reconnect_grace: Duration,
+    #[command(flatten)]
+    pub removal: RemovalLimits,
     #[command(flatten)]
     pub process: ProcessOptions,
 }
