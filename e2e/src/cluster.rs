@@ -134,6 +134,23 @@ impl Cluster {
         self.dir().write(&format!("{}.{namespace}.{service_account}.kubeconfig", self.name), kubeconfig)
     }
 
+    /// Writes a kubeconfig that, like a pod's, reads its token from a file.
+    pub(crate) fn kubeconfig_with(&self, token_file: &Path, server: SocketAddr) -> Result<PathBuf> {
+        let path = token_file.with_file_name(format!("via-{}.kubeconfig", server.port()));
+        let user = serde_json::json!({"tokenFile": token_file});
+        std::fs::write(&path, self.credentials.kubeconfig_of(server, user))?;
+        Ok(path)
+    }
+
+    /// Helm as the administrator. `KEYFLEET_HELM` names another one than the pinned.
+    pub async fn helm_command(&self) -> Result<Command> {
+        let helm = match std::env::var_os("KEYFLEET_HELM") {
+            Some(path) => path.into(),
+            None => Tool::Helm.path().await?,
+        };
+        Ok(Command::new(self.dir(), helm).env("KUBECONFIG", &self.kubeconfig))
+    }
+
     /// Runs kubectl as the administrator and returns its standard output. Fails if kubectl does.
     pub async fn kubectl(&self, args: &[&str]) -> Result<String> {
         self.try_kubectl(args).await?.success().with_context(|| format!("in cluster {}", self.name))
@@ -148,7 +165,7 @@ impl Cluster {
         Command::new(self.dir(), &self.kubectl).env("KUBECONFIG", &self.kubeconfig)
     }
 
-    fn dir(&self) -> &WorkDir {
+    pub(crate) fn dir(&self) -> &WorkDir {
         &self.etcd.dir
     }
 

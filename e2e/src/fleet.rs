@@ -1,18 +1,23 @@
 //! A whole installation: management cluster, hub, workload clusters, agents and Vault.
+//!
+//! Helm installs the charts, and each program runs as its Deployment describes, with its ServiceAccount's rights.
 
 mod builder;
+mod replica;
 mod service;
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use serde_json::Value;
 
-use crate::{Cluster, Command, Output, Port, Proxy, Tool, Vault, WorkDir};
+use crate::{Chart, Cluster, Command, Output, Pod, Port, Proxy, Tool, Vault, WorkDir};
 pub use builder::FleetBuilder;
+pub use replica::Replica;
 pub use service::Service;
 
 /// The hub's and the agents' own namespace.
@@ -22,13 +27,12 @@ pub const NAMESPACE: &str = "keyfleet-system";
 pub struct Fleet {
     // Clients come before their servers, so that the logs don't end in complaints about the teardown.
     workloads: Vec<Workload>,
-    hub: Service,
-    hub_port: Port,
-    api_proxy: Option<Proxy>,
+    hub: Replica,
+    hub_pod: Pod,
+    network: Network,
     management: Cluster,
     vault: Option<Vault>,
     cli: Command,
-    agent: Command,
     dir: WorkDir,
 }
 
@@ -36,7 +40,30 @@ struct Workload {
     agent: Option<Service>,
     link_proxy: Option<Proxy>,
     join_token: Option<String>,
+    /// `None` without the agent's chart.
+    pod: Option<Pod>,
     cluster: Cluster,
+}
+
+/// What takes the place of the hub's Service and of its way to the API server.
+struct Network {
+    hub_port: Arc<Port>,
+    exposed: bool,
+    api_proxy: Option<Proxy>,
+}
+
+impl Network {
+    async fn hub_pod(&self, management: &Cluster) -> Result<Pod> {
+        let mut pod = Pod::read(management, NAMESPACE, Chart::Hub).await?;
+        if self.exposed {
+            pod.replace_flag("--public-url", &format!("https://{}", self.hub_port));
+            pod.remove_flag("--fleet-url");
+        }
+        match &self.api_proxy {
+            Some(proxy) => pod.via(management, proxy.address()),
+            None => Ok(pod),
+        }
+    }
 }
 
 impl Fleet {
@@ -52,13 +79,13 @@ impl Fleet {
         &self.management
     }
 
-    pub fn hub(&self) -> &Service {
+    pub fn hub(&self) -> &Replica {
         &self.hub
     }
 
     /// Where the hub serves gRPC.
     pub fn hub_address(&self) -> SocketAddr {
-        self.hub_port.address()
+        self.hub.address()
     }
 
     pub fn vault(&self) -> Result<&Vault> {
@@ -66,7 +93,7 @@ impl Fleet {
     }
 
     pub fn api_proxy(&self) -> Result<&Proxy> {
-        self.api_proxy.as_ref().context("this fleet was built without api_proxy()")
+        self.network.api_proxy.as_ref().context("this fleet was built without api_proxy()")
     }
 
     /// The workload clusters, in the order in which they were added.
@@ -101,15 +128,39 @@ impl Fleet {
         Ok(self.keyfleet(&args).await?.success()?.trim().to_owned())
     }
 
-    /// Starts one more agent, under a name that no other has, and does not wait for it to be ready.
-    pub fn spawn_agent(&self, name: &str, cluster: &Cluster, args: &[&str]) -> Result<Service> {
-        self.spawn_agent_as(name, cluster.kubeconfig(), args)
+    /// Starts one more replica of the hub, under a name that no other has, and does not wait for it to be
+    /// ready. It publishes the same URL as the first; give [`Replica::url`] as `--hub-url` to reach it.
+    pub fn spawn_hub(&self, name: &str, args: &[&str]) -> Result<Replica> {
+        Replica::spawn(&format!("hub-{name}"), self.hub_pod.clone(), Port::reserve()?.into(), args)
     }
 
-    /// Like [`spawn_agent`](Self::spawn_agent), with the rights of a kubeconfig.
-    pub fn spawn_agent_as(&self, name: &str, kubeconfig: &Path, args: &[&str]) -> Result<Service> {
-        let command = self.agent.clone().env("KUBECONFIG", kubeconfig).args(args);
-        Service::spawn(&format!("agent-{name}"), command)
+    /// Starts the hub's Deployment as it is now, at the address of the first hub, which must have ended.
+    /// Does not wait for it to be ready.
+    pub async fn redeploy_hub(&self, name: &str) -> Result<Replica> {
+        let pod = self.network.hub_pod(&self.management).await?;
+        Replica::spawn(&format!("hub-{name}"), pod, Arc::clone(&self.network.hub_port), &[])
+    }
+
+    /// Starts one more agent, under a name that no other has, and does not wait for it to be ready. It is
+    /// the pod that the cluster had at the start, with `args` in place of its join token.
+    pub fn spawn_agent(&self, name: &str, cluster: &Cluster, args: &[&str]) -> Result<Service> {
+        spawn_agent(name, self.agent_pod(cluster)?.command(name).args(args))
+    }
+
+    /// Like [`spawn_agent`](Self::spawn_agent), with a [`Proxy`] between it and its API server.
+    pub fn spawn_agent_via(
+        &self,
+        name: &str,
+        cluster: &Cluster,
+        proxy: &Proxy,
+        args: &[&str],
+    ) -> Result<Service> {
+        spawn_agent(name, self.agent_pod(cluster)?.via(cluster, proxy.address())?.command(name).args(args))
+    }
+
+    /// Starts the agent's Deployment in a namespace as it is now, and does not wait for it to be ready.
+    pub async fn deploy_agent(&self, name: &str, cluster: &Cluster, namespace: &str) -> Result<Service> {
+        spawn_agent(name, Pod::read(cluster, namespace, Chart::Agent).await?.command(name))
     }
 
     /// `keyfleet` as the management cluster's administrator, to be given arguments or another `KUBECONFIG`.
@@ -145,11 +196,22 @@ impl Fleet {
         if let Some(token) = token {
             command = command.flag("-H", format!("authorization: Bearer {token}"));
         }
-        command.args(flags).args([self.hub_port.to_string()]).args(words).run().await
+        command.args(flags).args([self.hub_address().to_string()]).args(words).run().await
+    }
+
+    fn agent_pod(&self, cluster: &Cluster) -> Result<Pod> {
+        let pod = self.workload(cluster.name())?.pod.clone();
+        let mut pod = pod.with_context(|| format!("cluster {} began without the chart", cluster.name()))?;
+        pod.remove_flag("--join-token-file");
+        Ok(pod)
     }
 
     fn workload(&self, name: &str) -> Result<&Workload> {
         let found = self.workloads.iter().find(|workload| workload.cluster.name() == name);
         found.with_context(|| format!("this fleet has no workload cluster {name}"))
     }
+}
+
+fn spawn_agent(name: &str, command: Command) -> Result<Service> {
+    Service::spawn(&format!("agent-{name}"), command)
 }

@@ -1,21 +1,24 @@
 //! Runs keyfleet against real API servers and a real Vault, all on loopback.
 //!
-//! [`Fleet`] starts a whole installation; [`Cluster`], [`Vault`] and [`Process`] also work alone.
+//! [`Fleet`] installs the charts and starts their programs; [`Cluster`], [`Vault`] and [`Process`] also work alone.
 //! Whatever is started ends when its value is dropped.
 //!
 //! | Variable | Effect |
 //! |---|---|
 //! | `KEYFLEET_TOOLS_DIR` | Where the pinned third-party programs are cached |
 //! | `KEYFLEET_BIN_DIR` | Where to find keyfleet's programs, instead of building them |
+//! | `KEYFLEET_HELM` | The Helm to use, instead of the pinned one |
 //! | `KEYFLEET_KEEP_LOGS` | If set, each run's directory is kept |
 
 mod bind;
+mod chart;
 mod cluster;
 mod command;
 mod etcd;
 mod fleet;
 mod http;
 mod metrics;
+mod pod;
 mod port;
 mod process;
 mod programs;
@@ -26,11 +29,13 @@ pub mod wait;
 mod workdir;
 
 pub use bind::Bind;
+pub use chart::Chart;
 pub use cluster::Cluster;
 pub use command::{Command, Output};
 pub use etcd::Etcd;
-pub use fleet::{Fleet, FleetBuilder, NAMESPACE, Service};
+pub use fleet::{Fleet, FleetBuilder, NAMESPACE, Replica, Service};
 pub use metrics::Metrics;
+pub use pod::Pod;
 pub use port::Port;
 pub use process::Process;
 pub use programs::program;

@@ -49,6 +49,16 @@ impl Process {
         self.exited().await
     }
 
+    /// Sends SIGSTOP. Its sockets stay open, and it answers nothing.
+    pub fn freeze(&self) -> Result<()> {
+        self.signal(Signal::STOP)
+    }
+
+    /// Sends SIGCONT.
+    pub fn thaw(&self) -> Result<()> {
+        self.signal(Signal::CONT)
+    }
+
     /// Waits for the program to end by itself.
     pub async fn exited(&self) -> Result<ExitStatus> {
         eventually(&format!("{} exits", self.name), || async {

@@ -17,8 +17,10 @@ pub enum Tool {
     Etcd,
     Flux,
     Grpcurl,
+    Helm,
     KubeApiserver,
     Kubectl,
+    Promtool,
     Shellcheck,
     Vault,
 }
@@ -63,6 +65,11 @@ impl Tool {
                 archive: "grpcurl-1.9.3-ha8f183a_1.conda",
                 sha256: "b530fbffe1789d187be1679353475913514f7e206c96a416d39dfb578af34346",
             },
+            Self::Helm => Pin {
+                program: "helm",
+                archive: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+                sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+            },
             Self::KubeApiserver => Pin {
                 program: "kube-apiserver",
                 archive: "kubernetes-server-1.34.3-h6950dcc_0.conda",
@@ -72,6 +79,11 @@ impl Tool {
                 program: "kubectl",
                 archive: "kubernetes-client-1.34.3-h6950dcc_0.conda",
                 sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+            },
+            Self::Promtool => Pin {
+                program: "promtool",
+                archive: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+                sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
             },
             Self::Shellcheck => Pin {
                 program: "shellcheck",

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ECDSA_P256_SHA256};
 use ring::rand::{SecureRandom, SystemRandom};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(super) struct Credentials {
     cluster: String,
@@ -44,6 +44,10 @@ impl Credentials {
     }
 
     pub fn kubeconfig(&self, server: SocketAddr, token: &str) -> String {
+        self.kubeconfig_of(server, json!({"token": token}))
+    }
+
+    pub fn kubeconfig_of(&self, server: SocketAddr, user: Value) -> String {
         let name = &self.cluster;
         let kubeconfig = json!({
             "apiVersion": "v1",
@@ -52,7 +56,7 @@ impl Credentials {
                 "server": format!("https://{server}"),
                 "certificate-authority-data": BASE64_STANDARD.encode(&self.ca_pem),
             }}],
-            "users": [{"name": name, "user": {"token": token}}],
+            "users": [{"name": name, "user": user}],
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
             "current-context": name,
         });

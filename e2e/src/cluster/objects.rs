@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ListParams, Patch, PatchParams};
@@ -29,6 +30,11 @@ impl Cluster {
     /// Applies CRDs and waits until they are established, discoverable and served.
     pub async fn apply_crds(&self, yaml: &str) -> Result<()> {
         self.apply(yaml).await?;
+        self.wait_for_crds().await
+    }
+
+    /// Waits until all CRDs are established, discoverable and served.
+    pub async fn wait_for_crds(&self) -> Result<()> {
         let crds = Api::<CustomResourceDefinition>::all(self.client());
         let crds = crds.list_metadata(&ListParams::default()).await?;
         let names = crds.iter().map(ResourceExt::name_any).collect::<Vec<_>>().join(",");
@@ -60,9 +66,11 @@ impl Cluster {
         service_account: &str,
         audience: Option<&str>,
     ) -> Result<String> {
-        let mut args = vec!["create", "token", service_account, "--namespace", namespace, "--duration=24h"];
-        args.extend(audience.into_iter().flat_map(|audience| ["--audience", audience]));
-        Ok(self.kubectl(&args).await?.trim().to_owned())
+        let request = json!({"spec": {"audiences": audience.as_slice(), "expirationSeconds": 24 * 3600}});
+        let accounts = Api::<ServiceAccount>::namespaced(self.client(), namespace);
+        let reply: TokenRequest =
+            accounts.create_subresource("token", service_account, &Default::default(), &request).await?;
+        Ok(reply.status.context("the API server sent no token")?.token)
     }
 
     /// Any object, named as for kubectl: `externalsecret/db`. A cluster-scoped kind ignores `namespace`.

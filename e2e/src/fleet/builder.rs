@@ -2,19 +2,20 @@
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use serde_json::{Value, json};
 
-use super::{Fleet, NAMESPACE, Service, Workload};
-use crate::{Cluster, Command, Etcd, Port, Proxy, Vault, WorkDir, program};
+use super::{Fleet, NAMESPACE, Network, Replica, Service, Workload};
+use crate::chart::add_values;
+use crate::{Chart, Cluster, Command, Etcd, Pod, Port, Proxy, Vault, WorkDir, program};
 
 const LOOPBACK_STORES: [&str; 2] = ["http://127.0.0.1:*", "https://127.0.0.1:*"];
 
 /// By default a fleet is a management cluster and a hub, and nothing else.
 pub struct FleetBuilder {
     workloads: Vec<WorkloadPlan>,
-    hub_args: Vec<String>,
-    agent_args: Vec<String>,
-    store_urls: Vec<String>,
-    log_level: String,
+    hub_values: Value,
+    agent_values: Value,
+    exposed: bool,
     vault: bool,
     api_proxy: bool,
     link_proxies: bool,
@@ -23,18 +24,27 @@ pub struct FleetBuilder {
 
 struct WorkloadPlan {
     name: String,
-    /// `None` for a cluster that does not join.
-    labels: Option<Vec<String>>,
+    role: Role,
+}
+
+enum Role {
+    /// With these labels.
+    Joined(Vec<String>),
+    Unjoined,
+    Bare,
 }
 
 impl FleetBuilder {
     pub(super) fn new() -> Self {
         Self {
             workloads: Vec::new(),
-            hub_args: Vec::new(),
-            agent_args: Vec::new(),
-            store_urls: owned(&LOOPBACK_STORES),
-            log_level: "info".to_owned(),
+            hub_values: json!({
+                "allowStoreUrls": LOOPBACK_STORES,
+                // A variable, so that a scenario's own `--removal-quiet` wins.
+                "extraEnv": [{"name": "KEYFLEET_REMOVAL_QUIET", "value": "0s"}],
+            }),
+            agent_values: json!({}),
+            exposed: true,
             vault: false,
             api_proxy: false,
             link_proxies: false,
@@ -44,7 +54,7 @@ impl FleetBuilder {
 
     /// Adds a workload cluster with an agent. Labels are written `env=prod`.
     pub fn cluster(mut self, name: &str, labels: &[&str]) -> Self {
-        self.workloads.push(WorkloadPlan { name: name.to_owned(), labels: Some(owned(labels)) });
+        self.workloads.push(WorkloadPlan { name: name.to_owned(), role: Role::Joined(owned(labels)) });
         self
     }
 
@@ -53,9 +63,15 @@ impl FleetBuilder {
         (1..=count).fold(self, |builder, number| builder.cluster(&format!("cluster-{number}"), labels))
     }
 
-    /// Adds a control plane that the hub does not know and that has no agent.
+    /// Adds a control plane that the hub does not know. It has the agent's chart, but no token and no agent.
     pub fn unjoined_cluster(mut self, name: &str) -> Self {
-        self.workloads.push(WorkloadPlan { name: name.to_owned(), labels: None });
+        self.workloads.push(WorkloadPlan { name: name.to_owned(), role: Role::Unjoined });
+        self
+    }
+
+    /// Adds a control plane in which nothing is installed.
+    pub fn bare_cluster(mut self, name: &str) -> Self {
+        self.workloads.push(WorkloadPlan { name: name.to_owned(), role: Role::Bare });
         self
     }
 
@@ -63,25 +79,51 @@ impl FleetBuilder {
         Self { vault: true, ..self }
     }
 
-    pub fn hub_args(mut self, args: &[&str]) -> Self {
-        self.hub_args.extend(owned(args));
+    /// Values for the hub's chart. They add to those given before, lists too.
+    pub fn hub_values(mut self, values: Value) -> Self {
+        add_values(&mut self.hub_values, values);
         self
+    }
+
+    /// Like [`hub_values`](Self::hub_values), for every agent.
+    pub fn agent_values(mut self, values: Value) -> Self {
+        add_values(&mut self.agent_values, values);
+        self
+    }
+
+    pub fn hub_args(self, args: &[&str]) -> Self {
+        self.hub_values(json!({"extraArgs": args}))
     }
 
     /// Given to every agent.
-    pub fn agent_args(mut self, args: &[&str]) -> Self {
-        self.agent_args.extend(owned(args));
-        self
+    pub fn agent_args(self, args: &[&str]) -> Self {
+        self.agent_values(json!({"extraArgs": args}))
+    }
+
+    /// Lets the hub and the agents deliver ConfigMaps, and these resources: `widgets.test.example`.
+    pub fn generic_targets(self, resources: &[&str]) -> Self {
+        let rules = resources.iter().map(|resource| {
+            let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+            json!({"apiGroup": group, "resources": [plural]})
+        });
+        let values = json!({"genericTargets": {"enabled": true, "resources": Vec::from_iter(rules)}});
+        self.hub_values(values.clone()).agent_values(values)
     }
 
     /// Replaces the hub's `--allow-store-url` patterns, which otherwise allow all of 127.0.0.1.
-    pub fn store_urls(self, patterns: &[&str]) -> Self {
-        Self { store_urls: owned(patterns), ..self }
+    pub fn store_urls(mut self, patterns: &[&str]) -> Self {
+        self.hub_values["allowStoreUrls"] = json!(patterns);
+        self
     }
 
     /// Of the hub and the agents.
     pub fn log_level(self, level: &str) -> Self {
-        Self { log_level: level.to_owned(), ..self }
+        self.hub_values(json!({"logLevel": level})).agent_values(json!({"logLevel": level}))
+    }
+
+    /// Has the hub publish the URL that its chart gives it, and not its loopback address.
+    pub fn unexposed(self) -> Self {
+        Self { exposed: false, ..self }
     }
 
     /// Puts [`Fleet::api_proxy`] between the hub and its API server.
@@ -103,73 +145,63 @@ impl FleetBuilder {
     pub async fn start(self) -> Result<Fleet> {
         let dir = if self.quiet { WorkDir::quiet()? } else { WorkDir::new()? };
         let cli = Command::new(&dir, program("keyfleet").await?);
-        let hub = Command::new(&dir, program("keyfleet-hub").await?).flag("--log-level", &self.log_level);
-        let agent = Command::new(&dir, program("keyfleet-agent").await?).flag("--log-level", &self.log_level);
 
         let etcd = Etcd::start(&dir).await?;
-        let start_cluster = async |name: &str| {
-            let cluster = Cluster::start(&etcd, name).await?;
-            cluster.create_namespace(NAMESPACE).await?;
-            anyhow::Ok(cluster)
+        let start_management = async {
+            let cluster = Cluster::start(&etcd, "management").await?;
+            Chart::Hub.install(&cluster, &self.hub_values).await?;
+            cluster.wait_for_crds().await?;
+            Ok(cluster)
         };
         let (management, clusters, vault) = tokio::try_join!(
-            start_cluster("management"),
-            try_join_all(self.workloads.iter().map(|plan| start_cluster(&plan.name))),
+            start_management,
+            try_join_all(self.workloads.iter().map(|plan| Cluster::start(&etcd, &plan.name))),
             async { if self.vault { Vault::start(&dir).await.map(Some) } else { Ok(None) } },
         )?;
 
-        let cli = cli.env("KUBECONFIG", management.kubeconfig());
-        management.apply_crds(&cli.clone().args(["crds"]).run().await?.success()?).await?;
-        management.apply(include_str!("viewer.yaml")).await?;
-
         let api_proxy = if self.api_proxy { Some(Proxy::start(management.address()).await?) } else { None };
-        let kubeconfig = match &api_proxy {
-            Some(proxy) => management.kubeconfig_via(proxy.address())?,
-            None => management.kubeconfig().to_owned(),
-        };
-        let hub_port = Port::reserve()?;
-        let hub = hub
-            .env("KUBECONFIG", kubeconfig)
-            .flag("--listen", hub_port.to_string())
-            .flag("--public-url", format!("https://{hub_port}"))
-            .args(self.store_urls.iter().flat_map(|pattern| ["--allow-store-url", pattern]))
-            .args(&self.hub_args);
-        let hub = Service::spawn("hub", hub)?;
+        let network = Network { hub_port: Port::reserve()?.into(), exposed: self.exposed, api_proxy };
+        let hub_pod = network.hub_pod(&management).await?;
+        let hub = Replica::spawn("hub", hub_pod.clone(), network.hub_port.clone(), &[])?;
         hub.wait_ready().await?;
 
-        let mut fleet = Fleet {
-            workloads: Vec::new(),
-            agent: agent.args(&self.agent_args),
-            hub,
-            hub_port,
-            api_proxy,
-            management,
-            vault,
-            cli,
-            dir,
-        };
-        for (plan, cluster) in self.workloads.iter().zip(clusters) {
-            let workload = self.join(&fleet, plan, cluster).await?;
-            fleet.workloads.push(workload);
-        }
+        let cli = cli.env("KUBECONFIG", management.kubeconfig());
+        let mut fleet = Fleet { workloads: Vec::new(), hub, hub_pod, network, management, vault, cli, dir };
+        let plans = self.workloads.iter().zip(clusters);
+        fleet.workloads =
+            try_join_all(plans.map(|(plan, cluster)| self.equip(&fleet, plan, cluster))).await?;
         try_join_all(fleet.workloads.iter().flat_map(|workload| &workload.agent).map(Service::wait_ready))
             .await?;
         Ok(fleet)
     }
 
-    async fn join(&self, fleet: &Fleet, plan: &WorkloadPlan, cluster: Cluster) -> Result<Workload> {
-        let Some(labels) = &plan.labels else {
-            return Ok(Workload { agent: None, link_proxy: None, join_token: None, cluster });
-        };
-        let labels: Vec<_> = labels.iter().map(String::as_str).collect();
-        let token = fleet.add_cluster(&plan.name, &labels).await?;
-        let link_proxy =
-            if self.link_proxies { Some(Proxy::start(fleet.hub_address()).await?) } else { None };
-        let hub_url = link_proxy.as_ref().map(|proxy| format!("https://{}", proxy.address()));
-        let mut args = vec!["--join-token", &token];
-        args.extend(hub_url.iter().flat_map(|url| ["--hub-url", url]));
-        let agent = fleet.spawn_agent(&plan.name, &cluster, &args)?;
-        Ok(Workload { agent: Some(agent), link_proxy, join_token: Some(token), cluster })
+    async fn equip(&self, fleet: &Fleet, plan: &WorkloadPlan, cluster: Cluster) -> Result<Workload> {
+        let mut workload = Workload { agent: None, link_proxy: None, join_token: None, pod: None, cluster };
+        let mut values = self.agent_values.clone();
+        match &plan.role {
+            Role::Bare => return Ok(workload),
+            Role::Unjoined => {}
+            Role::Joined(labels) => {
+                let labels: Vec<_> = labels.iter().map(String::as_str).collect();
+                workload.join_token = Some(fleet.add_cluster(&plan.name, &labels).await?);
+                values["joinToken"] = json!(workload.join_token);
+            }
+        }
+        // The chart puts a Role in each.
+        for namespace in values["targetNamespaces"].as_array().into_iter().flatten().flat_map(Value::as_str) {
+            workload.cluster.create_namespace(namespace).await?;
+        }
+        Chart::Agent.install(&workload.cluster, &values).await?;
+        let pod = Pod::read(&workload.cluster, NAMESPACE, Chart::Agent).await?;
+        if workload.join_token.is_some() {
+            let mut command = pod.command(&plan.name);
+            if self.link_proxies {
+                let proxy = workload.link_proxy.insert(Proxy::start(fleet.hub_address()).await?);
+                command = command.flag("--hub-url", format!("https://{}", proxy.address()));
+            }
+            workload.agent = Some(super::spawn_agent(&plan.name, command)?);
+        }
+        Ok(Workload { pod: Some(pod), ..workload })
     }
 }
 

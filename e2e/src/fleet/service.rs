@@ -1,5 +1,6 @@
 //! A running hub or agent.
 
+use std::net::SocketAddr;
 use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
@@ -39,6 +40,16 @@ impl Service {
         self.process.kill().await
     }
 
+    /// Sends SIGSTOP.
+    pub fn freeze(&self) -> Result<()> {
+        self.process.freeze()
+    }
+
+    /// Sends SIGCONT.
+    pub fn thaw(&self) -> Result<()> {
+        self.process.thaw()
+    }
+
     /// Starts it again and waits until it is ready. `process().start()` does not wait.
     pub async fn start(&self) -> Result<()> {
         self.process.start()?;
@@ -48,6 +59,11 @@ impl Service {
     pub async fn restart(&self) -> Result<()> {
         self.stop().await?;
         self.start().await
+    }
+
+    /// That of `--http-listen`.
+    pub fn http_address(&self) -> SocketAddr {
+        self.http_port.address()
     }
 
     /// The body at a path of `--http-listen`. Fails on an error status.

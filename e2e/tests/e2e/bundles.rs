@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_bundle_is_typed_pruned_held_and_granted_as_a_whole() -> Result<()> {
-    let fleet = Fleet::builder().hub_args(&["--allow-generic-targets"]).cluster("east", &[]).start().await?;
+    let fleet = Fleet::builder().generic_targets(&[WIDGETS]).cluster("east", &[]).start().await?;
     let (management, east) = (fleet.management(), fleet.cluster("east")?);
     east.apply_crds(WIDGET_CRD).await?;
     management.create_namespace("apps").await?;

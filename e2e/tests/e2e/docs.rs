@@ -40,7 +40,7 @@ fn is_self_contained(object: &Value) -> bool {
 #[tokio::test]
 async fn every_example_is_accepted_and_those_with_their_own_store_deliver() -> Result<()> {
     let fleet = Fleet::builder()
-        .hub_args(&["--allow-generic-targets"])
+        .generic_targets(&[WIDGETS])
         .cluster("east", &["env=prod", "region=eu"])
         .start()
         .await?;

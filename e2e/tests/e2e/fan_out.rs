@@ -93,8 +93,7 @@ async fn a_removal_from_a_hundred_namespaces_goes_on_after_the_agent_is_killed()
     let east = fleet.cluster("east")?;
     let proxy = keyfleet_e2e::Proxy::start(east.address()).await?;
     let token = fleet.add_cluster("east", &[]).await?;
-    let agent =
-        fleet.spawn_agent_as("east", &east.kubeconfig_via(proxy.address())?, &["--join-token", &token])?;
+    let agent = fleet.spawn_agent_via("east", east, &proxy, &["--join-token", &token])?;
     for number in 0..100 {
         east.create_namespace(&format!("team-{number}")).await?;
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use keyfleet_e2e::{Cluster, Command, Fleet, NAMESPACE, Port, Service, eventually, eventually_eq, program};
+use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, eventually, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -101,19 +101,10 @@ async fn a_password_outlasts_everything_but_its_interval_and_rotate() -> Result<
 async fn two_hubs_that_race_deliver_one_value() -> Result<()> {
     let fleet = Fleet::builder().cluster("east", &[]).unjoined_cluster("west").start().await?;
     let (east, west) = (fleet.cluster("east")?, fleet.cluster("west")?);
-    let port = Port::reserve()?;
-    let rival = Command::new(fleet.dir(), program("keyfleet-hub").await?)
-        .env("KUBECONFIG", fleet.management().kubeconfig())
-        .flag("--listen", port.to_string())
-        .flag("--public-url", format!("https://{}", fleet.hub_address()));
-    let rival = Service::spawn("rival", rival)?;
+    let rival = fleet.spawn_hub("rival", &[])?;
     rival.wait_ready().await?;
     let token = fleet.add_cluster("west", &[]).await?;
-    let agent = fleet.spawn_agent(
-        "west",
-        west,
-        &["--join-token", &token, "--hub-url", &format!("https://{port}")],
-    )?;
+    let agent = fleet.spawn_agent("west", west, &["--join-token", &token, "--hub-url", &rival.url()])?;
     agent.wait_ready().await?;
 
     let mut objects = vec![

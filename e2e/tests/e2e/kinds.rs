@@ -1,7 +1,7 @@
 //! Kinds other than Secret: their watches, their CRDs and their schemas.
 
 use anyhow::Result;
-use keyfleet_e2e::{Fleet, NAMESPACE, eventually_eq};
+use keyfleet_e2e::{Chart, Fleet, NAMESPACE, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -13,7 +13,7 @@ fn widget(path: &str, literal: &str) -> Value {
 
 #[tokio::test]
 async fn a_watch_lasts_from_the_first_target_to_the_last_and_a_crd_may_come_and_go() -> Result<()> {
-    let fleet = Fleet::builder().hub_args(&["--allow-generic-targets"]).cluster("east", &[]).start().await?;
+    let fleet = Fleet::builder().generic_targets(&[WIDGETS]).cluster("east", &[]).start().await?;
     let (management, east, agent) = (fleet.management(), fleet.cluster("east")?, fleet.agent("east")?);
     let watches = |count: u64| {
         eventually_eq("the server's gauge of watches", count, || east.watches("test.example", "widgets"))
@@ -77,41 +77,9 @@ async fn a_watch_lasts_from_the_first_target_to_the_last_and_a_crd_may_come_and_
 
 #[tokio::test]
 async fn a_kind_that_rbac_forbids_says_so_and_recovers() -> Result<()> {
-    let fleet =
-        Fleet::builder().hub_args(&["--allow-generic-targets"]).unjoined_cluster("east").start().await?;
+    let generic = json!({"genericTargets": {"enabled": true}});
+    let fleet = Fleet::builder().hub_values(generic.clone()).cluster("east", &[]).start().await?;
     let east = fleet.cluster("east")?;
-    east.create_service_account(NAMESPACE, "agent").await?;
-    let allow = async |resources: &str| {
-        let name = resources.replace(',', "-");
-        kubectl(
-            east,
-            &format!(
-                "create clusterrole {name} --verb=get,list,watch,create,patch,delete --resource={resources}"
-            ),
-        )
-        .await?;
-        kubectl(
-            east,
-            &format!(
-                "create clusterrolebinding {name} --clusterrole={name} --serviceaccount={NAMESPACE}:agent"
-            ),
-        )
-        .await
-    };
-    allow("secrets,namespaces").await?;
-    kubectl(east, "create role own -n keyfleet-system --verb=get,create,patch --resource=configmaps").await?;
-    kubectl(
-        east,
-        "create rolebinding own -n keyfleet-system --role=own --serviceaccount=keyfleet-system:agent",
-    )
-    .await?;
-    let token = fleet.add_cluster("east", &[]).await?;
-    let _agent = fleet.spawn_agent_as(
-        "east",
-        &east.kubeconfig_for(NAMESPACE, "agent").await?,
-        &["--join-token", &token],
-    )?;
-
     fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
     fleet.deliver("map", json!({"target": {"manifest": {"apiVersion": "v1", "kind": "ConfigMap"}}})).await?;
     fleet.deliver("role", json!({"target": {"manifest": {"apiVersion": "v1", "kind": "Namespace"}}})).await?;
@@ -121,7 +89,7 @@ async fn a_kind_that_rbac_forbids_says_so_and_recovers() -> Result<()> {
     );
     assert!(message(&fleet.settles("role", "Invalid").await?).contains("cluster-scoped"));
     fleet.settles("db", "Synced").await?;
-    allow("configmaps").await?;
+    Chart::Agent.install(east, &generic).await?;
     fleet.settles("map", "Synced").await?;
     assert_eq!(east.get(NAMESPACE, "configmap/map").await?["data"], json!({"password": "one"}));
     Ok(())

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use keyfleet_agent::link::{Client, Stored, connect};
-use keyfleet_e2e::{Fleet, NAMESPACE, Service, eventually, eventually_eq};
+use keyfleet_e2e::{Chart, Fleet, NAMESPACE, Service, eventually, eventually_eq};
 use keyfleet_proto::v1::{
     Hello, JoinRequest, JoinToken, Problem, RenewRequest, Report, Reports, ResourceRef, State, SyncRequest,
     SyncResponse, sync_request, sync_response,
@@ -167,12 +167,8 @@ async fn an_agent_renews_notices_silence_and_keeps_its_objects_when_revoked() ->
     fleet.cli("wait --all").await?;
     assert_eq!(version(east, NAMESPACE, "db").await?, delivered);
 
-    east.create_namespace("other").await?;
-    let late = fleet.spawn_agent(
-        "late",
-        east,
-        &["--namespace", "other", "--join-token-file", &token.to_string_lossy()],
-    )?;
+    Chart::Agent.install_in(east, "other", &json!({"joinToken": std::fs::read_to_string(token)?})).await?;
+    let late = fleet.deploy_agent("late", east, "other").await?;
     assert!(!late.process().exited().await?.success());
     logs(&late, "already used").await
 }

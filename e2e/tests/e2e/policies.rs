@@ -239,7 +239,7 @@ impl Column<'_> {
 
 #[tokio::test]
 async fn every_policy_works_alike_for_every_kind() -> Result<()> {
-    let fleet = Fleet::builder().hub_args(&["--allow-generic-targets"]).cluster("east", &[]).start().await?;
+    let fleet = Fleet::builder().generic_targets(&[WIDGETS]).cluster("east", &[]).start().await?;
     let cluster = fleet.cluster("east")?;
     cluster.apply_crds(WIDGET_CRD).await?;
     let kinds = [("v1", "Secret"), ("v1", "ConfigMap"), ("test.example/v1", "Widget")];

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, eventually, eventually_eq};
 use serde_json::{Value, json};
 
+pub const WIDGETS: &str = "widgets.test.example";
 pub const WIDGET_CRD: &str = include_str!("../data/widget.yaml");
 
 /// A resource of the group `keyfleet.io`. An empty namespace is left out.

@@ -18,7 +18,7 @@ fn local(template: Value) -> Value {
 
 #[tokio::test]
 async fn the_target_follows_its_templates_and_outlasts_a_broken_one() -> Result<()> {
-    let fleet = Fleet::builder().hub_args(&["--allow-generic-targets"]).log_level("trace").start().await?;
+    let fleet = Fleet::builder().generic_targets(&[]).log_level("trace").start().await?;
     let cluster = fleet.management();
     let config_map = |text| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "t", "namespace": NAMESPACE}, "data": {"password": text}});
     let from = json!([{"configMap": {"name": "t", "items": [{"key": "password"}]}}]);

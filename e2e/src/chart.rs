@@ -1,0 +1,58 @@
+//! keyfleet's charts, installed by the real Helm.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{Cluster, NAMESPACE};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chart {
+    Hub,
+    Agent,
+}
+
+impl Chart {
+    /// Also that of its release, its Deployment and its program.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hub => "keyfleet-hub",
+            Self::Agent => "keyfleet-agent",
+        }
+    }
+
+    pub fn path(self) -> PathBuf {
+        Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../charts")).join(self.name())
+    }
+
+    /// Installs it in [`NAMESPACE`], or upgrades it to exactly these values.
+    pub async fn install(self, cluster: &Cluster, values: &Value) -> Result<()> {
+        self.install_in(cluster, NAMESPACE, values).await
+    }
+
+    pub async fn install_in(self, cluster: &Cluster, namespace: &str, values: &Value) -> Result<()> {
+        let helm = cluster.helm_command().await?.args(["upgrade", self.name()]).args([self.path()]);
+        let helm = helm.args(["--install", "--create-namespace", "--reset-values", "--values=-"]);
+        let output = helm.flag("--namespace", namespace).run_with_input(&values.to_string()).await?;
+        output.success().map(drop).with_context(|| format!("in cluster {}", cluster.name()))
+    }
+
+    pub async fn uninstall(self, cluster: &Cluster) -> Result<()> {
+        let helm = cluster.helm_command().await?.args(["uninstall", self.name(), "--namespace", NAMESPACE]);
+        helm.run().await?.success().map(drop)
+    }
+}
+
+/// Lays `changes` over `values` as Helm does, except that lists are joined.
+pub(crate) fn add_values(values: &mut Value, changes: Value) {
+    match (values, changes) {
+        (Value::Object(values), Value::Object(changes)) => {
+            for (key, change) in changes {
+                add_values(values.entry(key).or_insert(Value::Null), change);
+            }
+        }
+        (Value::Array(values), Value::Array(more)) => values.extend(more),
+        (values, changes) => *values = changes,
+    }
+}
