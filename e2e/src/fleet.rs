@@ -2,6 +2,7 @@
 //!
 //! Helm installs the charts, and each program runs as its Deployment describes, with its ServiceAccount's rights.
 
+mod balancer;
 mod builder;
 mod replica;
 mod service;
@@ -11,11 +12,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use serde_json::Value;
 
-use crate::{Chart, Cluster, Command, Output, Pod, Port, Proxy, Tool, Vault, WorkDir};
+use crate::{Chart, Cluster, Command, Output, Pod, Port, Proxy, Tool, Vault, WorkDir, eventually};
+use balancer::Balancer;
 pub use builder::FleetBuilder;
 pub use replica::Replica;
 pub use service::Service;
@@ -27,7 +30,7 @@ pub const NAMESPACE: &str = "keyfleet-system";
 pub struct Fleet {
     // Clients come before their servers, so that the logs don't end in complaints about the teardown.
     workloads: Vec<Workload>,
-    hub: Replica,
+    hubs: Vec<Replica>,
     hub_pod: Pod,
     network: Network,
     management: Cluster,
@@ -47,16 +50,22 @@ struct Workload {
 
 /// What takes the place of the hub's Service and of its way to the API server.
 struct Network {
+    /// The first replica's.
     hub_port: Arc<Port>,
+    balancer: Option<Balancer>,
     exposed: bool,
     api_proxy: Option<Proxy>,
 }
 
 impl Network {
+    fn hub_address(&self) -> SocketAddr {
+        self.balancer.as_ref().map_or(self.hub_port.address(), Balancer::address)
+    }
+
     async fn hub_pod(&self, management: &Cluster) -> Result<Pod> {
         let mut pod = Pod::read(management, NAMESPACE, Chart::Hub).await?;
         if self.exposed {
-            pod.replace_flag("--public-url", &format!("https://{}", self.hub_port));
+            pod.replace_flag("--public-url", &format!("https://{}", self.hub_address()));
             pod.remove_flag("--fleet-url");
         }
         match &self.api_proxy {
@@ -79,13 +88,31 @@ impl Fleet {
         &self.management
     }
 
+    /// The first replica, which leads at the start.
     pub fn hub(&self) -> &Replica {
-        &self.hub
+        &self.hubs[0]
     }
 
-    /// Where the hub serves gRPC.
+    /// The replicas of the hub's Deployment.
+    pub fn hubs(&self) -> &[Replica] {
+        &self.hubs
+    }
+
+    /// Waits until one of [`hubs`](Self::hubs) holds the Lease, and gives it, even if it has since died.
+    pub async fn leader(&self) -> Result<&Replica> {
+        let leases = Api::<Lease>::namespaced(self.management.client(), NAMESPACE);
+        eventually("a replica holds the Lease", || async {
+            let holder = leases.get("keyfleet-hub").await?.spec.and_then(|spec| spec.holder_identity);
+            let holder = holder.unwrap_or_default();
+            let leader = self.hubs.iter().find(|hub| holder.contains(&format!("_{}_", hub.address())));
+            leader.with_context(|| format!("its holder is {holder:?}"))
+        })
+        .await
+    }
+
+    /// Where the hub serves gRPC. With several replicas, each connection goes to the next that is ready.
     pub fn hub_address(&self) -> SocketAddr {
-        self.hub.address()
+        self.network.hub_address()
     }
 
     pub fn vault(&self) -> Result<&Vault> {

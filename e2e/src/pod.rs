@@ -16,6 +16,7 @@ use crate::{Chart, Cluster, Command, program};
 /// asks for something that is not provided here.
 #[derive(Clone)]
 pub struct Pod {
+    replicas: usize,
     program: Command,
     args: Vec<String>,
     env: Vec<(String, Variable)>,
@@ -36,7 +37,8 @@ enum Variable {
 impl Pod {
     pub async fn read(cluster: &Cluster, namespace: &str, chart: Chart) -> Result<Self> {
         let deployment = Api::<Deployment>::namespaced(cluster.client(), namespace).get(chart.name()).await?;
-        let spec = deployment.spec.and_then(|spec| spec.template.spec).context("it describes no pod")?;
+        let deployment = deployment.spec.unwrap_or_default();
+        let spec = deployment.template.spec.context("it describes no pod")?;
         let [container] = spec.containers.as_slice() else { bail!("the pod must have one container") };
         ensure!(container.command.is_none(), "the image's entrypoint is the program");
         ensure!(container.env_from.is_none() && spec.init_containers.is_none(), "the pod asks for too much");
@@ -58,6 +60,7 @@ impl Pod {
         let token_file = root.join("token");
         fs::write(&token_file, cluster.token(namespace, account, None).await?)?;
         Ok(Self {
+            replicas: deployment.replicas.unwrap_or(1).try_into()?,
             program: Command::new(cluster.dir(), program(chart.name()).await?),
             args: container.args.clone().unwrap_or_default(),
             kubeconfig: cluster.kubeconfig_with(&token_file, cluster.address())?,
@@ -65,6 +68,11 @@ impl Pod {
             mounts,
             token_file,
         })
+    }
+
+    /// How many of it the Deployment asks for.
+    pub fn replicas(&self) -> usize {
+        self.replicas
     }
 
     /// Makes it reach its API server through a [`Proxy`](crate::Proxy).

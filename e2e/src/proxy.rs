@@ -22,6 +22,14 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(upstream: SocketAddr) -> Result<Self> {
+        Self::routed(move || std::future::ready(Some(upstream))).await
+    }
+
+    /// Asks `route` where each connection goes, and closes it if that is nowhere.
+    pub(crate) async fn routed<F>(route: impl Fn() -> F + Send + 'static) -> Result<Self>
+    where
+        F: Future<Output = Option<SocketAddr>> + Send + 'static,
+    {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
         let (frozen, gate) = watch::channel(false);
@@ -31,7 +39,7 @@ impl Proxy {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 counter.fetch_add(1, Ordering::Relaxed);
-                connections.spawn(forward(client, upstream, Gate(gate.clone())));
+                connections.spawn(forward(client, route(), Gate(gate.clone())));
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -73,9 +81,13 @@ impl Gate {
     }
 }
 
-async fn forward(mut client: TcpStream, upstream: SocketAddr, mut gate: Gate) -> io::Result<()> {
+async fn forward(
+    mut client: TcpStream,
+    upstream: impl Future<Output = Option<SocketAddr>>,
+    mut gate: Gate,
+) -> io::Result<()> {
     gate.pass().await?;
-    let mut server = TcpStream::connect(upstream).await?;
+    let mut server = TcpStream::connect(upstream.await.ok_or(io::ErrorKind::NotConnected)?).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (from_client, to_client) = client.split();

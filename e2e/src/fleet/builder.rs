@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{Fleet, NAMESPACE, Network, Replica, Service, Workload};
+use super::{Balancer, Fleet, NAMESPACE, Network, Replica, Service, Workload};
 use crate::chart::add_values;
 use crate::{Chart, Cluster, Command, Etcd, Pod, Port, Proxy, Vault, WorkDir, program};
 
@@ -39,6 +39,7 @@ impl FleetBuilder {
         Self {
             workloads: Vec::new(),
             hub_values: json!({
+                "replicas": 1,
                 "allowStoreUrls": LOOPBACK_STORES,
                 // A variable, so that a scenario's own `--removal-quiet` wins.
                 "extraEnv": [{"name": "KEYFLEET_REMOVAL_QUIET", "value": "0s"}],
@@ -89,6 +90,16 @@ impl FleetBuilder {
     pub fn agent_values(mut self, values: Value) -> Self {
         add_values(&mut self.agent_values, values);
         self
+    }
+
+    /// Drops the values given so far, and the harness's own.
+    pub fn no_hub_values(self) -> Self {
+        Self { hub_values: json!({}), ..self }
+    }
+
+    /// See [`Fleet::hubs`].
+    pub fn replicas(self, count: usize) -> Self {
+        self.hub_values(json!({"replicas": count}))
     }
 
     pub fn hub_args(self, args: &[&str]) -> Self {
@@ -160,13 +171,28 @@ impl FleetBuilder {
         )?;
 
         let api_proxy = if self.api_proxy { Some(Proxy::start(management.address()).await?) } else { None };
-        let network = Network { hub_port: Port::reserve()?.into(), exposed: self.exposed, api_proxy };
+        let replicas = Pod::read(&management, NAMESPACE, Chart::Hub).await?.replicas();
+        let balancer = if replicas > 1 { Some(Balancer::start().await?) } else { None };
+        let network =
+            Network { hub_port: Port::reserve()?.into(), balancer, exposed: self.exposed, api_proxy };
         let hub_pod = network.hub_pod(&management).await?;
-        let hub = Replica::spawn("hub", hub_pod.clone(), network.hub_port.clone(), &[])?;
-        hub.wait_ready().await?;
+        let mut hubs = vec![Replica::spawn("hub", hub_pod.clone(), network.hub_port.clone(), &[])?];
+        hubs[0].wait_ready().await?;
+        for number in 2..=replicas {
+            hubs.push(Replica::spawn(
+                &format!("hub-{number}"),
+                hub_pod.clone(),
+                Port::reserve()?.into(),
+                &[],
+            )?);
+        }
+        try_join_all(hubs.iter().map(|hub| hub.wait_ready())).await?;
+        if let Some(balancer) = &network.balancer {
+            hubs.iter().for_each(|hub| balancer.add(hub));
+        }
 
         let cli = cli.env("KUBECONFIG", management.kubeconfig());
-        let mut fleet = Fleet { workloads: Vec::new(), hub, hub_pod, network, management, vault, cli, dir };
+        let mut fleet = Fleet { workloads: Vec::new(), hubs, hub_pod, network, management, vault, cli, dir };
         let plans = self.workloads.iter().zip(clusters);
         fleet.workloads =
             try_join_all(plans.map(|(plan, cluster)| self.equip(&fleet, plan, cluster))).await?;
