@@ -34,6 +34,10 @@ pub(crate) enum Step {
 }
 
 impl Action {
+    pub(crate) fn is_write(&self) -> bool {
+        !matches!(self.step, Step::Look(_) | Step::Rehearse(..))
+    }
+
     pub async fn perform(&self, cluster: &dyn Cluster) -> Outcome {
         let kind = match &self.step {
             Step::Look(kind) => kind,

@@ -1,5 +1,6 @@
 //! The requests that an agent makes of its cluster.
 
+mod confined;
 mod kubernetes;
 #[cfg(any(test, feature = "testing"))]
 pub mod memory;
@@ -94,6 +95,11 @@ pub trait Cluster: Send + Sync + 'static {
     async fn watch(&self, kind: &Kind) -> Result<Watch<Value>, Refusal>;
 
     async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal>;
+
+    /// The only namespaces that can be seen and written in. Empty for all.
+    fn allowed_namespaces(&self) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
 
     /// As it is now, whatever a watch has said.
     async fn namespace(&self, name: &str) -> Result<Namespace, Refusal>;

@@ -1,6 +1,6 @@
 //! Runs the engine against a cluster.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use keyfleet_proto::v1::Reports;
@@ -10,11 +10,13 @@ use tokio::{
     task::{AbortHandle, JoinSet},
     time::{Instant, sleep, sleep_until},
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Cluster, Engine, Live, Now,
     backoff::Backoff,
-    cluster::Kind,
+    cluster::{Cause, Kind},
+    metrics::METRICS,
     watching::{Event, keep_watching},
 };
 
@@ -60,14 +62,16 @@ impl Agent {
         }
     }
 
-    /// Watches and writes, with at most `concurrency` requests at a time, until it is dropped.
-    pub async fn run(self, cluster: Arc<dyn Cluster>, concurrency: usize) -> Infallible {
+    /// Watches and writes, with at most `concurrency` requests at a time, until `stopping`.
+    /// What is under way then is finished, so that an object which is being replaced is not left deleted.
+    pub async fn run(self, cluster: Arc<dyn Cluster>, concurrency: usize, stopping: CancellationToken) {
+        self.update(|engine| engine.confine(cluster.allowed_namespaces()));
         let mut tasks = JoinSet::new();
         tasks.spawn(self.clone().keep_kinds(cluster.clone()));
         tasks.spawn(self.clone().watch_namespaces(cluster.clone()));
         let mut watches = BTreeMap::<Kind, AbortHandle>::new();
         let mut under_way = FuturesUnordered::new();
-        loop {
+        while !stopping.is_cancelled() {
             let timer = {
                 let mut engine = self.0.engine.lock();
                 engine.advance(Now::read());
@@ -85,6 +89,7 @@ impl Agent {
                         watches.insert(kind, watch).inspect(AbortHandle::abort);
                     }
                 }
+                METRICS.objects.set(engine.object_count().try_into().unwrap_or(i64::MAX));
                 engine.next_timer().map(Instant::from_std)
             };
             while tasks.try_join_next().is_some() {}
@@ -92,14 +97,23 @@ impl Agent {
             self.0.reports.notify_one();
             tokio::select! {
                 Some((outcome, action)) = under_way.next() => {
+                    match &outcome {
+                        _ if !action.is_write() => {}
+                        Ok(_) => _ = METRICS.writes.inc(),
+                        // A lost race is tried again at once.
+                        Err(refusal) if refusal.cause == Cause::Changed => {}
+                        Err(_) => _ = METRICS.failed_writes.inc(),
+                    }
                     let mut engine = self.0.engine.lock();
                     engine.advance(Now::read());
                     engine.finish(action, outcome);
                 }
                 () = self.0.work.notified() => {}
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+                () = stopping.cancelled() => {}
             }
         }
+        while under_way.next().await.is_some() {}
     }
 
     async fn watch_kind(self, cluster: Arc<dyn Cluster>, kind: Kind) {

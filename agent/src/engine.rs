@@ -18,7 +18,7 @@ use std::{
 };
 
 use keyfleet_proto::{
-    CHUNK_BYTES,
+    AGENT_CHUNK_BYTES,
     v1::{Directive, Drift, Held, ObjectRef, Reports, ResourceRef, Update, Verb},
 };
 use prost::Message;
@@ -90,6 +90,15 @@ impl Engine {
             unreported: BTreeSet::new(),
             repairs: VecDeque::new(),
         }
+    }
+
+    /// Says which namespaces the watches cover, so that no other is reported as missing.
+    pub fn confine(&mut self, namespaces: BTreeSet<String>) {
+        self.namespaces.allowed = namespaces;
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.slots.len()
     }
 
     pub fn advance(&mut self, now: Now) {
@@ -271,13 +280,13 @@ impl Engine {
         let sees_all = blind_spot.is_none();
         let mut message = Reports::default();
         let mut size = 0;
-        while size < CHUNK_BYTES
+        while size < AGENT_CHUNK_BYTES
             && let Some(repair) = self.repairs.pop_front()
         {
             size += repair.encoded_len();
             message.repairs.push(repair);
         }
-        while size < CHUNK_BYTES
+        while size < AGENT_CHUNK_BYTES
             && let Some(owner) = self.unreported.pop_first()
         {
             let Some(resource) = self.resources.get_mut(&owner).filter(|resource| resource.is_decided())

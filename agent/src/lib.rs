@@ -14,6 +14,7 @@ mod fields;
 pub mod link;
 mod live;
 pub mod marks;
+pub mod metrics;
 pub mod process;
 pub mod session;
 pub mod watching;

@@ -1,6 +1,7 @@
 //! Joins a hub, stays connected to it and keeps the certificate fresh.
 
 mod identity;
+mod proxy;
 mod transport;
 
 use std::{
@@ -16,16 +17,22 @@ use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
 use keyfleet_proto::v1::{JoinRequest, JoinToken, RenewRequest};
 use tokio::{
-    sync::mpsc,
+    sync::{Notify, mpsc},
     time::{Instant, sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
 pub use identity::{Identity, IdentityStore, Keeper, Stored};
-pub use transport::{Client, connect};
+pub use proxy::Proxy;
+pub use transport::{Client, connect, connect_through};
 
-use crate::{Agent, Engine, backoff::Backoff, session};
+use crate::{
+    Agent, Engine,
+    backoff::Backoff,
+    metrics::METRICS,
+    session::{self, Notice},
+};
 
 const RECONNECT: Backoff = Backoff::millis(500, 15_000);
 const RENEW: Backoff = Backoff::millis(1000, 300_000);
@@ -41,6 +48,7 @@ pub struct Link {
     pub token: Option<JoinToken>,
     /// Overrides the address in the token and in the stored identity.
     pub hub_url: Option<String>,
+    pub proxy: Option<Proxy>,
     /// Set once the agent has caught up with the hub.
     pub ready: Arc<AtomicBool>,
 }
@@ -86,19 +94,21 @@ impl Link {
         let Some(identity) = stored.identity.clone() else {
             return self.join(stored).await;
         };
-        let is_for_another_hub = self.token.as_ref().is_some_and(|token| !identity.trusts(&token.ca));
+        METRICS.certificate_expiry.set(identity.expires.as_second());
+        let is_for_another_hub = self.token.as_ref().is_some_and(|token| !identity.is_of_hub(&token.ca));
         if self.has_fresh_token(&identity) && is_for_another_hub {
             return self.join(stored).await;
         }
         let refusal = if identity.has_expired() {
             "this agent's certificate has expired".to_owned()
         } else {
-            let client =
-                connect(self.hub_url(&identity), identity.roots()?, Some((&stored.key_pem, &identity)))
-                    .await?;
+            let (url, credentials) = (self.hub_url(&identity), Some((stored.key_pem.as_str(), &identity)));
+            let client = connect_through(self.proxy.as_ref(), url, identity.roots()?, credentials).await;
+            let client = client.map_err(advise_on_trust)?;
+            let asked_to_renew = Notify::new();
             let status = tokio::select! {
-                status = self.sync(client.clone()) => status,
-                () = self.renew_when_due(client, stored, &identity) => return Ok(()),
+                status = self.sync(client.clone(), &asked_to_renew) => status,
+                () = self.renew_when_due(client, stored, &identity, &asked_to_renew) => return Ok(()),
             };
             if status.code() != Code::Unauthenticated {
                 return Err(describe(&status).into());
@@ -120,7 +130,7 @@ impl Link {
     /// A newer token may tell of a hub that has moved.
     fn hub_url<'a>(&'a self, identity: &'a Identity) -> &'a str {
         let from_token =
-            self.token.as_ref().filter(|token| identity.trusts(&token.ca)).map(|token| &token.hub_url);
+            self.token.as_ref().filter(|token| identity.is_of_hub(&token.ca)).map(|token| &token.hub_url);
         self.hub_url.as_ref().or(from_token).unwrap_or(&identity.hub_url)
     }
 
@@ -132,7 +142,9 @@ impl Link {
         // The hub lets the same key repeat a join, so the key must outlive a crash.
         self.keeper.save(stored).await?;
         let hub_url = self.hub_url.as_ref().unwrap_or(&token.hub_url);
-        let mut client = connect(hub_url, vec![token.ca.clone().into()], None).await?;
+        let mut client = connect_through(self.proxy.as_ref(), hub_url, vec![token.ca.clone().into()], None)
+            .await
+            .map_err(advise_on_trust)?;
         let request = JoinRequest {
             cluster: token.cluster.clone(),
             secret: token.secret.clone(),
@@ -158,20 +170,30 @@ impl Link {
         Ok(())
     }
 
-    async fn sync(&self, mut client: Client) -> Status {
+    async fn sync(&self, mut client: Client, asked_to_renew: &Notify) -> Status {
         let (outgoing, requests) = mpsc::channel(1);
         let call =
             async move { client.sync(ReceiverStream::new(requests)).await.map(tonic::Response::into_inner) };
         let incoming = stream::once(call).try_flatten().boxed();
-        session::run(&self.agent, outgoing, incoming, || self.ready.store(true, Ordering::Relaxed)).await
+        let notify = |notice| match notice {
+            Notice::Renew => asked_to_renew.notify_one(),
+            Notice::CaughtUp => self.ready.store(true, Ordering::Relaxed),
+        };
+        session::run(&self.agent, outgoing, incoming, notify).await
     }
 
     /// Keeps the valid certificate for as long as renewing fails.
-    async fn renew_when_due(&self, mut client: Client, stored: &mut Stored, identity: &Identity) {
+    async fn renew_when_due(
+        &self,
+        mut client: Client,
+        stored: &mut Stored,
+        identity: &Identity,
+        asked: &Notify,
+    ) {
         // The monotonic clock stands still while a machine sleeps, so look at the wall clock now and then.
-        while let Some(left) = identity.time_to_renewal() {
-            sleep(left.min(RENEW.longest)).await;
-        }
+        while let Some(left) = identity.time_to_renewal()
+            && timeout(left.min(RENEW.longest), asked.notified()).await.is_err()
+        {}
         for failures in 0.. {
             let renew = async {
                 let mut renewed = Stored::with_new_key()?;
@@ -198,6 +220,13 @@ async fn in_time<T>(call: impl Future<Output = Result<tonic::Response<T>, Status
         .await
         .map_err(|_| Status::deadline_exceeded("the hub did not answer"))?;
     reply.map(tonic::Response::into_inner)
+}
+
+fn advise_on_trust(error: anyhow::Error) -> anyhow::Error {
+    if !error.is::<transport::UnknownCa>() {
+        return error;
+    }
+    anyhow!("{error}; if the hub's former CA was retired, {HOW_TO_REJOIN}")
 }
 
 fn describe(status: &Status) -> anyhow::Error {

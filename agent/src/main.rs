@@ -1,11 +1,6 @@
 //! `keyfleet-agent`
 
-use std::{
-    convert::Infallible,
-    path::PathBuf,
-    process::ExitCode,
-    sync::{Arc, atomic::AtomicBool},
-};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -13,13 +8,14 @@ use keyfleet_agent::{
     Agent,
     cluster::Kubernetes,
     link::{IdentityStore, Link},
-    process::ProcessOptions,
+    metrics,
+    process::{Process, ProcessOptions},
 };
 use keyfleet_proto::v1::JoinToken;
 
 /// Applies what a keyfleet hub sends, keeps it that way and reports drift.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_override_self = true)]
 struct Options {
     /// From `keyfleet cluster add`. Ignored once it is spent
     #[arg(long, env = "KEYFLEET_JOIN_TOKEN", hide_env_values = true, value_name = "TOKEN")]
@@ -30,6 +26,12 @@ struct Options {
     /// Where to reach the hub, if not at the address in the token
     #[arg(long, env = "KEYFLEET_HUB_URL", value_name = "URL")]
     hub_url: Option<String>,
+    /// An HTTP proxy through which to reach the hub: http://[USER:PASSWORD@]HOST:PORT
+    #[arg(long, env = "KEYFLEET_HUB_PROXY", hide_env_values = true, value_name = "URL")]
+    hub_proxy: Option<String>,
+    /// The only namespaces to watch and write in. Repeatable. Default: all
+    #[arg(long, env = "KEYFLEET_TARGET_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
+    target_namespace: Vec<String>,
     #[command(flatten)]
     process: ProcessOptions,
 }
@@ -45,7 +47,8 @@ impl Options {
     }
 }
 
-async fn run(options: &Options, client: kube::Client, ready: Arc<AtomicBool>) -> Result<Infallible> {
+async fn run(options: &Options, Process { config, ready, stopping }: Process) -> Result<()> {
+    let client = kube::Client::try_from(config)?;
     let namespace = &options.process.namespace;
     let agent = Agent::new(&format!("agent/{namespace}"));
     let link = Link {
@@ -53,17 +56,19 @@ async fn run(options: &Options, client: kube::Client, ready: Arc<AtomicBool>) ->
         keeper: Arc::new(IdentityStore::new(client.clone(), namespace)),
         token: options.token()?,
         hub_url: options.hub_url.clone(),
+        proxy: options.hub_proxy.as_deref().map(str::parse).transpose().context("--hub-proxy")?,
         ready,
     };
-    let cluster = Arc::new(Kubernetes::new(client, namespace, "keyfleet-agent-kinds"));
+    let cluster = Kubernetes::new(client, namespace, "keyfleet-agent-kinds");
+    let cluster = cluster.confined_to(&options.target_namespace).context("--target-namespace")?;
     tokio::select! {
-        never = agent.run(cluster, options.process.concurrency.into()) => Ok(never),
-        failure = link.run() => failure,
+        () = agent.run(Arc::new(cluster), options.process.concurrency.into(), stopping) => Ok(()),
+        Err(error) = link.run() => Err(error),
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let options = Options::parse();
-    options.process.run(|client, ready| run(&options, client, ready)).await
+    options.process.run(metrics::registry, async |process| run(&options, process).await).await
 }

@@ -1,4 +1,4 @@
-//! What the hub and the agent share as processes: common flags, logs, probes and signals.
+//! What the hub and the agent share as processes: common flags, logs, probes, metrics and signals.
 
 use std::{
     net::SocketAddr,
@@ -7,25 +7,42 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use axum::{Router, routing::get};
 use clap::{Args, ValueEnum};
-use http::StatusCode;
+use http::{StatusCode, header::CONTENT_TYPE};
+use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    time::sleep,
 };
+use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-#[derive(Args, Debug)]
+/// How long a program may take to finish its work after a signal.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// What a program is given to run with.
+pub struct Process {
+    pub config: kube::Config,
+    /// What /readyz answers.
+    pub ready: Arc<AtomicBool>,
+    /// Cancelled by SIGTERM and SIGINT. The program then finishes what is under way, and returns.
+    pub stopping: CancellationToken,
+}
+
+#[derive(Args, Clone, Debug)]
 pub struct ProcessOptions {
     /// The namespace in which this program keeps its own state
     #[arg(long, env = "KEYFLEET_NAMESPACE", default_value = "keyfleet-system")]
     pub namespace: String,
-    /// Where to serve /healthz and /readyz
+    /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, env = "KEYFLEET_HTTP_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
     pub http_listen: SocketAddr,
     /// The most writes to targets that are under way at once
@@ -45,24 +62,34 @@ pub enum LogFormat {
 }
 
 impl ProcessOptions {
-    /// Sets up logs, probes and a Kubernetes client, then runs `program` until it fails or a signal comes.
-    /// `program` sets its second argument once it is ready.
-    pub async fn run<F>(&self, program: impl FnOnce(kube::Client, Arc<AtomicBool>) -> F) -> ExitCode
-    where
-        F: Future<Output = Result<std::convert::Infallible>>,
-    {
+    /// Sets up logs, probes and metrics, then runs `program`. `metrics` is called for each scrape.
+    pub async fn run(
+        &self,
+        metrics: fn() -> &'static Registry,
+        program: impl AsyncFnOnce(Process) -> Result<()>,
+    ) -> ExitCode {
         self.start_logging();
         let outcome: Result<()> = async {
             let mut terminate = signal(SignalKind::terminate())?;
             let mut interrupt = signal(SignalKind::interrupt())?;
-            let ready = Arc::new(AtomicBool::new(false));
+            let (ready, stopping) = (Arc::<AtomicBool>::default(), CancellationToken::new());
             let probes = TcpListener::bind(self.http_listen).await;
             let probes = probes.with_context(|| format!("--http-listen {}", self.http_listen))?;
-            tokio::spawn(axum::serve(probes, probe_routes(ready.clone())).into_future());
+            tokio::spawn(axum::serve(probes, routes(ready.clone(), stopping.clone(), metrics)).into_future());
+            let process = Process { config: kubernetes_config().await?, ready, stopping: stopping.clone() };
+            let overdue = async {
+                tokio::select! {
+                    _ = terminate.recv() => {}
+                    _ = interrupt.recv() => {}
+                }
+                tracing::info!("stopping");
+                stopping.cancel();
+                sleep(DRAIN_DEADLINE).await;
+                tracing::warn!("stopped with work still under way");
+            };
             tokio::select! {
-                Err(error) = program(kubernetes_client().await?, ready) => Err(error),
-                _ = terminate.recv() => Ok(()),
-                _ = interrupt.recv() => Ok(()),
+                outcome = program(process) => outcome,
+                () = overdue => Ok(()),
             }
         }
         .await;
@@ -92,20 +119,29 @@ pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-async fn kubernetes_client() -> Result<kube::Client> {
+async fn kubernetes_config() -> Result<kube::Config> {
     // It fails only if a provider is installed already.
     crypto_provider().install_default().ok();
     let mut config =
         kube::Config::infer().await.context("no cluster found: set KUBECONFIG, or run in a pod")?;
     // Callers back off by themselves, and report while they do.
     config.default_retry = false;
-    Ok(config.try_into()?)
+    Ok(config)
 }
 
-fn probe_routes(ready: Arc<AtomicBool>) -> Router {
-    let readyz = async move || match ready.load(Ordering::Relaxed) {
-        true => (StatusCode::OK, "ready\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+fn routes(ready: Arc<AtomicBool>, stopping: CancellationToken, metrics: fn() -> &'static Registry) -> Router {
+    let readyz = async move || match (stopping.is_cancelled(), ready.load(Ordering::Relaxed)) {
+        (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        (false, true) => (StatusCode::OK, "ready\n"),
+        (false, false) => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
     };
-    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readyz))
+    let scrape = async move || {
+        let mut text = String::new();
+        let encoded = encode(&mut text, metrics()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        encoded.map(|()| ([(CONTENT_TYPE, OPEN_METRICS)], text))
+    };
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(scrape))
 }

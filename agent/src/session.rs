@@ -5,28 +5,37 @@ use std::{convert::Infallible, time::Duration};
 use futures::{Stream, StreamExt};
 use keyfleet_proto::{
     PROTOCOL_VERSION, SILENT_INTERVALS,
-    v1::{Hello, SyncRequest, SyncResponse, sync_request, sync_response},
+    v1::{Hello, Reports, SyncRequest, SyncResponse, sync_request, sync_response},
 };
 use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
-use crate::{Agent, Engine};
+use crate::{Agent, Engine, metrics::METRICS};
 
-/// Each entry has at most 700 bytes, so that a message stays well below the limit.
-const HELD_PER_MESSAGE: usize = 1000;
+/// Each entry has at most 700 bytes, so that a message stays below the limit.
+const HELD_PER_MESSAGE: usize = 300;
+const MAX_PROBLEM_BYTES: usize = 1024;
+const MAX_FIELD_BYTES: usize = 256;
 const WELCOME_DEADLINE: Duration = Duration::from_secs(30);
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(100);
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(600);
 
-/// Runs until the stream fails, and says why. Calls `caught_up` once the agent holds all that the hub has.
+pub enum Notice {
+    /// The hub asks for the certificate to be renewed now.
+    Renew,
+    /// The agent holds all that the hub has.
+    CaughtUp,
+}
+
+/// Runs until the stream fails, and says why.
 pub async fn run(
     agent: &Agent,
     outgoing: mpsc::Sender<SyncRequest>,
     incoming: impl Stream<Item = Result<SyncResponse, Status>> + Unpin,
-    caught_up: impl FnMut(),
+    notify: impl FnMut(Notice),
 ) -> Status {
     let _link = LinkGuard(agent);
-    let Err(status) = exchange(agent, outgoing, incoming, caught_up).await;
+    let Err(status) = exchange(agent, outgoing, incoming, notify).await;
     status
 }
 
@@ -35,6 +44,7 @@ struct LinkGuard<'a>(&'a Agent);
 
 impl Drop for LinkGuard<'_> {
     fn drop(&mut self) {
+        METRICS.connected.set(0);
         self.0.update(Engine::link_lost);
     }
 }
@@ -43,7 +53,7 @@ async fn exchange(
     agent: &Agent,
     outgoing: mpsc::Sender<SyncRequest>,
     mut incoming: impl Stream<Item = Result<SyncResponse, Status>> + Unpin,
-    mut caught_up: impl FnMut(),
+    mut notify: impl FnMut(Notice),
 ) -> Result<Infallible, Status> {
     // A failed send means that the stream has ended, and the receiving side tells why.
     let send = async |message| outgoing.send(SyncRequest { message: Some(message) }).await.is_ok();
@@ -59,13 +69,20 @@ async fn exchange(
     let heartbeat = welcome.heartbeat_interval.and_then(|interval| Duration::try_from(interval).ok());
     let heartbeat = heartbeat.unwrap_or(LONGEST_HEARTBEAT).clamp(SHORTEST_HEARTBEAT, LONGEST_HEARTBEAT);
     tracing::info!(cluster = welcome.cluster, "connected to the hub");
+    METRICS.connected.set(1);
+    if welcome.renew {
+        notify(Notice::Renew);
+    }
 
     let report = async {
-        while send(sync_request::Message::Reports(
-            timeout(heartbeat, agent.next_reports()).await.unwrap_or_default(),
-        ))
-        .await
-        {}
+        loop {
+            let mut reports = timeout(heartbeat, agent.next_reports()).await.unwrap_or_default();
+            METRICS.repairs.inc_by(reports.repairs.len() as u64);
+            abridge(&mut reports);
+            if !send(sync_request::Message::Reports(reports)).await {
+                break;
+            }
+        }
         std::future::pending().await
     };
     let listen = async {
@@ -76,7 +93,7 @@ async fn exchange(
                 let is_last = update.caught_up;
                 agent.update(|engine| engine.receive(update));
                 if is_last {
-                    caught_up();
+                    notify(Notice::CaughtUp);
                 }
             }
         }
@@ -84,6 +101,19 @@ async fn exchange(
     tokio::select! {
         never = report => never,
         failure = listen => failure,
+    }
+}
+
+/// Cuts the texts whose length others decide, so that no report is too large for the hub.
+fn abridge(reports: &mut Reports) {
+    let cut = |text: &mut String, length| text.truncate(text.floor_char_boundary(length));
+    let problems = reports.reports.iter_mut().flat_map(|report| &mut report.problems);
+    let drifts = problems.filter_map(|problem| {
+        cut(&mut problem.message, MAX_PROBLEM_BYTES);
+        problem.drift.as_mut()
+    });
+    for drift in drifts.chain(&mut reports.repairs) {
+        drift.fields.iter_mut().for_each(|field| cut(field, MAX_FIELD_BYTES));
     }
 }
 
@@ -107,4 +137,40 @@ async fn receive(
     let next = timeout(patience, incoming.next()).await;
     let next = next.map_err(|_| Status::deadline_exceeded(format!("the hub was silent for {patience:?}")))?;
     Ok(next.ok_or_else(|| Status::unavailable("the hub ended the stream"))??.message)
+}
+
+#[cfg(test)]
+mod tests {
+    use keyfleet_proto::{
+        AGENT_CHUNK_BYTES, MAX_AGENT_MESSAGE_BYTES, MAX_LISTED,
+        v1::{Drift, ObjectRef, Problem, Report, ResourceRef},
+    };
+    use prost::Message;
+
+    use super::*;
+
+    #[test]
+    fn the_largest_report_fits_into_a_message_that_is_almost_closed() {
+        let [group, kind, namespace, name] = [253, 63, 63, 253].map(|length| "x".repeat(length));
+        let resource = Some(ResourceRef::new(&kind, &namespace, &name));
+        let object = ObjectRef { group, kind, namespace, name };
+        let drift = Drift {
+            resource: resource.clone(),
+            object: Some(object.clone()),
+            fields: vec!["é".repeat(5000); MAX_LISTED],
+            manager: "x".repeat(128),
+            ..Drift::default()
+        };
+        let problem = Problem {
+            object: Some(object.clone()),
+            message: "€".repeat(5000),
+            drift: Some(drift),
+            ..Problem::default()
+        };
+        let (objects, problems) = (vec![object; MAX_LISTED], vec![problem; MAX_LISTED]);
+        let report = Report { resource, objects, problems, ..Report::default() };
+        let mut reports = Reports { reports: vec![report], ..Reports::default() };
+        abridge(&mut reports);
+        assert!(AGENT_CHUNK_BYTES + reports.encoded_len() < MAX_AGENT_MESSAGE_BYTES * 9 / 10);
+    }
 }

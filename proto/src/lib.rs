@@ -21,11 +21,17 @@ pub const PROTOCOL_VERSION: u32 = 1;
 /// can be reached through any tunnel or load balancer.
 pub const HUB_SERVER_NAME: &str = "keyfleet-hub";
 
-/// The largest message on the link.
+/// The largest message from the hub to an agent.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
-/// A message is closed once it holds this much.
+/// A message from the hub is closed once it holds this much.
 pub const CHUNK_BYTES: usize = 256 << 10;
+
+/// The largest message from an agent. It is small because decoding can take 200 times a message's size.
+pub const MAX_AGENT_MESSAGE_BYTES: usize = 256 << 10;
+
+/// An agent's message is closed once it holds this much, which leaves room for the largest report.
+pub const AGENT_CHUNK_BYTES: usize = 64 << 10;
 
 /// How many heartbeat intervals of silence end a stream.
 pub const SILENT_INTERVALS: u32 = 3;

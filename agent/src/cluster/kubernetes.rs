@@ -16,7 +16,7 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Cause, Cluster, Kind, Namespace, Refusal, Request};
+use super::{Cause, Cluster, Kind, Namespace, Refusal, Request, confined};
 use crate::{
     marks::MANAGED_SELECTOR,
     watching::{Watch, watch},
@@ -30,6 +30,8 @@ pub struct Kubernetes {
     config_maps: Api<core::ConfigMap>,
     kinds_name: String,
     discovered: Mutex<HashMap<Kind, ApiResource>>,
+    /// Empty for all.
+    namespaces: BTreeSet<String>,
 }
 
 impl Kubernetes {
@@ -39,8 +41,15 @@ impl Kubernetes {
             config_maps: Api::namespaced(client.clone(), namespace),
             kinds_name: kinds_name.to_owned(),
             discovered: Mutex::default(),
+            namespaces: BTreeSet::new(),
             client,
         }
+    }
+
+    /// Needs no rights outside `namespaces`, unless there are none.
+    pub fn confined_to(self, namespaces: &[String]) -> Result<Self, Refusal> {
+        namespaces.iter().try_for_each(|name| check_segment(name))?;
+        Ok(Self { namespaces: namespaces.iter().cloned().collect(), ..self })
     }
 
     async fn discover(&self, kind: &Kind) -> Result<ApiResource, Refusal> {
@@ -97,6 +106,9 @@ pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T
 #[async_trait]
 impl Cluster for Kubernetes {
     async fn request(&self, kind: &Kind, at: &ObjectRef, request: Request<'_>) -> Result<Value, Refusal> {
+        if let Some(refusal) = Refusal::outside(&self.namespaces, &at.namespace) {
+            return Err(refusal);
+        }
         check_segment(&at.namespace)?;
         check_segment(&at.name)?;
         let collection = DynamicObject::url_path(&self.discover(kind).await?, Some(&at.namespace));
@@ -128,13 +140,30 @@ impl Cluster for Kubernetes {
     async fn watch(&self, kind: &Kind) -> Result<Watch<Value>, Refusal> {
         // A CRD that comes back may have another plural or scope.
         self.discovered.lock().remove(kind);
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &self.discover(kind).await?);
-        Ok(watch(api, watcher::Config::default().labels(MANAGED_SELECTOR), |object| json!(object)))
+        let (client, resource) = (self.client.clone(), self.discover(kind).await?);
+        let open =
+            |api| watch(api, watcher::Config::default().labels(MANAGED_SELECTOR), |object| json!(object));
+        if self.namespaces.is_empty() {
+            return Ok(open(Api::<DynamicObject>::all_with(client, &resource)));
+        }
+        Ok(confined::watch_each(&self.namespaces, move |name| {
+            open(Api::namespaced_with(client.clone(), name, &resource))
+        }))
     }
 
     async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal> {
         let api = Api::<PartialObjectMeta<core::Namespace>>::all(self.client.clone());
-        Ok(watch(api, watcher::Config::default(), namespace))
+        if self.namespaces.is_empty() {
+            return Ok(watch(api, watcher::Config::default(), namespace));
+        }
+        // RBAC can limit a list to a name only if the request selects that name.
+        Ok(confined::watch_each(&self.namespaces, move |name| {
+            watch(api.clone(), watcher::Config::default().fields(&format!("metadata.name={name}")), namespace)
+        }))
+    }
+
+    fn allowed_namespaces(&self) -> BTreeSet<String> {
+        self.namespaces.clone()
     }
 
     async fn namespace(&self, name: &str) -> Result<Namespace, Refusal> {

@@ -1,5 +1,7 @@
 //! Why a request failed, in words of our own: the API server's messages quote the offending value.
 
+use std::collections::BTreeSet;
+
 use keyfleet_proto::MAX_LISTED;
 use kube::core::{Status, response::StatusCause};
 
@@ -36,6 +38,12 @@ impl Refusal {
 
     pub fn namespace_missing() -> Self {
         Self::new(Cause::NamespaceMissing, "the namespace does not exist")
+    }
+
+    /// For a namespace that is not among those of a confined agent.
+    pub fn outside(allowed: &BTreeSet<String>, namespace: &str) -> Option<Self> {
+        let message = "the agent is confined to other namespaces (chart value targetNamespaces)";
+        (!allowed.is_empty() && !allowed.contains(namespace)).then(|| Self::new(Cause::Forbidden, message))
     }
 
     pub fn namespace_terminating() -> Self {

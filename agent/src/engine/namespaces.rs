@@ -15,6 +15,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct Namespaces {
+    /// Those to which the agent is confined. Empty for all.
+    pub allowed: BTreeSet<String>,
     /// `None` while they are not watched.
     known: Option<HashMap<String, Namespace>>,
     listing: Option<HashMap<String, Namespace>>,
@@ -88,7 +90,7 @@ impl Namespaces {
     /// Why nothing can be created in a namespace, if that is known.
     pub fn obstacle(&self, name: &str) -> Option<Refusal> {
         match self.known.as_ref()?.get(name) {
-            None => Some(Refusal::namespace_missing()),
+            None => Refusal::outside(&self.allowed, name).or(Some(Refusal::namespace_missing())),
             Some(namespace) => namespace.terminating.then(Refusal::namespace_terminating),
         }
     }

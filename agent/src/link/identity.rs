@@ -22,6 +22,7 @@ use crate::cluster::in_time;
 const SECRET_NAME: &str = "keyfleet-agent-identity";
 const DOCUMENT_KEY: &str = "identity.json";
 const FORMAT_VERSION: u32 = 1;
+const FORMER_CAS_KEPT: usize = 64;
 
 /// Holds a private key, and so has no `Debug`.
 #[derive(Clone, Deserialize, Serialize)]
@@ -41,9 +42,12 @@ pub struct Identity {
     ca_pem: String,
     /// By the agent's own clock, which need not agree with the hub's.
     issued: Timestamp,
-    expires: Timestamp,
+    pub expires: Timestamp,
     /// Tells the token that was spent from a new one.
     token_hash: String,
+    /// Tell a token from before a rotation from that of another hub. Newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_ca_hashes: Vec<String>,
 }
 
 impl Stored {
@@ -65,17 +69,29 @@ impl Stored {
     }
 }
 
-fn token_hash(token: &JoinToken) -> String {
-    hex::encode(digest(&SHA256, &token.secret))
+fn hash(bytes: &[u8]) -> String {
+    hex::encode(digest(&SHA256, bytes))
 }
 
 impl Identity {
     pub fn joined(token: &JoinToken, credentials: Credentials) -> Self {
-        Self::new(token.hub_url.clone(), token_hash(token), credentials)
+        let mut joined = Self::new(token.hub_url.clone(), hash(&token.secret), credentials);
+        joined.remember_ca(&token.ca);
+        joined
     }
 
     pub fn renewed(&self, credentials: Credentials) -> Self {
-        Self::new(self.hub_url.clone(), self.token_hash.clone(), credentials)
+        let mut renewed = Self::new(self.hub_url.clone(), self.token_hash.clone(), credentials);
+        renewed.former_ca_hashes.clone_from(&self.former_ca_hashes);
+        self.roots().iter().flatten().for_each(|root| renewed.remember_ca(root));
+        renewed
+    }
+
+    fn remember_ca(&mut self, ca: &[u8]) {
+        if !self.is_of_hub(ca) {
+            self.former_ca_hashes.insert(0, hash(ca));
+            self.former_ca_hashes.truncate(FORMER_CAS_KEPT);
+        }
     }
 
     fn new(hub_url: String, token_hash: String, credentials: Credentials) -> Self {
@@ -83,11 +99,11 @@ impl Identity {
         let lifetime = lifetime.and_then(|lifetime| Duration::try_from(lifetime).ok()).unwrap_or_default();
         let issued = Timestamp::now();
         let expires = issued.checked_add(lifetime).unwrap_or(Timestamp::MAX);
-        Self { hub_url, certificate_pem, ca_pem, issued, expires, token_hash }
+        Self { hub_url, certificate_pem, ca_pem, issued, expires, token_hash, former_ca_hashes: Vec::new() }
     }
 
     pub fn came_from(&self, token: &JoinToken) -> bool {
-        self.token_hash == token_hash(token)
+        self.token_hash == hash(&token.secret)
     }
 
     pub fn roots(&self) -> Result<Vec<CertificateDer<'static>>> {
@@ -95,8 +111,9 @@ impl Identity {
         roots.collect::<Result<_, _>>().context("the stored CA is damaged")
     }
 
-    pub fn trusts(&self, ca: &[u8]) -> bool {
-        self.roots().is_ok_and(|roots| roots.iter().any(|root| **root == *ca))
+    /// Whether `ca` is, or once was, the CA of this identity's hub.
+    pub fn is_of_hub(&self, ca: &[u8]) -> bool {
+        self.roots().iter().flatten().any(|root| **root == *ca) || self.former_ca_hashes.contains(&hash(ca))
     }
 
     pub fn has_expired(&self) -> bool {
@@ -163,6 +180,20 @@ mod tests {
         let stored = Stored::decode(document.as_bytes()).unwrap();
         assert_eq!(serde_json::to_string(&stored).unwrap(), document);
         assert!(stored.identity.unwrap().has_expired());
+    }
+
+    #[test]
+    fn a_token_from_before_a_rotation_is_still_of_this_hub() {
+        let [first, second, third, other] = [(); 4].map(|()| {
+            let key = KeyPair::generate().unwrap();
+            CertificateParams::default().self_signed(&key).unwrap()
+        });
+        let from = |ca: &rcgen::Certificate| Credentials { ca_pem: ca.pem(), ..Default::default() };
+        let token = JoinToken { ca: first.der().to_vec(), ..Default::default() };
+        let identity = Identity::joined(&token, from(&second)).renewed(from(&third));
+        let known = [&first, &second, &third, &other].map(|ca| identity.is_of_hub(ca.der()));
+        assert_eq!(known, [true, true, true, false]);
+        assert_eq!(identity.roots().unwrap(), [third.der().clone()]);
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! The TLS connection to the hub.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use keyfleet_proto::{HUB_SERVER_NAME, MAX_MESSAGE_BYTES, v1::link_client::LinkClient};
 use rustls::{
-    DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
         WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -15,15 +15,29 @@ use rustls::{
 use tokio::time::timeout;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
-use super::Identity;
+use super::{Identity, Proxy};
 use crate::process::crypto_provider;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
 
 pub type Client = LinkClient<Channel>;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} has a certificate from a CA that this agent does not trust")]
+pub struct UnknownCa(String);
+
 /// Trusts only `roots`. `credentials` are a private key in PEM and the identity that goes with it.
 pub async fn connect(
+    url: &str,
+    roots: Vec<CertificateDer<'static>>,
+    credentials: Option<(&str, &Identity)>,
+) -> Result<Client> {
+    connect_through(None, url, roots, credentials).await
+}
+
+/// Like [`connect`]. TLS runs through the proxy's tunnel, from end to end.
+pub async fn connect_through(
+    proxy: Option<&Proxy>,
     url: &str,
     roots: Vec<CertificateDer<'static>>,
     credentials: Option<(&str, &Identity)>,
@@ -39,10 +53,28 @@ pub async fn connect(
         tls = tls.identity(tonic::transport::Identity::from_pem(&identity.certificate_pem, key_pem));
     }
     let endpoint = endpoint.tls_config_with_verifier(tls, Arc::new(verifier))?;
+    let connecting = async {
+        match proxy {
+            Some(proxy) => endpoint.connect_with_connector(proxy.tunnel()).await,
+            None => endpoint.connect().await,
+        }
+    };
+    let place = format!("{url}{}", proxy.map(|proxy| format!(" through {proxy}")).unwrap_or_default());
     let channel =
-        timeout(CONNECT_DEADLINE, endpoint.connect()).await.map_err(|_| anyhow!("{url} did not answer"))?;
-    let channel = channel.map_err(|error| anyhow!("{url}: {}", anyhow::Error::from(error).root_cause()))?;
+        timeout(CONNECT_DEADLINE, connecting).await.map_err(|_| anyhow!("{place} did not answer"))?;
+    let channel = channel.map_err(|error| explain(error.into(), place))?;
     Ok(LinkClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+}
+
+fn explain(error: anyhow::Error, place: String) -> anyhow::Error {
+    let from_tls =
+        error.chain().find_map(|error| error.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref());
+    match from_tls {
+        Some(Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)) => {
+            UnknownCa(place).into()
+        }
+        _ => anyhow!("{place}: {}", error.root_cause()),
+    }
 }
 
 /// Checks for the name that every hub has. The URL's host is still sent, for proxies that route by it.

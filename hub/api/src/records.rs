@@ -95,3 +95,14 @@ fn metadata(record: &str, subject: &str) -> ObjectMeta {
 fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }
+
+/// The Secret in the hub's namespace that holds its CA and hash key.
+pub mod hub_keys {
+    pub const NAME: &str = "keyfleet-hub-keys";
+    /// An annotation, [`ROTATE`] or [`RETIRE`]. The hub removes it once it has answered.
+    pub const REQUEST: &str = "keyfleet.io/ca-request";
+    pub const ROTATE: &str = "rotate";
+    pub const RETIRE: &str = "retire";
+    /// An annotation that says why the last request was refused.
+    pub const REFUSAL: &str = "keyfleet.io/ca-refusal";
+}

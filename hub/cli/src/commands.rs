@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod bundle;
+mod ca;
 mod cluster;
 mod completions;
 mod crds;
@@ -34,6 +35,9 @@ pub enum Command {
     /// Add, list, pause and remove workload clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Rotate the CA that the hub and its agents trust
+    #[command(subcommand)]
+    Ca(ca::Command),
     /// Print the objects that resources yield, with no hub
     Render(render::Args),
     /// Print a Bundle that holds the manifests of files and folders
@@ -56,6 +60,7 @@ impl Command {
             Self::Rotate(args) => rotate::run(args, session).await,
             Self::Prune(args) => prune::run(args, session).await,
             Self::Cluster(command) => command.run(session).await,
+            Self::Ca(command) => command.run(session).await,
             Self::Render(args) => render::run(args, session).await,
             Self::Bundle(args) => bundle::run(args, session),
             Self::Migrate(args) => migrate::run(args, session).await,

@@ -1,29 +1,34 @@
 //! The hub's CA and hash key, and the certificates that it issues.
 
-use std::time::{Duration, SystemTime};
+mod custodian;
+mod keys;
+mod signer;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use keyfleet_agent::cluster::in_time;
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Result, anyhow};
+use keyfleet_agent::process::crypto_provider;
 use keyfleet_proto::{HUB_SERVER_NAME, v1::Credentials};
-use kube::api::ObjectMeta;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
-    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKey,
-    SanType,
+    CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKey, PublicKeyData, SanType,
 };
 use ring::rand::SystemRandom;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer},
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
+};
 use time::OffsetDateTime;
 use x509_parser::extensions::GeneralName;
 
-use crate::{
-    hashing::HashKey,
-    management::{Management, persist},
-};
+pub use self::custodian::Custodian;
+use self::{keys::Keys, signer::Signer};
+use crate::hashing::HashKey;
 
-const SECRET_NAME: &str = "keyfleet-hub-keys";
-const FORMAT_VERSION: &[u8] = b"1";
 const CA_LIFETIME: Duration = Duration::from_secs(20 * 365 * 86_400);
 /// Certificates start in the past, for the sake of clocks that are behind.
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
@@ -32,7 +37,10 @@ const MEMBER_URI_PREFIX: &str = "keyfleet://member/";
 pub struct Authority {
     pub ca_pem: String,
     pub hash_key: HashKey,
-    issuer: Issuer<'static, KeyPair>,
+    /// When the CA does, in seconds since 1970.
+    pub expires: i64,
+    signer: Signer,
+    keys: Keys,
 }
 
 /// Whom an agent's certificate names.
@@ -66,74 +74,67 @@ fn leaf_params(common_name: &str, lifetime: Duration, usage: ExtendedKeyUsagePur
     params
 }
 
-impl Authority {
-    pub async fn load_or_create(management: &Management) -> Result<Self> {
-        let secrets = management.own::<Secret>();
-        let fresh = Self::generate()?;
-        let load_or_create = || async {
-            match in_time(secrets.get_opt(SECRET_NAME)).await? {
-                Some(stored) => Ok(stored),
-                None => Ok(in_time(secrets.create(&Default::default(), &fresh)).await?),
-            }
-        };
-        let stored = persist("reading or making the hub's keys in its namespace", load_or_create).await;
-        Self::open(&stored)
-            .with_context(|| format!("Secret {SECRET_NAME} can't be used; restore it from a backup"))
-    }
+/// Lets in peers without a certificate too.
+pub fn client_verifier<'a>(
+    roots: impl Iterator<Item = &'a CertificateDer<'static>>,
+) -> Result<Arc<dyn ClientCertVerifier>> {
+    let verifier = WebPkiClientVerifier::builder_with_provider(root_store(roots)?, crypto_provider().into());
+    Ok(verifier.allow_unauthenticated().build()?)
+}
 
-    fn generate() -> Result<Secret> {
-        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
-        let mut params = params("keyfleet CA", CA_LIFETIME);
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let data = [
-            ("version", FORMAT_VERSION.to_vec()),
-            ("ca.crt", params.self_signed(&key)?.pem().into_bytes()),
-            ("ca.key", key.serialize_pem().into_bytes()),
-            ("hash.key", random_bytes()?.to_vec()),
-        ];
-        Ok(Secret {
-            metadata: ObjectMeta { name: Some(SECRET_NAME.to_owned()), ..Default::default() },
-            data: Some(data.map(|(key, value)| (key.to_owned(), ByteString(value))).into()),
-            ..Default::default()
+fn root_store<'a>(
+    mut roots: impl Iterator<Item = &'a CertificateDer<'static>>,
+) -> Result<Arc<RootCertStore>> {
+    let mut store = RootCertStore::empty();
+    roots.try_for_each(|root| store.add(root.clone()))?;
+    Ok(store.into())
+}
+
+impl Authority {
+    fn open(keys: Keys) -> Result<Self> {
+        let signer = Signer::new(&keys.ca, &keys.ca_key_pem)?;
+        let expires = signer::parse(&keys.ca)?.validity().not_after.timestamp();
+        Ok(Self {
+            ca_pem: keys::to_pem([&keys.ca]),
+            hash_key: HashKey::new(&keys.hash_key),
+            expires,
+            signer,
+            keys,
         })
     }
 
-    fn open(secret: &Secret) -> Result<Self> {
-        let bytes = |key| {
-            let value =
-                secret.data.as_ref().and_then(|data| data.get(key)).filter(|value| !value.0.is_empty());
-            value.map(|value| value.0.as_slice()).with_context(|| format!("key {key} is missing"))
-        };
-        ensure!(bytes("version")? == FORMAT_VERSION, "it was written by a later hub");
-        let ca_pem = String::from_utf8(bytes("ca.crt")?.to_vec())?;
-        let key =
-            KeyPair::from_pem(str::from_utf8(bytes("ca.key")?)?).map_err(|_| anyhow!("ca.key is damaged"))?;
-        let issuer = Issuer::from_ca_cert_pem(&ca_pem, key).context("ca.crt is damaged")?;
-        Ok(Self { ca_pem, hash_key: HashKey::new(bytes("hash.key")?), issuer })
+    /// The CAs whose agents are let in, the current one first.
+    pub fn roots(&self) -> impl Iterator<Item = &CertificateDer<'static>> {
+        [&self.keys.ca].into_iter().chain(&self.keys.former)
     }
 
-    /// A certificate and key for this process alone. `hosts` are for clients other than ours.
+    /// A chain that leads to each of the roots, and a key for this term alone. `hosts` are for clients other than ours.
     pub fn server_identity(
         &self,
         hosts: Vec<String>,
-    ) -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>)> {
+    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let mut params = leaf_params(HUB_SERVER_NAME, CA_LIFETIME, ExtendedKeyUsagePurpose::ServerAuth);
         let names =
             [HUB_SERVER_NAME, "localhost", "127.0.0.1", "::1"].map(str::to_owned).into_iter().chain(hosts);
         params.subject_alt_names = CertificateParams::new(names.collect::<Vec<_>>())?.subject_alt_names;
-        let certificate = params.signed_by(&key, &self.issuer)?;
-        Ok((certificate.into(), PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
+        let certificate = params.signed_by(&key, &self.signer.issuer)?;
+        let chain = [certificate.into()].into_iter().chain(self.keys.bridges.iter().cloned());
+        Ok((chain.collect(), PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
     }
 
-    pub fn issue(&self, member: &Member, key: &PublicKey, lifetime: Duration) -> Result<Credentials> {
+    pub fn issue(
+        &self,
+        member: &Member,
+        key: &impl PublicKeyData,
+        lifetime: Duration,
+    ) -> Result<Credentials> {
         let mut params = leaf_params("keyfleet agent", lifetime, ExtendedKeyUsagePurpose::ClientAuth);
         let uri = format!("{MEMBER_URI_PREFIX}{}/{}", member.cluster, member.membership);
         params.subject_alt_names = vec![SanType::URI(uri.try_into()?)];
         params.serial_number = Some(random_bytes()?[..16].to_vec().into());
         Ok(Credentials {
-            certificate_pem: params.signed_by(key, &self.issuer)?.pem(),
+            certificate_pem: params.signed_by(key, &self.signer.issuer)?.pem(),
             ca_pem: self.ca_pem.clone(),
             lifetime: lifetime.try_into().ok(),
         })
@@ -167,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_certificate_names_whom_the_hub_says_whatever_the_request_asks() {
-        let authority = Authority::open(&Authority::generate().unwrap()).unwrap();
+        let authority = Authority::open(Keys::generate().unwrap()).unwrap();
         let mut greedy = CertificateParams::new([HUB_SERVER_NAME.to_owned()]).unwrap();
         greedy.subject_alt_names.push(SanType::URI("keyfleet://member/other/1".try_into().unwrap()));
         let request = greedy.serialize_request(&KeyPair::generate().unwrap()).unwrap();
@@ -177,12 +178,5 @@ mod tests {
         let der = CertificateDer::from_pem_slice(issued.certificate_pem.as_bytes()).unwrap();
         assert_eq!(Member::of(&der).unwrap().0, member);
         assert!(!der.windows(HUB_SERVER_NAME.len()).any(|window| window == HUB_SERVER_NAME.as_bytes()));
-    }
-
-    #[test]
-    fn keys_of_a_later_format_are_refused() {
-        let mut secret = Authority::generate().unwrap();
-        secret.data.as_mut().unwrap().insert("version".into(), ByteString(b"2".into()));
-        assert!(Authority::open(&secret).is_err());
     }
 }

@@ -4,6 +4,7 @@
 //! decided again, and the sessions and workers that must act are woken.
 
 mod cluster;
+mod details;
 mod drift;
 mod grants;
 mod limits;

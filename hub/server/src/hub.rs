@@ -1,22 +1,26 @@
 //! What all parts of a running hub share.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     ops::{Deref, DerefMut},
-    sync::{Arc, Weak},
 };
 
 use keyfleet_agent::Now;
 use keyfleet_stores::Stores;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 
-use crate::{fleet::Fleet, hashing::HashKey, management::Management, references::Catalog};
+use crate::{
+    fleet::Fleet, hashing::HashKey, leadership::Tenure, management::Management, references::Catalog,
+    serve::Invitations, turns::PerName,
+};
 
 /// However many runaway templates a namespace has, they take no more threads than this.
 const RENDERS_PER_NAMESPACE: usize = 4;
 
 pub struct Hub {
+    pub tenure: Tenure,
+    pub invitations: Invitations,
     pub management: Management,
     pub catalog: Catalog,
     pub stores: Stores,
@@ -28,11 +32,12 @@ pub struct Hub {
     pub pinned: Mutex<HashSet<String>>,
     fleet: Mutex<Fleet>,
     changes: watch::Sender<u64>,
-    render_turns: Mutex<HashMap<String, Weak<Semaphore>>>,
+    render_turns: PerName<Semaphore>,
 }
 
 impl Hub {
     pub fn new(
+        tenure: Tenure,
         management: Management,
         stores: Stores,
         hash_key: HashKey,
@@ -40,13 +45,15 @@ impl Hub {
         allow_generic_targets: bool,
     ) -> Self {
         Self {
+            tenure,
+            invitations: Invitations::default(),
             catalog: Catalog::new(management.client()),
             management,
             stores,
             hash_key,
             allow_generic_targets,
             pinned: Mutex::default(),
-            render_turns: Mutex::default(),
+            render_turns: PerName::default(),
             listed: watch::Sender::new(false),
             fleet: Mutex::new(fleet),
             changes: watch::Sender::new(0),
@@ -72,23 +79,9 @@ impl Hub {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         // The turn goes with the work, which runs on if its caller gives up.
-        let turn = self.render_turn(namespace).await;
+        let turn =
+            self.render_turns.get(namespace, || Semaphore::new(RENDERS_PER_NAMESPACE)).acquire_owned().await;
         tokio::task::spawn_blocking(move || (work(), turn).0).await.ok()
-    }
-
-    async fn render_turn(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
-        let semaphore = {
-            let mut turns = self.render_turns.lock();
-            turns.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let semaphore = Arc::new(Semaphore::new(RENDERS_PER_NAMESPACE));
-                if turns.len() == turns.capacity() {
-                    turns.retain(|_, semaphore| semaphore.strong_count() > 0);
-                }
-                turns.insert(namespace.to_owned(), Arc::downgrade(&semaphore));
-                semaphore
-            })
-        };
-        semaphore.acquire_owned().await.ok()
     }
 
     pub async fn wait_listed(&self) {

@@ -1,21 +1,27 @@
 //! The hub: watches resources, resolves and renders each once, and streams the result to agents.
 //!
 //! `fleet` holds every decision. `watches` and `workers` feed it from the management cluster and the
-//! stores, and `serve` connects it to agents and to callers of the Fleet API.
+//! stores, and `serve` connects it to agents and to callers of the Fleet API. All of that runs in a
+//! `term`, and only in the replica that has the `leadership`.
 
 mod authority;
 mod chores;
 mod fleet;
 mod hashing;
 mod hub;
+mod leadership;
 mod management;
+pub mod metrics;
 mod options;
+mod pace;
 mod push;
 mod references;
 mod resolve;
 mod serve;
 mod startup;
+mod term;
 mod tokens;
+mod turns;
 mod watches;
 mod workers;
 

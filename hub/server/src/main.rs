@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use keyfleet_hub::Options;
+use keyfleet_hub::{Options, metrics};
 
-#[tokio::main]
+/// This thread renews the Lease and accepts connections. A leader's work has threads of its own.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let options = Options::parse();
-    options.process.run(|client, ready| keyfleet_hub::run(&options, client, ready)).await
+    options.process.run(metrics::registry, async |process| keyfleet_hub::run(&options, process).await).await
 }

@@ -31,9 +31,8 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
-use tokio::sync::Semaphore;
 
-use crate::fleet::StoredTombstone;
+use crate::{fleet::StoredTombstone, turns::FairQueue};
 
 pub const FIELD_MANAGER: &str = "keyfleet-hub";
 pub const RETRY: Backoff = Backoff::millis(250, 30_000);
@@ -108,8 +107,8 @@ pub struct Management {
     pub namespace: String,
     /// The host and port of its API server.
     pub authority: String,
-    finalizer_writes: Semaphore,
-    status_writes: Semaphore,
+    finalizer_writes: FairQueue,
+    status_writes: FairQueue,
 }
 
 impl Management {
@@ -118,8 +117,8 @@ impl Management {
             client,
             namespace: namespace.to_owned(),
             authority: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
-            finalizer_writes: Semaphore::new(FINALIZER_WRITES),
-            status_writes: Semaphore::new(STATUS_WRITES),
+            finalizer_writes: FairQueue::new(FINALIZER_WRITES),
+            status_writes: FairQueue::new(STATUS_WRITES),
         }
     }
 
@@ -160,7 +159,7 @@ impl Management {
 
     /// Deleting a CRD deletes its resources, and says nothing of what their authors want.
     pub async fn is_being_uninstalled(&self, kind: Kind) -> Result<bool, Refusal> {
-        let _permit = self.finalizer_writes.acquire().await;
+        let _turn = self.finalizer_writes.turn(&self.namespace).await;
         let name = format!("{}.{}", kind.plural, kind.group);
         let crd =
             in_time(Api::<CustomResourceDefinition>::all(self.client()).get_metadata_opt(&name)).await?;
@@ -179,7 +178,7 @@ impl Management {
         let finalizers: Vec<_> = others.chain(present.then_some(FINALIZER)).collect();
         let metadata = json!({"resourceVersion": object.metadata.resource_version, "finalizers": finalizers});
         let patch = Patch::Merge(json!({"metadata": metadata}));
-        let _permit = self.finalizer_writes.acquire().await;
+        let _turn = self.finalizer_writes.turn(&object.namespace().unwrap_or_default()).await;
         in_time(self.api_of(kind, object).patch(
             &object.name_any(),
             &PatchParams::apply(FIELD_MANAGER),
@@ -196,7 +195,7 @@ impl Management {
         object: &DynamicObject,
         status: impl FnOnce() -> Option<S>,
     ) -> Result<Option<DynamicObject>, Refusal> {
-        let _permit = self.status_writes.acquire().await;
+        let _turn = self.status_writes.turn(&object.namespace().unwrap_or_default()).await;
         let Some(status) = status().map(|status| json!(status)) else { return Ok(None) };
         let patch = Patch::Merge(json!({"metadata": {"uid": object.metadata.uid}, "status": status}));
         let params = PatchParams::apply(FIELD_MANAGER);
@@ -229,7 +228,7 @@ impl Management {
             Some(format!("{}-", object.name_any().replace('.', "-")).chars().take(58).collect());
         let events =
             Api::namespaced(self.client(), object.metadata.namespace.as_deref().unwrap_or("default"));
-        let _permit = self.status_writes.acquire().await;
+        let _turn = self.status_writes.turn(&object.namespace().unwrap_or_default()).await;
         if let Err(refusal) = in_time(events.create(&Default::default(), &event)).await {
             tracing::warn!(resource = %key_of(kind, object), %refusal, "an Event was not recorded");
         }
@@ -243,7 +242,7 @@ impl Management {
     /// Creates or replaces an object of the hub's namespace.
     pub async fn store_own<K: Own>(&self, object: &K) -> Result<K, Refusal> {
         let params = PatchParams::apply(FIELD_MANAGER).force();
-        let _permit = self.finalizer_writes.acquire().await;
+        let _turn = self.finalizer_writes.turn(&self.namespace).await;
         in_time(self.own::<K>().patch(&object.name_any(), &params, &Patch::Apply(object))).await
     }
 
@@ -251,7 +250,7 @@ impl Management {
     /// `object`, or there is none and `object` has none.
     pub async fn swap_own<K: Own>(&self, object: &K) -> Result<K, Refusal> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
-        let _permit = self.finalizer_writes.acquire().await;
+        let _turn = self.finalizer_writes.turn(&self.namespace).await;
         match object.meta().resource_version {
             Some(_) => in_time(self.own::<K>().replace(&object.name_any(), &params, object)).await,
             None => in_time(self.own::<K>().create(&params, object)).await,

@@ -1,6 +1,9 @@
 //! The hub's flags.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use clap::Parser;
 use keyfleet_agent::process::ProcessOptions;
@@ -11,8 +14,8 @@ use url::Url;
 use crate::fleet::RemovalLimits;
 
 /// Resolves secrets once and streams them to the agents of a fleet.
-#[derive(Debug, Parser)]
-#[command(version)]
+#[derive(Clone, Debug, Parser)]
+#[command(version, args_override_self = true)]
 pub struct Options {
     /// Where to serve gRPC, for agents and the Fleet API
     #[arg(long, env = "KEYFLEET_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]
@@ -26,6 +29,15 @@ pub struct Options {
     /// The URL at which callers reach the Fleet API. Default: --public-url, with the port of --fleet-listen
     #[arg(long, env = "KEYFLEET_FLEET_URL", value_name = "URL", value_parser = https_url)]
     fleet_url: Option<Url>,
+    /// The address at which other replicas reach this one. Default: that of --listen, if it names one
+    #[arg(long, env = "KEYFLEET_ADVERTISE_IP", value_name = "IP")]
+    pub advertise_ip: Option<IpAddr>,
+    /// How long other replicas wait for a leader that has fallen silent
+    #[arg(long, env = "KEYFLEET_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    pub lease_duration: Duration,
+    /// A Secret in the hub's namespace whose tls.crt and tls.key are the CA. Default: the hub makes one
+    #[arg(long, env = "KEYFLEET_CA_SECRET", value_name = "NAME")]
+    pub ca_secret: Option<String>,
     /// The only addresses that a SecretStore may name, such as https://*.corp.example. Repeatable.
     /// Default: any but loopback and link-local ones
     #[arg(long, env = "KEYFLEET_ALLOW_STORE_URL", value_name = "PATTERN", value_delimiter = ',')]

@@ -1,90 +1,71 @@
 //! The hub's gRPC services, and the agent that it runs for its own cluster.
 
 mod access;
+mod connection;
+mod door;
 mod fleet_api;
+mod invitations;
 mod link;
-mod local;
+pub mod local;
+mod seats;
 mod session;
 mod tls;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use keyfleet_proto::{
-    FLEET_DESCRIPTORS, MAX_MESSAGE_BYTES,
+    FLEET_DESCRIPTORS, MAX_AGENT_MESSAGE_BYTES,
     v1::{fleet_server::FleetServer, link_server::LinkServer},
 };
-use tokio::{net::TcpListener, task::JoinSet};
-use tonic::{service::Routes, transport::Server};
+use tokio::{sync::mpsc, task::JoinSet};
+use tonic::service::Routes;
 
-use self::{fleet_api::FleetApi, link::Link};
+use self::{connection::Server, fleet_api::FleetApi, link::Link};
+pub use self::{
+    door::{Door, Entrance, Route},
+    invitations::Invitations,
+};
 use crate::{Options, authority::Authority, hub::Hub};
 
-const MAX_REQUEST_BYTES: usize = 64 << 10;
-const STREAMS_PER_CONNECTION: u32 = 32;
-/// Ends connections whose peer is gone, which have no stream with heartbeats of its own.
-const KEEPALIVE: Duration = Duration::from_secs(120);
-
-/// Bound first, so that a taken port is noticed at once.
-pub struct Listeners {
-    agents: TcpListener,
-    fleet: Option<TcpListener>,
-}
-
-impl Listeners {
-    pub async fn bind(options: &Options) -> Result<Self> {
-        let bind = async |flag, address: SocketAddr| {
-            TcpListener::bind(address).await.with_context(|| format!("{flag} {address}"))
-        };
-        let fleet = match options.fleet_listen {
-            Some(address) => Some(bind("--fleet-listen", address).await?),
-            None => None,
-        };
-        Ok(Self { agents: bind("--listen", options.listen).await?, fleet })
-    }
-}
+/// For every message but those of an agent that has joined.
+const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 pub async fn start(
     hub: &Arc<Hub>,
     authority: &Arc<Authority>,
     options: &Options,
-    listeners: Listeners,
     tasks: &mut JoinSet<()>,
-) -> Result<()> {
-    let acceptor = tls::acceptor(authority, &options.urls()?)?;
-    let mut serve = |listener, routes| {
-        let mut server = Server::builder()
-            .max_concurrent_streams(STREAMS_PER_CONNECTION)
-            .http2_keepalive_interval(Some(KEEPALIVE));
-        let serving =
-            server.add_routes(routes).serve_with_incoming(tls::connections(listener, acceptor.clone()));
-        tasks.spawn(async {
-            serving.await.unwrap_or_else(|error| tracing::error!("serving failed: {error}"))
-        });
-    };
-
-    let link = Link::new(hub.clone(), authority.clone(), options);
-    let link = LinkServer::new(link).max_decoding_message_size(MAX_MESSAGE_BYTES);
+) -> Result<Entrance> {
+    let link = LinkServer::new(Link::new(hub.clone(), authority.clone(), options));
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<FleetServer<FleetApi>>().await;
+    let health = health.max_decoding_message_size(MAX_REQUEST_BYTES);
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(FLEET_DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let fleet = Routes::new(
-        FleetServer::new(FleetApi::new(hub.clone())).max_decoding_message_size(MAX_REQUEST_BYTES),
-    )
-    .add_service(health.clone())
-    .add_service(reflection().build_v1()?)
-    .add_service(reflection().build_v1alpha()?);
-    match listeners.fleet {
-        Some(listener) => {
-            serve(listener, fleet);
-            serve(listeners.agents, Routes::new(link).add_service(health));
+    let fleet = Routes::new(health.clone())
+        .add_service(
+            FleetServer::new(FleetApi::new(hub.clone())).max_decoding_message_size(MAX_REQUEST_BYTES),
+        )
+        .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_REQUEST_BYTES));
+    let public = if options.fleet_listen.is_some() { Routes::new(health) } else { fleet.clone() };
+    let services = connection::Services {
+        public: public.add_service(link.clone().max_decoding_message_size(MAX_REQUEST_BYTES)).prepare(),
+        members: Routes::new(link.max_decoding_message_size(MAX_AGENT_MESSAGE_BYTES)).prepare(),
+        fleet: fleet.prepare(),
+    };
+    let server = Arc::new(Server::new(hub.clone(), tls::Tls::new(authority, &options.urls()?)?, services));
+    let (entrance, mut arrivals) = mpsc::channel(1);
+    tasks.spawn(async move {
+        while let Some(arrival) = arrivals.recv().await {
+            tokio::spawn(server.clone().serve(arrival));
         }
-        None => serve(listeners.agents, fleet.add_service(link)),
-    }
-    tasks.spawn(local::run(hub.clone(), options.heartbeat_interval, options.process.concurrency.into()));
-    Ok(())
+        // The door closes only when the process is stopping, and the term then ends by itself.
+        std::future::pending().await
+    });
+    Ok(entrance)
 }

@@ -179,10 +179,13 @@ impl Starter<'_> {
         self.records(
             Enrolment::RECORD,
             |secret| {
-                Enrolment::from_secret(secret).ok().map(|enrolment| (enrolment.cluster, enrolment.membership))
+                Enrolment::from_secret(secret).ok().map(|enrolment| (enrolment.cluster.clone(), enrolment))
             },
-            |hub, cluster, membership| {
-                hub.fleet().set_membership(cluster, membership.flatten().map(|membership| membership.id))
+            |hub, cluster, enrolment| {
+                let (invitation, membership) =
+                    enrolment.map(|both| (both.invitation, both.membership)).unzip();
+                hub.invitations.set(cluster, invitation.flatten());
+                hub.fleet().set_membership(cluster, membership.flatten().map(|membership| membership.id));
             },
         );
     }

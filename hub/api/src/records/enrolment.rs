@@ -40,6 +40,12 @@ pub enum JoinRefusal {
     Spent,
 }
 
+impl Invitation {
+    pub fn is_for(&self, secret: &[u8]) -> bool {
+        self.secret_hash == sha256_hex(secret)
+    }
+}
+
 impl Enrolment {
     /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
     pub const RECORD: &str = "enrolment";
@@ -66,8 +72,7 @@ impl Enrolment {
         fresh_id: String,
         now: Timestamp,
     ) -> Result<String, JoinRefusal> {
-        let invitation =
-            self.invitation.as_mut().filter(|invitation| invitation.secret_hash == sha256_hex(secret));
+        let invitation = self.invitation.as_mut().filter(|invitation| invitation.is_for(secret));
         let invitation = invitation.ok_or(JoinRefusal::Unknown)?;
         let key_hash = sha256_hex(public_key);
         match (&invitation.spent_by, &self.membership) {

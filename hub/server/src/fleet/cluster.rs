@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicUsize},
     time::{Instant, SystemTime},
 };
 
@@ -40,6 +40,9 @@ pub struct Cluster {
     pub surveyed: bool,
     pub since: SystemTime,
     pub agent_version: String,
+    pub certificate_is_current: bool,
+    /// The size of what is kept of its agent's reports.
+    pub detail_bytes: Arc<AtomicUsize>,
     pub repairs: VecDeque<Drift>,
     pub status_due: Arc<Notify>,
 }
@@ -67,6 +70,8 @@ impl Cluster {
             surveyed: false,
             since: now,
             agent_version: String::new(),
+            certificate_is_current: false,
+            detail_bytes: Arc::default(),
             repairs: VecDeque::new(),
             status_due: Arc::default(),
         }

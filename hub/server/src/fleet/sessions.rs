@@ -12,8 +12,9 @@ use tokio::sync::Notify;
 
 use super::{
     Fleet, Key, Name,
+    details::Details,
     drift::{clean_object, clean_text},
-    target::{Details, Target},
+    target::Target,
 };
 
 /// The most resources that one agent may tell of beyond those that the hub has.
@@ -52,6 +53,7 @@ pub struct Greeting {
     /// From the certificate. `None` for the hub's own agent.
     pub membership: Option<String>,
     pub agent_version: String,
+    pub certificate_is_current: bool,
     pub held: Vec<Held>,
 }
 
@@ -73,6 +75,9 @@ impl Fleet {
         self.sessions_begun += 1;
         let id = SessionId { cluster: name.clone(), number: self.sessions_begun, wake: Arc::default() };
         let cluster = self.clusters.get_mut(&name).ok_or(Ended)?;
+        // Those of earlier sessions count too, or connecting again would be a way around the limit.
+        let known = cluster.resources.iter().filter_map(|key| self.resources.get(key));
+        let strangers = known.filter(|known| known.record.is_none() && known.tombstone.is_none()).count();
         cluster.session = Some(Session {
             number: id.number,
             wake: id.wake.clone(),
@@ -80,10 +85,11 @@ impl Fleet {
             told_paused: None,
             caught_up: false,
             complete: false,
-            strangers: 0,
+            strangers,
         });
         cluster.since = self.now.wall;
         cluster.agent_version = clean_text(&greeting.agent_version);
+        cluster.certificate_is_current = greeting.certificate_is_current;
         cluster.status_due.notify_one();
         for Held { resource, revision } in greeting.held {
             if let Some((_, target)) = resource.and_then(|resource| self.reported_target(&resource, &name)) {
@@ -185,6 +191,7 @@ impl Fleet {
         let Report { resource, revision, object_count, mut objects, mut problems, since } = report;
         let revision = revision.try_into().ok();
         let is_parting = revision.is_some_and(|revision| self.orders.is_parting(revision));
+        let detail_bytes = self.clusters.get(name)?.detail_bytes.clone();
         let (key, target) = self.reported_target(&resource?, name)?;
         let has_forgotten = match revision {
             None => target.confirmed == target.sent,
@@ -211,8 +218,14 @@ impl Fleet {
         }
         let since = since.and_then(|since| SystemTime::try_from(since).ok());
         let is_plain = objects.is_empty() && problems.is_empty();
-        let had_details = target.details.is_some();
-        target.details = (!is_plain).then(|| Box::new(Details { objects, problems, since }));
+        let had_details = target.details.take().is_some();
+        let is_applied = problems.is_empty() && !is_parting && revision == target.sent;
+        if let Some(revision) =
+            revision.filter(|_| is_applied && (had_details || revision != target.confirmed))
+        {
+            tracing::info!(cluster = %name, resource = %key, revision = hex::encode(revision), "a revision arrived");
+        }
+        target.details = (!is_plain).then(|| Box::new(Details::new(objects, problems, since, detail_bytes)));
         (target.confirmed, target.reported, target.holds) = (revision, true, object_count > 0);
         self.decide(&key, name);
         if had_details || !is_plain {

@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::SystemTime};
 
 use keyfleet_api::placement::OnRemoval;
-use keyfleet_proto::v1::{ObjectRef, Problem, State, TargetCounts};
+use keyfleet_proto::v1::{Problem, State, TargetCounts};
 
 use super::{
     cluster::Cluster,
+    details::Details,
     order::{Order, Orders},
 };
 use crate::hashing::Hash;
@@ -63,13 +64,6 @@ pub struct Target {
     pub holds: bool,
     pub details: Option<Box<Details>>,
     tally: Option<Tally>,
-    pub since: Option<SystemTime>,
-}
-
-/// The parts of a report that a synced target lacks.
-pub struct Details {
-    pub objects: Vec<ObjectRef>,
-    pub problems: Vec<Problem>,
     pub since: Option<SystemTime>,
 }
 

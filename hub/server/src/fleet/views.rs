@@ -35,7 +35,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub(super) fn everything() -> Self {
+    pub fn everything() -> Self {
         Self { sees_clusters: true, ..Self::default() }
     }
 
@@ -133,6 +133,12 @@ impl Fleet {
         (summary, changed)
     }
 
+    pub fn joined_clusters(&self) -> u32 {
+        let scope = Scope::everything();
+        let others = scope.clusters(self, None).filter(|(name, _)| &***name != LOCAL_CLUSTER);
+        others.map(|(name, cluster)| u32::from(cluster.has_joined(name))).sum()
+    }
+
     pub fn list_clusters(&self, scope: &Scope, after: &str, limit: usize) -> Vec<(String, v1::Cluster)> {
         let entry = |(name, cluster): (&Name, &Cluster)| {
             let mut counts = Counts::default();
@@ -147,6 +153,7 @@ impl Fleet {
                 paused: cluster.is_paused(),
                 since: Some(cluster.since.into()),
                 agent_version: cluster.agent_version.clone(),
+                certificate_is_current: cluster.certificate_is_current || &**name == LOCAL_CLUSTER,
                 targets: Some(counts.to_message()),
             };
             (name.to_string(), message)

@@ -88,6 +88,10 @@ impl<'a> Writing<'a> {
                 failures.push(failure);
                 return failures;
             }
+            if !self.sources.hub.tenure.holds() {
+                failures.push(Failure::new("NotLeader", "this replica no longer leads"));
+                return failures;
+            }
             let mut lost = Vec::new();
             for (job, saved, record) in join_all(saves).await {
                 match saved {

@@ -3,19 +3,22 @@
 use std::{sync::Arc, time::Duration};
 
 use keyfleet_proto::v1::{
-    GetSummaryRequest, GetSummaryResponse, ListClustersRequest, ListClustersResponse, ListDriftRequest,
-    ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListTargetsRequest, ListTargetsResponse,
-    ResourceRef, State, WatchRequest, WatchResponse, fleet_server,
+    Filter, GetSummaryRequest, GetSummaryResponse, ListClustersRequest, ListClustersResponse,
+    ListDriftRequest, ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListTargetsRequest,
+    ListTargetsResponse, ResourceRef, State, WatchRequest, WatchResponse, fleet_server,
 };
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status};
+use tonic::{Extensions, Request, Response, Status, metadata::MetadataMap};
 
-use super::access::{Access, TRUST};
-use crate::hub::Hub;
+use super::{
+    access::{Access, TRUST},
+    connection::Peer,
+};
+use crate::{fleet::Scope, hub::Hub};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
@@ -32,6 +35,19 @@ pub struct FleetApi {
 impl FleetApi {
     pub fn new(hub: Arc<Hub>) -> Self {
         Self { access: Arc::new(Access::new(hub.clone())), hub }
+    }
+
+    async fn scope(
+        &self,
+        metadata: &MetadataMap,
+        extensions: &Extensions,
+        filter: Option<Filter>,
+    ) -> Result<Scope, Status> {
+        let scope = self.access.scope(metadata, filter).await?;
+        if let Some(peer) = extensions.get::<Arc<Peer>>() {
+            peer.seat_as_viewer().await;
+        }
+        Ok(scope)
     }
 }
 
@@ -57,17 +73,15 @@ impl fleet_server::Fleet for FleetApi {
     type WatchStream = ReceiverStream<Result<WatchResponse, Status>>;
 
     async fn get_summary(&self, request: Request<GetSummaryRequest>) -> Reply<GetSummaryResponse> {
-        let (metadata, _, request) = request.into_parts();
-        let scope = self.access.scope(&metadata, request.filter).await?;
+        let (metadata, extensions, request) = request.into_parts();
+        let scope = self.scope(&metadata, &extensions, request.filter).await?;
         Ok(Response::new(GetSummaryResponse { summary: Some(self.hub.fleet().summary(&scope).0) }))
     }
 
     async fn list_clusters(&self, request: Request<ListClustersRequest>) -> Reply<ListClustersResponse> {
-        let (metadata, _, request) = request.into_parts();
-        let filter = request
-            .filter
-            .map(|filter| keyfleet_proto::v1::Filter { cluster: filter.cluster, ..Default::default() });
-        let scope = self.access.scope(&metadata, filter).await?;
+        let (metadata, extensions, request) = request.into_parts();
+        let filter = request.filter.map(|filter| Filter { cluster: filter.cluster, ..Default::default() });
+        let scope = self.scope(&metadata, &extensions, filter).await?;
         if !scope.sees_clusters {
             return Err(Status::permission_denied("the caller may not list WorkloadClusters"));
         }
@@ -78,8 +92,8 @@ impl fleet_server::Fleet for FleetApi {
     }
 
     async fn list_resources(&self, request: Request<ListResourcesRequest>) -> Reply<ListResourcesResponse> {
-        let (metadata, _, request) = request.into_parts();
-        let scope = self.access.scope(&metadata, request.filter).await?;
+        let (metadata, extensions, request) = request.into_parts();
+        let scope = self.scope(&metadata, &extensions, request.filter).await?;
         let after = position(&request.page_token, ResourceRef::parse)?;
         let (resources, next_page_token) =
             page(request.page_size, |limit| self.hub.fleet().list_resources(&scope, after.as_ref(), limit));
@@ -87,8 +101,8 @@ impl fleet_server::Fleet for FleetApi {
     }
 
     async fn list_targets(&self, request: Request<ListTargetsRequest>) -> Reply<ListTargetsResponse> {
-        let (metadata, _, request) = request.into_parts();
-        let scope = self.access.scope(&metadata, request.filter).await?;
+        let (metadata, extensions, request) = request.into_parts();
+        let scope = self.scope(&metadata, &extensions, request.filter).await?;
         let after = position(&request.page_token, |token| {
             let (resource, cluster) = token.split_once(' ')?;
             Some((ResourceRef::parse(resource)?, cluster))
@@ -104,16 +118,16 @@ impl fleet_server::Fleet for FleetApi {
     }
 
     async fn list_drift(&self, request: Request<ListDriftRequest>) -> Reply<ListDriftResponse> {
-        let (metadata, _, request) = request.into_parts();
-        let scope = self.access.scope(&metadata, request.filter).await?;
+        let (metadata, extensions, request) = request.into_parts();
+        let scope = self.scope(&metadata, &extensions, request.filter).await?;
         let (drift, next_page_token) =
             page(request.page_size, |limit| self.hub.fleet().list_drift(&scope, &request.page_token, limit));
         Ok(Response::new(ListDriftResponse { drift, next_page_token }))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
-        let (metadata, _, request) = request.into_parts();
-        self.access.scope(&metadata, request.filter.clone()).await?;
+        let (metadata, extensions, request) = request.into_parts();
+        self.scope(&metadata, &extensions, request.filter.clone()).await?;
         let (hub, access) = (self.hub.clone(), self.access.clone());
         let (sender, responses) = mpsc::channel(1);
         tokio::spawn(async move {

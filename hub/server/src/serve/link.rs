@@ -15,22 +15,29 @@ use keyfleet_proto::v1::{
 use rcgen::{PublicKey, PublicKeyData};
 use tokio::{
     sync::{Semaphore, mpsc},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::session;
+use super::{
+    connection::{Credential, Peer},
+    seats::Seats,
+    session,
+};
 use crate::{
     Options,
     authority::{Authority, Member, random_bytes, requested_key},
-    fleet::Greeting,
+    fleet::{Ended, Greeting},
     hub::Hub,
     management::WORKLOAD_CLUSTERS,
+    metrics::METRICS,
+    turns::PerName,
 };
 
-/// Anyone can call `Join`, and each call costs the API server a read.
 const JOINS_AT_ONCE: usize = 8;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 const ADMISSION_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Link {
@@ -39,6 +46,8 @@ pub struct Link {
     lifetime: Duration,
     heartbeat: Duration,
     joins: Semaphore,
+    /// One for each cluster, so that hellos can't pile up and an agent can't reconnect in a tight loop.
+    streams: PerName<Seats>,
 }
 
 fn unavailable(refusal: Refusal) -> Status {
@@ -54,14 +63,22 @@ fn public_key(certificate_request: &[u8]) -> Result<PublicKey, Status> {
 impl Link {
     pub fn new(hub: Arc<Hub>, authority: Arc<Authority>, options: &Options) -> Self {
         let (lifetime, heartbeat) = (options.agent_certificate_lifetime, options.heartbeat_interval);
-        Self { hub, authority, lifetime, heartbeat, joins: Semaphore::new(JOINS_AT_ONCE) }
+        Self {
+            hub,
+            authority,
+            lifetime,
+            heartbeat,
+            joins: Semaphore::new(JOINS_AT_ONCE),
+            streams: PerName::default(),
+        }
     }
 
-    /// Whom the caller's certificate names, and how long it still lasts.
-    fn caller<T>(&self, request: &Request<T>) -> Result<(Member, Duration), Status> {
-        let certificate = request.peer_certs().and_then(|chain| Member::of(chain.first()?));
-        let (member, expires) =
-            certificate.ok_or_else(|| Status::unauthenticated("this call needs an agent's certificate"))?;
+    /// The caller's certificate, and how long it still lasts.
+    fn caller<T>(&self, request: &Request<T>) -> Result<(Credential, Duration), Status> {
+        let credential = request.extensions().get::<Arc<Peer>>().and_then(|peer| peer.credential.clone());
+        let credential =
+            credential.ok_or_else(|| Status::unauthenticated("this call needs an agent's certificate"))?;
+        let Credential { member, expires, .. } = &credential;
         let left = expires
             .duration_since(SystemTime::now())
             .map_err(|_| Status::unauthenticated("it has expired"))?;
@@ -71,7 +88,7 @@ impl Link {
                 member.cluster
             )));
         }
-        Ok((member, left))
+        Ok((credential, left))
     }
 
     fn issue(&self, member: &Member, key: &PublicKey) -> Result<Option<Credentials>, Status> {
@@ -112,12 +129,19 @@ impl link_server::Link for Link {
     type SyncStream = ReceiverStream<Result<SyncResponse, Status>>;
 
     async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
-        let peer = request.remote_addr();
+        let peer = request.extensions().get::<Arc<Peer>>().map(|peer| peer.address);
         let request = request.into_inner();
+        if !self.hub.invitations.allow_attempt(&request.cluster, &request.secret) {
+            METRICS.throttled_joins.inc();
+            return Err(Status::resource_exhausted("too many attempts to join; try again later"));
+        }
         let key = public_key(&request.certificate_request)?;
         let member = self.enrol(&request, &key).await;
-        let member =
-            member.inspect_err(|status| tracing::warn!(?peer, "a join was refused: {}", status.message()))?;
+        let member = member.inspect_err(|status| {
+            METRICS.refused_joins.inc();
+            tracing::warn!(?peer, "a join was refused: {}", status.message());
+        })?;
+        METRICS.joins.inc();
         tracing::info!(cluster = member.cluster, ?peer, "an agent joined");
         // The agent connects at once, and the watches must know it by then.
         let mut changes = self.hub.changes();
@@ -131,7 +155,7 @@ impl link_server::Link for Link {
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<RenewResponse>, Status> {
-        let (member, _) = self.caller(&request)?;
+        let (Credential { member, .. }, _) = self.caller(&request)?;
         let key = public_key(&request.get_ref().certificate_request)?;
         Ok(Response::new(RenewResponse { credentials: self.issue(&member, &key)? }))
     }
@@ -140,18 +164,29 @@ impl link_server::Link for Link {
         &self,
         request: Request<Streaming<SyncRequest>>,
     ) -> Result<Response<Self::SyncStream>, Status> {
-        let (Member { cluster, membership }, validity) = self.caller(&request)?;
+        let (Credential { member: Member { cluster, membership }, is_current, .. }, validity) =
+            self.caller(&request)?;
+        let replaced = CancellationToken::new();
+        let seat = self.streams.get(&cluster, || Seats::new(1)).take(&replaced).await;
         let (outgoing, responses) = mpsc::channel(1);
         let (hub, heartbeat) = (self.hub.clone(), self.heartbeat);
         tokio::spawn(async move {
-            let greeting =
-                Greeting { cluster: cluster.clone(), membership: Some(membership), ..Greeting::default() };
-            let session = session::run(&hub, greeting, heartbeat, request.into_inner(), &outgoing);
-            let Err(status) = timeout(validity, session)
-                .await
-                .unwrap_or_else(|_| Err(Status::unavailable("the certificate has expired")));
+            let greeting = Greeting {
+                cluster: cluster.clone(),
+                membership: Some(membership),
+                certificate_is_current: is_current,
+                ..Greeting::default()
+            };
+            let status = tokio::select! {
+                Err(status) = session::run(&hub, greeting, heartbeat, request.into_inner(), &outgoing) => status,
+                () = sleep(validity) => Status::unavailable("the certificate has expired"),
+                () = replaced.cancelled() => Ended.into(),
+            };
             tracing::info!(cluster, "an agent disconnected: {}", status.message());
             timeout(heartbeat, outgoing.send(Err(status))).await.ok();
+            // Kept for a moment, or a stream that ends at once could be opened again at once.
+            timeout(RECONNECT_PAUSE, replaced.cancelled()).await.ok();
+            drop(seat);
         });
         Ok(Response::new(ReceiverStream::new(responses)))
     }

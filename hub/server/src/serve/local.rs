@@ -7,11 +7,14 @@ use keyfleet_agent::{Agent, cluster::Kubernetes};
 use keyfleet_api::LOCAL_CLUSTER;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
 
 use super::session;
-use crate::{fleet::Greeting, hub::Hub};
+use crate::{Options, fleet::Greeting, hub::Hub};
 
-pub async fn run(hub: Arc<Hub>, heartbeat: Duration, concurrency: usize) {
+/// Returns once it has finished the writes that were under way at `stopping`.
+pub async fn run(hub: Arc<Hub>, options: &Options, stopping: CancellationToken) {
+    let heartbeat = options.heartbeat_interval;
     let namespace = &hub.management.namespace;
     let agent = Agent::new(&format!("hub/{namespace}"));
     let cluster = Arc::new(Kubernetes::new(hub.management.client(), namespace, "keyfleet-hub-kinds"));
@@ -23,11 +26,14 @@ pub async fn run(hub: Arc<Hub>, heartbeat: Duration, concurrency: usize) {
             let greeting = Greeting { cluster: LOCAL_CLUSTER.to_owned(), ..Greeting::default() };
             let status = tokio::select! {
                 Err(status) = session::run(&hub, greeting, heartbeat, ReceiverStream::new(from_agent).map(Ok), &down) => status,
-                status = keyfleet_agent::session::run(&agent, up, ReceiverStream::new(from_hub), || {}) => status,
+                status = keyfleet_agent::session::run(&agent, up, ReceiverStream::new(from_hub), |_| {}) => status,
             };
             tracing::warn!(cluster = LOCAL_CLUSTER, "the link ended: {}", status.message());
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
-    tokio::join!(agent.clone().run(cluster, concurrency), link);
+    tokio::select! {
+        () = agent.clone().run(cluster, options.process.concurrency.into(), stopping) => {}
+        () = link => {}
+    }
 }

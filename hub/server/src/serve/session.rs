@@ -5,22 +5,27 @@ use std::{convert::Infallible, time::Duration};
 use futures::{Stream, StreamExt};
 use keyfleet_proto::{
     PROTOCOL_VERSION, SILENT_INTERVALS,
-    v1::{SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
+    v1::{Report, Reports, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
 use tokio::{
     sync::mpsc,
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tonic::Status;
 
 use crate::{
     fleet::{Ended, Greeting, SessionId},
     hub::Hub,
+    metrics::METRICS,
+    pace::Pace,
 };
 
 const GREETING_DEADLINE: Duration = Duration::from_secs(60);
 /// The most directives that an agent may say it holds.
 const MAX_HELD: usize = 100_000;
+/// An agent that says more is read more slowly. A message, a report and each KiB count as one.
+const REPORTS_PER_SECOND: u32 = 5_000;
+const REPORT_BURST: u32 = 20_000;
 
 pub type Outgoing = mpsc::Sender<Result<SyncResponse, Status>>;
 
@@ -55,10 +60,13 @@ pub async fn run(
 ) -> Result<Infallible, Status> {
     let greeted = timeout(GREETING_DEADLINE, read_greeting(&mut incoming, &mut greeting)).await;
     greeted.map_err(|_| Status::deadline_exceeded("the agent did not finish its hello"))??;
+    // Had another replica led before this hello, the agent might hold something newer than this one has.
+    hub.tenure.confirm().await?;
+    let renew = greeting.membership.is_some() && !greeting.certificate_is_current;
     let session = Session { id: hub.fleet().connect(greeting)?, hub };
     tracing::info!(cluster = %session.id.cluster, "an agent connected");
     tokio::select! {
-        failure = speak(&session, heartbeat, outgoing) => failure,
+        failure = speak(&session, heartbeat, renew, outgoing) => failure,
         failure = listen(&session, heartbeat * SILENT_INTERVALS, &mut incoming) => failure,
     }
 }
@@ -68,7 +76,9 @@ async fn receive(incoming: &mut impl Incoming) -> Result<Option<sync_request::Me
 }
 
 async fn read_greeting(incoming: &mut impl Incoming, greeting: &mut Greeting) -> Result<(), Status> {
+    let mut parts = 0..MAX_HELD / 100;
     loop {
+        parts.next().ok_or_else(|| Status::resource_exhausted("the hello has too many parts"))?;
         let Some(sync_request::Message::Hello(hello)) = receive(incoming).await? else {
             return Err(Status::invalid_argument("the stream must begin with a hello"));
         };
@@ -93,6 +103,7 @@ async fn read_greeting(incoming: &mut impl Incoming, greeting: &mut Greeting) ->
 async fn speak(
     session: &Session<'_>,
     heartbeat: Duration,
+    renew: bool,
     outgoing: &Outgoing,
 ) -> Result<Infallible, Status> {
     let Session { hub, id } = session;
@@ -106,6 +117,7 @@ async fn speak(
         capabilities: Vec::new(),
         cluster: id.cluster.to_string(),
         heartbeat_interval: heartbeat.try_into().ok(),
+        renew,
     };
     room().await?.send(Ok(SyncResponse { message: Some(sync_response::Message::Welcome(welcome)) }));
     loop {
@@ -121,6 +133,8 @@ async fn speak(
                 None => {}
             }
         };
+        hub.tenure.check()?;
+        METRICS.directives.inc_by(update.directives.len() as u64);
         permit.send(Ok(SyncResponse { message: Some(sync_response::Message::Update(update)) }));
     }
 }
@@ -130,12 +144,26 @@ async fn listen(
     patience: Duration,
     incoming: &mut impl Incoming,
 ) -> Result<Infallible, Status> {
+    let mut pace = Pace::new(REPORTS_PER_SECOND, REPORT_BURST);
     loop {
         let message = timeout(patience, receive(incoming)).await;
         let message = message
             .map_err(|_| Status::deadline_exceeded(format!("the agent was silent for {patience:?}")))??;
+        let mut cost = 1 + message.as_ref().map_or(0, |message| message.encoded_len() >> 10);
         if let Some(sync_request::Message::Reports(reports)) = message {
+            cost += weight(&reports);
+            METRICS.repairs.inc_by(reports.repairs.len() as u64);
             session.hub.fleet().receive(&session.id, reports)?;
         }
+        let pause = pace.spend(cost);
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
     }
+}
+
+/// Each repair is logged, and so counts more.
+fn weight(reports: &Reports) -> usize {
+    let of_report = |report: &Report| 1 + (report.problems.len() + report.objects.len()) / 4;
+    reports.reports.iter().map(of_report).sum::<usize>() + reports.repairs.len() * 10
 }

@@ -15,6 +15,7 @@ use crate::{
     fleet::{Failure, Publication, Pushing, Terms, Variant, Version},
     hub::Hub,
     management::{has_finalizer, is_terminating},
+    metrics::METRICS,
     push,
     resolve::{FORCE_SYNC_ANNOTATIONS, Resolution, Resolver, Sources},
 };
@@ -110,6 +111,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                     publication.pushing = Some(Pushing { revision, outcome: Some(outcome.clone()) });
                     pushed = Some((inputs, outcome));
                 }
+                METRICS.note_resolution(publication.variants.iter().any(|variant| variant.outcome.is_err()));
                 read_failures = if has_failed { read_failures.saturating_add(1) } else { 0 };
                 next = next_read(&spec, &resolver, read_failures, works_somewhere);
                 publish(&worker, publication);

@@ -1,0 +1,125 @@
+//! Keeps the stored keys as the user wants them: made, rotated, retired, or following a CA of their own.
+
+use std::{future::ready, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_agent::{
+    cluster::in_time,
+    watching::{keep_watching, watch},
+};
+use keyfleet_api::records::hub_keys::{NAME, REFUSAL, REQUEST, RETIRE, ROTATE};
+use kube::{Api, ResourceExt, api::ObjectMeta, runtime::watcher::Config};
+use tokio::sync::Notify;
+
+use super::{
+    Authority,
+    keys::{Ca, Keys, generate_ca, read_ca},
+};
+use crate::{Options, management::persist};
+
+pub struct Custodian {
+    secrets: Api<Secret>,
+    /// The name of the Secret with the user's CA.
+    supplied: Option<String>,
+    agent_lifetime: Duration,
+    /// `None` while the term starts.
+    in_use: Option<Keys>,
+}
+
+impl Custodian {
+    pub async fn load(secrets: Api<Secret>, options: &Options) -> Result<(Self, Authority)> {
+        let (supplied, agent_lifetime) = (options.ca_secret.clone(), options.agent_certificate_lifetime);
+        let mut custodian = Self { secrets, supplied, agent_lifetime, in_use: None };
+        let keys = custodian.settle().await?;
+        custodian.in_use = Some(keys.clone());
+        Ok((custodian, Authority::open(keys)?))
+    }
+
+    /// Returns once other keys are stored than those in use.
+    pub async fn changed(&self) {
+        let due = &Notify::new();
+        let watches = [NAME].into_iter().chain(self.supplied.as_deref()).map(|name| {
+            let config = Config::default().fields(&format!("metadata.name={name}"));
+            let open = move || ready(Ok(watch(self.secrets.clone(), config.clone(), drop)));
+            keep_watching("Secret", open, |_| due.notify_one())
+        });
+        let settling = async {
+            loop {
+                due.notified().await;
+                match self.settle().await {
+                    Ok(keys) if Some(&keys) != self.in_use.as_ref() => return,
+                    Ok(_) => {}
+                    Err(error) => tracing::error!("{error:#}"),
+                }
+            }
+        };
+        tokio::select! {
+            _ = join_all(watches) => {}
+            () = settling => {}
+        }
+    }
+
+    async fn settle(&self) -> Result<Keys> {
+        let stored = persist("reading or storing the hub's keys in its namespace", || self.revise()).await;
+        Keys::read(&stored).with_context(|| format!("Secret {NAME} can't be used; restore it from a backup"))
+    }
+
+    /// Gives what is stored afterwards. The write is conditional, so no two leaders make different CAs.
+    async fn revise(&self) -> Result<Secret> {
+        let supplied = match &self.supplied {
+            Some(name) => {
+                let secret = in_time(self.secrets.get_opt(name)).await?.context("it does not exist");
+                Some(secret.and_then(|secret| read_ca(&secret, "tls.crt", "tls.key")))
+            }
+            None => None,
+        };
+        let of_supplied =
+            || format!("the CA in Secret {} can't be used", self.supplied.as_deref().unwrap_or_default());
+        let Some(stored) = in_time(self.secrets.get_opt(NAME)).await? else {
+            let keys = match (&self.in_use, supplied) {
+                // New keys would lock out every agent.
+                (Some(keys), _) => keys.clone(),
+                (None, Some(ca)) => ca.and_then(Keys::with).with_context(of_supplied)?,
+                (None, None) => Keys::generate()?,
+            };
+            let metadata = ObjectMeta { name: Some(NAME.to_owned()), ..ObjectMeta::default() };
+            let fresh = Secret { metadata, data: Some(keys.data()), ..Secret::default() };
+            return Ok(in_time(self.secrets.create(&Default::default(), &fresh)).await?);
+        };
+        let Ok(before) = Keys::read(&stored) else { return Ok(stored) };
+        let (mut revised, mut keys) = (stored, before.clone());
+        let request = revised.annotations_mut().remove(REQUEST);
+        if let Some(request) = &request {
+            revised.annotations_mut().remove(REFUSAL);
+            match self.grant(request, &keys) {
+                Ok(granted) => keys = granted,
+                Err(error) => _ = revised.annotations_mut().insert(REFUSAL.to_owned(), format!("{error:#}")),
+            }
+        }
+        match supplied.map(|ca| self.adopt(ca?, &keys)) {
+            Some(Ok(adopted)) => keys = adopted,
+            Some(Err(error)) => tracing::error!("{}, so the current one stays: {error:#}", of_supplied()),
+            None => {}
+        }
+        if request.is_none() && keys == before {
+            return Ok(revised);
+        }
+        revised.data = Some(keys.data());
+        Ok(in_time(self.secrets.replace(NAME, &Default::default(), &revised)).await?)
+    }
+
+    fn grant(&self, request: &str, keys: &Keys) -> Result<Keys> {
+        match (request, &self.supplied) {
+            (RETIRE, _) => Ok(keys.retired()),
+            (ROTATE, None) => keys.succeeded_by(generate_ca()?, self.agent_lifetime),
+            (ROTATE, Some(name)) => bail!("the CA comes from Secret {name}; put the next one there"),
+            _ => Err(anyhow!("{REQUEST} must be {ROTATE} or {RETIRE}")),
+        }
+    }
+
+    fn adopt(&self, ca: Ca, keys: &Keys) -> Result<Keys> {
+        if ca.0 == keys.ca { Ok(keys.clone()) } else { keys.succeeded_by(ca, self.agent_lifetime) }
+    }
+}

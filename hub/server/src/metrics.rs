@@ -1,0 +1,134 @@
+//! The hub's metrics. No label takes its value from a user, so their number does not grow with the fleet.
+
+use std::sync::{Arc, LazyLock, Weak};
+
+use keyfleet_agent::metrics::{Labelled, outcomes, register};
+use parking_lot::Mutex;
+use prometheus_client::{
+    metrics::{counter::Counter, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::{fleet::Scope, hub::Hub};
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    hub: Mutex<Weak<Hub>>,
+    leader: Gauge,
+    clusters: Labelled<Gauge>,
+    resources: Labelled<Gauge>,
+    targets: Labelled<Gauge>,
+    removals_held: Gauge,
+    ca_expiry: Gauge,
+    last_check: Gauge,
+    resolutions: [Counter; 2],
+    pub directives: Counter,
+    pub repairs: Counter,
+    pub joins: Counter,
+    pub refused_joins: Counter,
+    pub throttled_joins: Counter,
+    pub evicted_connections: Counter,
+}
+
+pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
+    let mut registry = Registry::with_prefix("keyfleet_hub");
+    let all = &mut registry;
+    let [joins, refused_joins, throttled_joins] =
+        outcomes(all, "joins", "Attempts to join", ["ok", "refused", "throttled"]);
+    Metrics {
+        hub: Mutex::default(),
+        leader: register(all, "leader", "1 on the replica that leads and serves"),
+        clusters: register(all, "clusters", "Workload clusters, by how their link stands"),
+        resources: register(all, "resources", "Resources that deliver objects"),
+        targets: register(all, "targets", "Pairs of a resource and a cluster, by state"),
+        removals_held: register(all, "removals_held", "1 while removals wait for keyfleet approve"),
+        ca_expiry: register(all, "ca_expiry_timestamp_seconds", "When the hub's CA expires"),
+        last_check: register(
+            all,
+            "last_check_timestamp_seconds",
+            "When a resource was last checked against its sources",
+        ),
+        resolutions: outcomes(
+            all,
+            "resolutions",
+            "Checks of a resource against its sources",
+            ["ok", "failed"],
+        ),
+        directives: register(all, "directives", "Directives sent to agents"),
+        repairs: register(all, "repairs", "Repairs of drift that agents reported"),
+        evicted_connections: register(
+            all,
+            "evicted_connections",
+            "Connections closed to stay within a limit",
+        ),
+        joins,
+        refused_joins,
+        throttled_joins,
+        registry,
+    }
+});
+
+/// Brings the gauges up to date. Those of the fleet have values on the leader only.
+pub fn registry() -> &'static Registry {
+    let hub = METRICS.hub.lock().upgrade();
+    METRICS.leader.set(hub.is_some().into());
+    match hub {
+        Some(hub) => METRICS.measure(&hub),
+        None => {
+            [&METRICS.clusters, &METRICS.resources, &METRICS.targets].into_iter().for_each(Labelled::clear);
+            METRICS.removals_held.set(0);
+            METRICS.ca_expiry.set(0);
+        }
+    }
+    &METRICS.registry
+}
+
+impl Metrics {
+    pub fn start_leading(&self, hub: &Arc<Hub>, ca_expiry: i64) {
+        *self.hub.lock() = Arc::downgrade(hub);
+        self.ca_expiry.set(ca_expiry);
+    }
+
+    pub fn stop_leading(&self) {
+        *self.hub.lock() = Weak::new();
+    }
+
+    pub fn note_resolution(&self, has_failed: bool) {
+        self.resolutions[usize::from(has_failed)].inc();
+        self.last_check.set(jiff::Timestamp::now().as_second());
+    }
+
+    fn measure(&self, hub: &Hub) {
+        let fleet = hub.fleet();
+        let (summary, joined) = (fleet.summary(&Scope::everything()).0, fleet.joined_clusters());
+        drop(fleet);
+        let set = |family: &Labelled<Gauge>, label, values: &[(&'static str, u32)]| {
+            values
+                .iter()
+                .for_each(|&(value, count)| _ = family.get_or_create(&[(label, value)]).set(count.into()));
+        };
+        let (clusters, targets) = (summary.clusters.unwrap_or_default(), summary.targets.unwrap_or_default());
+        let links = [
+            ("connected", clusters.connected),
+            ("offline", joined.saturating_sub(clusters.connected)),
+            ("not_joined", clusters.total.saturating_sub(joined)),
+        ];
+        set(&self.clusters, "state", &links);
+        let unready = summary.resources.saturating_sub(summary.ready_resources);
+        set(&self.resources, "ready", &[("true", summary.ready_resources), ("false", unready)]);
+        let states = [
+            ("synced", targets.synced),
+            ("pending", targets.pending),
+            ("offline", targets.offline),
+            ("paused", targets.paused),
+            ("waiting", targets.waiting),
+            ("held", targets.held),
+            ("drifted", targets.drifted),
+            ("conflict", targets.conflict),
+            ("forbidden", targets.forbidden),
+            ("failed", targets.failed),
+            ("removing", targets.removing),
+        ];
+        set(&self.targets, "state", &states);
+    }
+}

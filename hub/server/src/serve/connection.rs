@@ -1,0 +1,134 @@
+//! Serves one connection, within the limits for whoever is at its other end.
+
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+use hyper::{body::Incoming, server::conn::http2};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpStream, sync::Mutex, time::timeout};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tower::ServiceExt;
+
+use super::{
+    door::{Arrival, Port},
+    seats::{Seat, Seats},
+    tls::Tls,
+};
+use crate::{authority::Member, hub::Hub, turns::PerName};
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(20);
+/// Connections with neither a member's certificate nor, so far, a valid token.
+const MAX_STRANGERS: usize = 256;
+const MAX_VIEWERS: usize = 256;
+const CONNECTIONS_PER_MEMBER: usize = 4;
+const STREAMS_PER_MEMBER_CONNECTION: u32 = 4;
+const STREAMS_PER_CONNECTION: u32 = 16;
+/// What a peer may send ahead of what has been read.
+const WINDOW_BYTES: u32 = 64 << 10;
+const MEMBER_WINDOW_BYTES: u32 = 1 << 20;
+/// Ends connections whose peer is gone, which have no stream with heartbeats of its own.
+const KEEPALIVE: Duration = Duration::from_secs(120);
+
+pub struct Services {
+    /// For anyone on the agents' port.
+    pub public: Routes,
+    pub members: Routes,
+    /// For the Fleet API's own port.
+    pub fleet: Routes,
+}
+
+pub struct Server {
+    hub: Arc<Hub>,
+    tls: Tls,
+    services: Services,
+    strangers: Arc<Seats>,
+    viewers: Arc<Seats>,
+    members: PerName<Seats>,
+}
+
+/// An agent's certificate that TLS has verified.
+#[derive(Clone)]
+pub struct Credential {
+    pub member: Member,
+    pub expires: SystemTime,
+    /// Whether it is from the current CA.
+    pub is_current: bool,
+}
+
+/// Comes with each request.
+pub struct Peer {
+    pub address: SocketAddr,
+    pub credential: Option<Credential>,
+    evicted: CancellationToken,
+    /// With the seats to move to, if it has not.
+    seat: Mutex<(Seat, Option<Arc<Seats>>)>,
+}
+
+impl Peer {
+    /// Takes a connection that has shown a valid token out of the reach of strangers.
+    pub async fn seat_as_viewer(&self) {
+        let mut seat = self.seat.lock().await;
+        if let Some(viewers) = &seat.1 {
+            *seat = (viewers.take(&self.evicted).await, None);
+        }
+    }
+}
+
+impl Server {
+    pub fn new(hub: Arc<Hub>, tls: Tls, services: Services) -> Self {
+        let [strangers, viewers] =
+            [MAX_STRANGERS, MAX_VIEWERS].map(|capacity| Arc::new(Seats::new(capacity)));
+        Self { hub, tls, services, strangers, viewers, members: PerName::default() }
+    }
+
+    pub async fn serve(self: Arc<Self>, arrival: Arrival) {
+        let (peer, evicted) = (arrival.socket.peer_addr().ok(), arrival.evicted.clone());
+        match evicted.run_until_cancelled(self.converse(arrival)).await {
+            Some(Ok(())) => {}
+            Some(Err(error)) => tracing::debug!(?peer, "a connection failed: {error:#}"),
+            None => tracing::debug!(?peer, "a connection was closed to make room"),
+        }
+    }
+
+    async fn converse(&self, Arrival { socket, port, seat: arriving, evicted }: Arrival) -> Result<()> {
+        let address = socket.peer_addr()?;
+        let (stream, credential) =
+            timeout(HANDSHAKE_DEADLINE, self.tls.accept(TcpStream::from_std(socket)?)).await??;
+        let member = credential.as_ref().map(|credential| &credential.member);
+        let member = member.filter(|member| {
+            port == Port::Agents && self.hub.fleet().admits(&member.cluster, &member.membership)
+        });
+
+        let mut http2 = http2::Builder::new(TokioExecutor::new());
+        http2.timer(TokioTimer::new()).keep_alive_interval(KEEPALIVE);
+        let (seats, routes) = if let Some(member) = member {
+            http2
+                .max_concurrent_streams(STREAMS_PER_MEMBER_CONNECTION)
+                .initial_connection_window_size(MEMBER_WINDOW_BYTES);
+            (self.members.get(&member.cluster, || Seats::new(CONNECTIONS_PER_MEMBER)), &self.services.members)
+        } else {
+            http2.max_concurrent_streams(STREAMS_PER_CONNECTION).initial_connection_window_size(WINDOW_BYTES);
+            (
+                self.strangers.clone(),
+                if port == Port::Fleet { &self.services.fleet } else { &self.services.public },
+            )
+        };
+        let seat = Mutex::new((seats.take(&evicted).await, Some(self.viewers.clone())));
+        drop(arriving);
+
+        let peer = Arc::new(Peer { address, credential, evicted, seat });
+        let service = routes.clone().map_request(move |mut request: http::Request<Incoming>| {
+            request.extensions_mut().insert(peer.clone());
+            request
+        });
+        Ok(http2.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)).await?)
+    }
+}

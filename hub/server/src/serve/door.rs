@@ -1,0 +1,175 @@
+//! Accepts connections on every replica, and hands each to the leader, here or elsewhere.
+//!
+//! A follower copies bytes and never opens TLS, so the leader sees each agent's own certificate.
+
+use std::{
+    convert::Infallible,
+    io,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use tokio::{
+    io::{BufReader, copy_buf},
+    net::{TcpListener, TcpStream},
+    sync::{mpsc, watch},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::seats::{Seat, Seats};
+use crate::{Options, leadership::Addresses};
+
+/// Connections that wait for a leader, or are in their TLS handshake.
+const MAX_ARRIVING: usize = 1024;
+/// Longer than a failover, so that agents which come back during one need not try again.
+const LEADER_DEADLINE: Duration = Duration::from_secs(20);
+const REDIAL_PAUSE: Duration = Duration::from_millis(500);
+/// Accepting fails at once for as long as the process is out of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const COPY_BUFFER_BYTES: usize = 4 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Port {
+    Agents,
+    Fleet,
+}
+
+pub struct Arrival {
+    pub socket: std::net::TcpStream,
+    pub port: Port,
+    pub seat: Seat,
+    pub evicted: CancellationToken,
+}
+
+pub type Entrance = mpsc::Sender<Arrival>;
+
+#[derive(Clone)]
+pub enum Route {
+    Nowhere,
+    Here(Entrance),
+    There(Addresses),
+}
+
+pub struct Door {
+    agents: TcpListener,
+    fleet: Option<TcpListener>,
+}
+
+impl Door {
+    pub async fn bind(options: &Options) -> Result<Self> {
+        let bind = async |flag, address: SocketAddr| {
+            TcpListener::bind(address).await.with_context(|| format!("{flag} {address}"))
+        };
+        let fleet = match options.fleet_listen {
+            Some(address) => Some(bind("--fleet-listen", address).await?),
+            None => None,
+        };
+        Ok(Self { agents: bind("--listen", options.listen).await?, fleet })
+    }
+
+    pub fn addresses(&self, advertised: Option<IpAddr>) -> io::Result<Addresses> {
+        let address = |listener: &TcpListener| {
+            listener.local_addr().map(|bound| SocketAddr::new(advertised.unwrap_or(bound.ip()), bound.port()))
+        };
+        Ok(Addresses {
+            agents: address(&self.agents)?,
+            fleet: address(self.fleet.as_ref().unwrap_or(&self.agents))?,
+        })
+    }
+
+    pub async fn run(self, routes: watch::Receiver<Route>) -> Infallible {
+        match self.fleet {
+            Some(fleet) => tokio::select! {
+                never = accept(fleet, Port::Fleet, routes.clone()) => never,
+                never = accept(self.agents, Port::Agents, routes) => never,
+            },
+            None => accept(self.agents, Port::Agents, routes).await,
+        }
+    }
+}
+
+async fn accept(listener: TcpListener, port: Port, routes: watch::Receiver<Route>) -> Infallible {
+    let arriving = Arc::new(Seats::new(MAX_ARRIVING));
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                socket.set_nodelay(true).ok();
+                let evicted = CancellationToken::new();
+                let seat = arriving.take(&evicted).await;
+                let ushering = usher(socket, port, seat, evicted.clone(), routes.clone());
+                tokio::spawn(evicted.run_until_cancelled_owned(ushering));
+            }
+            Err(error) => {
+                tracing::warn!(%error, "a connection was not accepted");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+enum Way {
+    In(mpsc::OwnedPermit<Arrival>),
+    Through(TcpStream),
+}
+
+async fn usher(
+    socket: TcpStream,
+    port: Port,
+    seat: Seat,
+    evicted: CancellationToken,
+    mut routes: watch::Receiver<Route>,
+) -> Option<()> {
+    match timeout(LEADER_DEADLINE, find_way(port, &mut routes)).await.ok()?? {
+        Way::In(entrance) => {
+            _ = entrance.send(Arrival { socket: socket.into_std().ok()?, port, seat, evicted })
+        }
+        // From here on the leader's limits count, since the copying ends when it hangs up.
+        Way::Through(leader) => {
+            drop(seat);
+            tokio::select! {
+                () = pass_through(socket, leader) => {}
+                _ = routes.changed() => {}
+            }
+        }
+    }
+    Some(())
+}
+
+async fn find_way(port: Port, routes: &mut watch::Receiver<Route>) -> Option<Way> {
+    loop {
+        let route = routes.borrow_and_update().clone();
+        tokio::select! {
+            Some(way) = follow(route, port) => return Some(way),
+            changed = routes.changed() => changed.ok()?,
+        }
+    }
+}
+
+async fn follow(route: Route, port: Port) -> Option<Way> {
+    match route {
+        Route::Nowhere => None,
+        Route::Here(entrance) => entrance.reserve_owned().await.ok().map(Way::In),
+        Route::There(leader) => loop {
+            match TcpStream::connect(if port == Port::Fleet { leader.fleet } else { leader.agents }).await {
+                Ok(leader) => return Some(Way::Through(leader)),
+                Err(error) => tracing::debug!(%error, "the leader can't be reached"),
+            }
+            sleep(REDIAL_PAUSE).await;
+        },
+    }
+}
+
+/// Ends when either side does.
+async fn pass_through(mut peer: TcpStream, mut leader: TcpStream) {
+    leader.set_nodelay(true).ok();
+    let ((from_peer, mut to_peer), (from_leader, mut to_leader)) = (peer.split(), leader.split());
+    let [mut from_peer, mut from_leader] =
+        [from_peer, from_leader].map(|half| BufReader::with_capacity(COPY_BUFFER_BYTES, half));
+    tokio::select! {
+        _ = copy_buf(&mut from_peer, &mut to_leader) => {}
+        _ = copy_buf(&mut from_leader, &mut to_peer) => {}
+    }
+}

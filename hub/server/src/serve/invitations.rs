@@ -1,0 +1,41 @@
+//! Limits attempts to join, each of which costs the API server a read, without letting guesses crowd out tokens.
+
+use std::collections::HashMap;
+
+use keyfleet_api::records::Invitation;
+use parking_lot::Mutex;
+
+use crate::pace::Pace;
+
+/// A token that the watch has not shown yet is among these.
+const GUESSES_PER_SECOND: u32 = 5;
+const GUESS_BURST: u32 = 20;
+const TRIES_PER_SECOND: u32 = 1;
+const TRY_BURST: u32 = 10;
+
+pub struct Invitations {
+    by_cluster: Mutex<HashMap<String, (Invitation, Pace)>>,
+    guesses: Mutex<Pace>,
+}
+
+impl Default for Invitations {
+    fn default() -> Self {
+        Self { by_cluster: Mutex::default(), guesses: Mutex::new(Pace::new(GUESSES_PER_SECOND, GUESS_BURST)) }
+    }
+}
+
+impl Invitations {
+    pub fn set(&self, cluster: &str, invitation: Option<Invitation>) {
+        let mut all = self.by_cluster.lock();
+        let pace =
+            all.remove(cluster).map_or_else(|| Pace::new(TRIES_PER_SECOND, TRY_BURST), |(_, pace)| pace);
+        all.extend(invitation.map(|invitation| (cluster.to_owned(), (invitation, pace))));
+    }
+
+    pub fn allow_attempt(&self, cluster: &str, secret: &[u8]) -> bool {
+        match self.by_cluster.lock().get_mut(cluster) {
+            Some((invitation, pace)) if invitation.is_for(secret) => pace.allows(),
+            _ => self.guesses.lock().allows(),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Shares of something scarce, so that one tenant or agent can't take all of it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+
+/// One value for each name, which lives for as long as it is in use.
+pub struct PerName<T>(Mutex<HashMap<String, Weak<T>>>);
+
+impl<T> Default for PerName<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> PerName<T> {
+    pub fn get(&self, name: &str, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut all = self.0.lock();
+        all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let made = Arc::new(make());
+            if all.len() == all.capacity() {
+                all.retain(|_, value| value.strong_count() > 0);
+            }
+            all.insert(name.to_owned(), Arc::downgrade(&made));
+            made
+        })
+    }
+}
+
+/// A queue in which a namespace has no more places than are served at once. The rest of its work waits outside.
+pub struct FairQueue {
+    at_once: usize,
+    places: PerName<Semaphore>,
+    turns: Semaphore,
+}
+
+impl FairQueue {
+    pub fn new(at_once: usize) -> Self {
+        Self { at_once, places: PerName::default(), turns: Semaphore::new(at_once) }
+    }
+
+    pub async fn turn(&self, namespace: &str) -> Option<(OwnedSemaphorePermit, SemaphorePermit<'_>)> {
+        let place = self.places.get(namespace, || Semaphore::new(self.at_once)).acquire_owned().await.ok()?;
+        Some((place, self.turns.acquire().await.ok()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_namespace_does_not_wait_for_the_backlog_of_another() {
+        let (queue, served) = (FairQueue::new(2), Mutex::new(Vec::new()));
+        let work = async |namespace| {
+            let _turn = queue.turn(namespace).await;
+            served.lock().push(namespace);
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        };
+        join_all(["busy"; 20].into_iter().chain(["quiet"]).map(work)).await;
+        assert_eq!(served.lock().iter().position(|namespace| *namespace == "quiet"), Some(2));
+    }
+}
