@@ -19,7 +19,7 @@ use serde_json::Value;
 use self::{documents::Document, filling::Filler, variables::Layers};
 use crate::{
     Manifest, Source, TemplateKind, TemplateObjects, manifest::Checks, runner::Runner,
-    sources::expand_reference,
+    sources::expand_reference, target::collect_keys,
 };
 
 const MAX_TOTAL_BYTES: usize = 3 << 20;
@@ -85,7 +85,11 @@ fn finish(document: &Document, filler: &mut Filler<'_>) -> Result<Manifest, Inva
     drop_noise(&mut object);
     let namespace = identity::take_namespace(&mut object)?;
     let checks = Checks { may_name: &|key| spells(&document.object, key), is_partial: false };
-    let manifest = Manifest { namespace, ..checks.finish(object)? };
+    let (mut written, mut keys) = (BTreeSet::new(), BTreeSet::new());
+    collect_keys(&document.object, &mut written);
+    collect_keys(&object, &mut keys);
+    let computed_keys = keys.difference(&written).cloned().collect();
+    let manifest = Manifest { namespace, computed_keys, ..checks.finish(object)? };
     identity::check(&manifest)?;
     Ok(manifest)
 }

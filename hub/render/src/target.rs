@@ -116,7 +116,7 @@ pub(crate) fn render(
 }
 
 /// All but those that the renderer itself adds.
-fn collect_keys(value: &Value, keys: &mut BTreeSet<String>) {
+pub(crate) fn collect_keys(value: &Value, keys: &mut BTreeSet<String>) {
     let mut pending = vec![value];
     while let Some(value) = pending.pop() {
         pending.extend(value.as_array().into_iter().flatten());

@@ -143,3 +143,10 @@ fn count_and_size_are_bounded() {
     assert!(run(1001, 1).err().unwrap().contains("more than 1000"));
     assert!(run(3, 1 << 20).err().unwrap().contains("limit of 3 MiB"));
 }
+
+#[test]
+fn keys_made_of_variables_are_kept_out_of_reports() {
+    let manifest = widget(json!({"plain": 1, "${A}": 2, "list": [{"of": "${B}"}]}));
+    let spec = json!({"manifests": [manifest], "substitute": {"A": "hunter2", "B": {"hunter3": 3}}});
+    assert_eq!(run_with(spec, "").unwrap()[0].computed_keys, ["hunter2", "hunter3"]);
+}
