@@ -94,6 +94,14 @@ async fn a_password_outlasts_everything_but_its_interval_and_rotate() -> Result<
     fleet.deliver("plain", json!({})).await?;
     let refusal = fleet.keyfleet(&["rotate", "-n", NAMESPACE, "kfes/plain"]).await?.failure()?;
     assert!(refusal.contains("has no generated value"), "{refusal}");
+
+    let push = json!({
+        "selector": entries[0]["sourceRef"], "updatePolicy": "IfNotExists",
+        "data": [{"match": {"remoteRef": {"remoteKey": "first"}}}], "placement": {"clusterSelector": {}},
+    });
+    fleet.create(&[resource("PushSecret", NAMESPACE, "first", push)]).await?;
+    let refusal = fleet.keyfleet(&["rotate", "-n", NAMESPACE, "kfps/first"]).await?.failure()?;
+    assert!(refusal.contains("IfNotExists"), "{refusal}");
     Ok(())
 }
 

@@ -87,7 +87,7 @@ async fn all_six_pairs_of_policies_hold_and_an_unchanged_source_writes_nothing()
     assert_eq!(version(management, NAMESPACE, "source").await?, source_version);
 
     fleet.create(&[push_secret("merge-merge", policies("Overlay", "Merge"), json!({}))]).await?;
-    let status = reason(management, NAMESPACE, "kfps/merge-merge", "RenderFailed").await?;
+    let status = reason(management, NAMESPACE, "kfps/merge-merge", "InvalidSpec").await?;
     assert!(message(&status).contains("sourceMergePolicy: unknown variant `Overlay`"), "{status}");
     Ok(())
 }

@@ -103,7 +103,14 @@ async fn vault_gets_one_version_for_each_change_and_loses_only_what_was_pushed()
     assert_eq!(latest("whole").await?.0, 1);
     assert_eq!(vault.get("old/whole").await?["data"]["b"], "2");
 
-    push(&fleet, "whole", with(whole, json!({"deletionPolicy": "Delete"})), "Synced").await?;
+    // A rename: the old resource leaves the secret, with its versions, to the new one.
+    let whole = with(whole, json!({"deletionPolicy": "Delete"}));
+    let history = vault.get("secret/metadata/whole").await?["data"].take();
+    push(&fleet, "former", whole.clone(), "Synced").await?;
+    push(&fleet, "whole", whole, "Synced").await?;
+    delete(&fleet, "former").await?;
+    assert_eq!(vault.get("secret/metadata/whole").await?["data"], history);
+
     vault.seal().await?;
     kubectl(fleet.management(), &format!("delete kfps/whole -n {NAMESPACE} --wait=false")).await?;
     vault.unseal().await?;
@@ -175,6 +182,14 @@ async fn the_kubernetes_provider_follows_all_six_pairs_of_policies_and_spares_th
     assert_eq!(remote.get("other", "secret/far").await?["type"], "example/login");
     delete(&fleet, "far").await?;
     assert!(remote.secret("other", "far").await?.is_none());
+
+    // The second finds nothing to write, until the first takes its Secret back.
+    for name in ["former", "latter"] {
+        push(&fleet, name, with(whole("renamed", json!({})), json!({"deletionPolicy": "Delete"})), "Synced")
+            .await?;
+    }
+    delete(&fleet, "former").await?;
+    becomes(remote, NAMESPACE, "renamed", "one").await?;
 
     let circle = json!({"secretStoreRefs": [{"name": "own"}], "deletionPolicy": "Delete"});
     push(&fleet, "circle", with(whole("source", json!({"labels": {"new": "1"}})), circle), "Conflict")

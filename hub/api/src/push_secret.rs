@@ -161,6 +161,11 @@ impl PushSource {
 }
 
 impl PushSecretSpec {
+    /// Whether a destination keeps the first value that it gets.
+    pub fn pushes_once(&self) -> bool {
+        self.update_policy == UpdatePolicy::IfNotExists
+    }
+
     fn validate_data_to(&self, field: &str, entry: &PushDataTo) -> Result<(), Invalid> {
         let store_field = format!("{field}.storeRef");
         match &entry.store_ref {
@@ -177,6 +182,9 @@ impl PushSecretSpec {
             }
             None if self.placement.is_none() => {
                 return Err(Invalid::new(store_field, "is needed without a placement"));
+            }
+            None if entry.remote_key.is_empty() => {
+                return Err(Invalid::new(format!("{field}.remoteKey"), "must name the Secret for the fleet"));
             }
             None => {}
         }

@@ -54,6 +54,10 @@ pub(crate) fn list(
         }
         pushes.all.extend(of_source(spec, &source, runner)?);
     }
+    // Under `Delete` a mistyped regexp would otherwise take everything back, and count as a success.
+    if pushes.all.is_empty() && !inputs.given.is_empty() {
+        return Err(Invalid::new("spec.dataTo", "matches no key of the source"));
+    }
     check_destinations(&pushes.all)?;
     Ok(pushes)
 }

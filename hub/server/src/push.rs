@@ -14,6 +14,7 @@ use keyfleet_api::{
     push_secret::{Push, PushDeletionPolicy, PushSecretSpec, UpdatePolicy},
     records::PushedSecret,
 };
+use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::Store;
 use kube::Api;
 use serde::Deserialize;
@@ -32,12 +33,21 @@ struct Spot {
     place: String,
 }
 
+impl Spot {
+    /// Under this, those that push to it hear when another resource takes something out of it.
+    fn key(&self) -> ResourceRef {
+        ResourceRef::new("RemoteSecret", &self.address, &self.place)
+    }
+}
+
 /// Makes the stores hold `pushes`, and gives a summary such as "pushed 4 entries to 2 stores".
 pub async fn push(sources: &Sources<'_>, spec: &PushSecretSpec, pushes: &[Push]) -> Result<String, Failure> {
     let replaces = spec.update_policy == UpdatePolicy::Replace;
     let writing = Writing::new(sources, spec.selector.secret.clone(), replaces).await?;
     let plan = Plan::of(sources, &spec.secret_store_refs, pushes).await;
     let pass = Pass { writing, plan, deletes: spec.deletion_policy == PushDeletionPolicy::Delete };
+    pass.plan.secrets.keys().for_each(|spot| sources.depend_on(&spot.key()));
+    let claimed = pass.writing.ledger.all();
 
     let addresses: BTreeSet<_> = pass.plan.stores.values().map(Store::address).collect();
     let written = join_all(addresses.iter().map(|address| pass.write(address))).await;
@@ -56,7 +66,11 @@ pub async fn push(sources: &Sources<'_>, spec: &PushSecretSpec, pushes: &[Push])
         left.retain(|(_, pushed)| !pass.plan.broken.contains(&pushed.store));
         left.iter().for_each(|(spot, _)| pass.writing.ledger.forget(spot));
     }
-    failures.extend(pass.writing.ledger.store().await.err());
+    match pass.writing.ledger.store().await {
+        // This resource hears it too, and with a stale record would announce the same again at once.
+        Ok(()) => pass.announce_removals(&claimed),
+        Err(failure) => failures.push(failure),
+    }
     first_of(failures).map(|()| summary(&pass.plan))
 }
 
@@ -69,7 +83,9 @@ pub async fn withdraw(sources: &Sources<'_>, deletes: bool) -> Result<(), Failur
         let source = Deserialize::deserialize(&object.data["spec"]["selector"]["secret"]).ok();
         let pass =
             Pass { writing: Writing::new(sources, source, true).await?, plan: Plan::default(), deletes };
-        let mut failures = pass.delete(pass.writing.ledger.all()).await;
+        let claimed = pass.writing.ledger.all();
+        let mut failures = pass.delete(claimed.clone()).await;
+        pass.announce_removals(&claimed);
         // The credential may have gone with the namespace, and nothing can be put back there.
         if !failures.is_empty() && is_namespace_ending(sources).await {
             for failure in failures.extract_if(.., |it| matches!(it.reason, "InvalidStore" | "StoreDenied")) {
@@ -124,6 +140,10 @@ impl Pass<'_> {
 
     /// Takes back what was pushed to secrets that no push goes to any more.
     async fn delete(&self, left: Vec<(Spot, PushedSecret)>) -> Vec<Failure> {
+        let left = match self.writing.ledger.leave_to_others(left).await {
+            Ok(left) => left,
+            Err(failure) => return vec![failure],
+        };
         let (mut jobs, mut failures) = (BTreeMap::new(), Vec::new());
         for job in join_all(left.into_iter().map(|(spot, pushed)| self.removal(spot, pushed))).await {
             match job {
@@ -133,6 +153,16 @@ impl Pass<'_> {
         }
         failures.extend(self.writing.run(&Vec::from_iter(jobs.into_values())).await);
         failures
+    }
+
+    /// A resource that found its value in place has no claim to it, and must now write it again.
+    fn announce_removals(&self, before: &[(Spot, PushedSecret)]) {
+        for (spot, pushed) in before {
+            let claims = self.writing.ledger.get(spot).map(|now| now.claims).unwrap_or_default();
+            if self.deletes && pushed.claims.keys().any(|property| !claims.contains_key(property)) {
+                self.writing.sources.hub.catalog.changed(&spot.key());
+            }
+        }
     }
 
     async fn removal(&self, spot: Spot, mut pushed: PushedSecret) -> Result<Option<Job<'_>>, Failure> {

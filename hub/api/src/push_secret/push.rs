@@ -148,7 +148,12 @@ impl PushMetadata {
         if self.kind != METADATA_KIND {
             return Err(Invalid::new(format!("{entry}.metadata.kind"), format!("must be {METADATA_KIND}")));
         }
-        Ok(())
+        // The other fields depend on the destination, which may read none.
+        let policies = ["sourceMergePolicy", "targetMergePolicy"].into_iter();
+        let policies = policies.filter_map(|name| Some((name, self.spec.get(name)?.clone())));
+        parse_spec::<SecretMetadata>(&policies.collect())
+            .map(drop)
+            .map_err(|Invalid { field, cause }| Invalid::new(format!("{entry}.metadata.{field}"), cause))
     }
 }
 

@@ -29,6 +29,11 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         let spec = Spec::parse(&resource.kind, &object.data["spec"])
             .with_context(|| format!("{name} is invalid"))?;
         ensure!(!spec.generations().is_empty(), "{name} has no generated value, so nothing was rotated");
+        ensure!(
+            !matches!(&spec, Spec::PushSecret(push) if push.pushes_once()),
+            "{name} has updatePolicy IfNotExists, under which its destinations keep the old value, so \
+             nothing was rotated; set Replace first"
+        );
     }
     // The hub reports the second when it has acted, which is what `wait` looks for.
     let annotations = [ROTATE_ANNOTATION, FORCE_SYNC_ANNOTATION];

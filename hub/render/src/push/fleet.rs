@@ -40,11 +40,16 @@ pub(crate) fn manifests(pushes: &Pushes, adopt: bool) -> Result<Vec<Manifest>, I
         // Taking over a Secret for the sake of some properties would remove its other keys.
         let merges = adopt && !replaces_data;
         let manifest = Checks { may_name: &may_name, is_partial: merges }.finish(secret);
+        let explain = |fault: Invalid| {
+            let is_of_type = fault.field == "data" && fault.cause.contains(&secret_type);
+            let hint = if is_of_type { "; spec.template.type gives it another type" } else { "" };
+            Invalid::new(field, format!("Secret {name}: {fault}{hint}"))
+        };
         Ok(Manifest {
             computed_keys: pushes.computed_keys.iter().cloned().collect(),
             merges,
             metadata_policy: metadata.target_merge_policy,
-            ..manifest.map_err(|fault| Invalid::new(field, format!("Secret {name}: {fault}")))?
+            ..manifest.map_err(explain)?
         })
     };
     by_name.into_iter().map(manifest).collect()

@@ -90,6 +90,15 @@ fn what_cannot_be_pushed_is_refused_by_field() {
             json!({"dataTo": [{"remoteKey": "copy", "match": {"regexp": "^$"}}]}),
             "spec.dataTo[0]: matches no key",
         ),
+        (
+            json!({"secretStoreRefs": [{"name": "v"}], "dataTo": [{"storeRef": {"name": "v"}, "match": {"regexp": "^$"}}]}),
+            "spec.dataTo: matches no key",
+        ),
+        (json!({"dataTo": [{}]}), "spec.dataTo[0].remoteKey: must name the Secret"),
+        (
+            json!({"data": [entry("user", "u")], "template": {"type": "kubernetes.io/tls"}}),
+            "spec.data[0]: Secret copy: data: a Secret of type kubernetes.io/tls needs tls.crt and tls.key; spec.template.type",
+        ),
         (json!({"data": [entry("", "")], "template": {"data": {"a": "{{ .b }}"}}}), "spec.template.data.a: "),
         (
             json!({"data": [entry("", "")], "template": {"type": "bootstrap.kubernetes.io/token"}}),
@@ -107,4 +116,10 @@ fn what_cannot_be_pushed_is_refused_by_field() {
         let message = delivered(spec).unwrap_err().to_string();
         assert!(message.starts_with(start), "{message}");
     }
+}
+
+#[test]
+fn an_unknown_policy_is_refused_whatever_the_destination() {
+    assert!(rendering(with_metadata(json!({"sourceMergePolicy": "merge"}))).is_err());
+    assert!(rendering(with_metadata(json!({"sourceMergePolicy": "Merge", "ofAProvider": 1}))).is_ok());
 }

@@ -2,11 +2,15 @@
 
 use k8s_openapi::api::core::v1::Secret;
 use keyfleet_agent::cluster::in_time;
-use keyfleet_api::records::{Pushed, PushedSecret};
+use keyfleet_api::records::{Pushed, PushedSecret, RECORD_LABEL};
+use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
 
 use super::Spot;
-use crate::{fleet::Failure, resolve::Sources};
+use crate::{fleet::Failure, management::PUSH_SECRETS, resolve::Sources};
+
+/// Two resources that give up one secret at once must not each leave it to the other.
+static LEAVING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 pub struct Ledger<'a> {
     sources: &'a Sources<'a>,
@@ -17,6 +21,11 @@ pub struct Ledger<'a> {
 
 fn failure(what: &str, cause: impl std::fmt::Display) -> Failure {
     Failure::new("Unavailable", format!("{what} the record of what was pushed: {cause}"))
+}
+
+/// The namespace and name of the resource that a record is of.
+fn subject(record: &Secret) -> Option<(&str, &str)> {
+    record.annotations().get("keyfleet.io/subject")?.strip_prefix("PushSecret/")?.split_once('/')
 }
 
 impl<'a> Ledger<'a> {
@@ -73,6 +82,45 @@ impl<'a> Ledger<'a> {
             }
             !secrets.is_empty()
         });
+    }
+
+    /// Gives up what another resource claims too, as its successor does after a rename. Returns the rest.
+    pub async fn leave_to_others(
+        &self,
+        mut left: Vec<(Spot, PushedSecret)>,
+    ) -> Result<Vec<(Spot, PushedSecret)>, Failure> {
+        if left.is_empty() {
+            return Ok(left);
+        }
+        let _turn = LEAVING.lock().await;
+        let Sources { hub, key, .. } = self.sources;
+        let params = ListParams::default().labels(&format!("{RECORD_LABEL}={}", Pushed::RECORD));
+        let records = in_time(hub.management.own::<Secret>().list(&params)).await;
+        for record in records.map_err(|refusal| failure("reading", refusal))? {
+            let (Some((namespace, name)), Ok(other)) = (subject(&record), Pushed::from_secret(&record))
+            else {
+                continue;
+            };
+            for (spot, pushed) in &mut left {
+                if (namespace, name) != (&key.namespace, &key.name)
+                    && let Some(theirs) =
+                        other.addresses.get(&spot.address).and_then(|it| it.get(&spot.place))
+                    && let owner = hub.management.get_living(&PUSH_SECRETS, namespace, name).await
+                    && owner.map_err(|refusal| failure("reading", refusal))?.is_some()
+                {
+                    pushed.claims.retain(|ours, _| {
+                        !theirs
+                            .claims
+                            .keys()
+                            .any(|their| their == ours || their.is_empty() || ours.is_empty())
+                    });
+                    self.set(spot, pushed.clone());
+                }
+            }
+        }
+        self.store().await?;
+        left.retain(|(_, pushed)| !pushed.claims.is_empty());
+        Ok(left)
     }
 
     /// Writes only if something has changed.

@@ -14,7 +14,7 @@ use keyfleet_api::{
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::{Sources, pinning::next_due};
+use super::{Sources, pinning};
 use crate::{
     fleet::Failure,
     hub::Hub,
@@ -39,6 +39,14 @@ fn failure(why: impl std::fmt::Display) -> Failure {
 pub fn proof(hub: &Hub, key: &ResourceRef, object: &DynamicObject) -> String {
     let rotation = object.annotations().get(ROTATE_ANNOTATION);
     hub.hash_key.hex("generated", key, &[rotation.map_or(&[], String::as_bytes)])
+}
+
+fn next_due(spec: &Spec, created: Timestamp, now: Timestamp) -> Option<Timestamp> {
+    match spec {
+        // Only destinations that come later would get the new value.
+        Spec::PushSecret(push) if push.pushes_once() => None,
+        _ => pinning::next_due(spec, created, now),
+    }
 }
 
 impl Generations {
@@ -197,6 +205,18 @@ mod tests {
         assert_eq!(edit(record, &["a"], None), "a");
         assert_eq!(edit(record, &["a", "d"], None), "a*d");
         assert_eq!(edit(record, &["a", "b", "d"], None), "abd", "b is back");
+    }
+
+    #[test]
+    fn no_timer_replaces_a_value_that_is_pushed_once() {
+        let now = Timestamp::now();
+        for (policy, due) in [("Replace", Some(now)), ("IfNotExists", None)] {
+            let spec = serde_json::json!({
+                "selector": {"generatorRef": {"kind": "UUID", "name": "id"}}, "updatePolicy": policy,
+                "data": [{"match": {"remoteRef": {"remoteKey": "id"}}}], "placement": {"clusterSelector": {}},
+            });
+            assert_eq!(next_due(&Spec::parse("PushSecret", &spec).unwrap(), Timestamp::UNIX_EPOCH, now), due);
+        }
     }
 
     #[test]
