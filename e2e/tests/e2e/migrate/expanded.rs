@@ -73,6 +73,28 @@ fn push(name: &str, selector: Value) -> Value {
 }
 
 #[tokio::test]
+async fn a_store_that_would_reach_another_cluster_is_noted() -> Result<()> {
+    let keyfleet = Offline::new(&WorkDir::quiet()?).await?;
+    let store = |(name, server)| {
+        let provider = json!({"server": server, "auth": {"serviceAccount": {"name": "reader"}}});
+        eso("SecretStore", "apps", name, json!({"provider": {"kubernetes": provider}}))
+    };
+    let servers = [
+        ("unnamed", json!({})),
+        ("inner", json!({"url": "https://kubernetes.default.svc"})),
+        ("outer", json!({"url": "https://eu.example"})),
+    ];
+    let input = json!(servers.map(store)).to_string();
+    for (flags, noted) in [("--cluster eu", [true, true, false]), ("--cluster local", [false; 3])] {
+        let notes = keyfleet.run(&format!("migrate -f - {flags}"), &input).await?.stderr;
+        let is_noted =
+            |name| notes.lines().any(|line| line.contains(name) && line.contains("management cluster"));
+        assert_eq!(["unnamed", "inner", "outer"].map(is_noted), noted, "{notes}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn what_would_change_its_meaning_is_refused_or_noted_by_name() -> Result<()> {
     let keyfleet = Offline::new(&WorkDir::quiet()?).await?;
     let vault =
@@ -102,11 +124,16 @@ async fn what_would_change_its_meaning_is_refused_or_noted_by_name() -> Result<(
         secret("team-a", "taken", json!({"password": "hunter6"})),
         reflected("b", "barred", &[("reflects", "apps/cert")]),
         reflected("b", "stray", &[("reflects", "apps/gone")]),
+        with(
+            push("once", generated("UUID", "id")["sourceRef"].take()),
+            json!({"spec": {"updatePolicy": "IfNotExists"}}),
+        ),
     ];
     let output = keyfleet.run("migrate -f - -o json --cluster eu", &json!(input).to_string()).await?;
     assert_eq!(output.status.code(), Some(1));
     let list: Value = serde_json::from_str(&output.stdout)?;
-    assert_eq!(names(&list), ["store", "for-a", "for-b", "referent", "admitted", "cert", "cert-2"]);
+    assert_eq!(names(&list), ["store", "for-a", "for-b", "referent", "admitted", "cert", "cert-2", "once"]);
+    assert!(!output.stderr.contains("pushsecret/once"), "it replaces no value: {}", output.stderr);
     // A push to a store must not start delivering to clusters.
     assert_eq!(list["items"][5]["spec"], input[14]["spec"]);
     assert_eq!(list["items"][6]["spec"]["placement"], json!({"clusters": ["eu"], "namespaces": ["a"]}));

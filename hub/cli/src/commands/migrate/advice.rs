@@ -143,7 +143,8 @@ fn beyond_home(placement: &Placement, written: &Value) -> Option<Value> {
 }
 
 fn changes_at_takeover(spec: &Spec) -> Vec<String> {
-    let generated = spec.generations().into_iter().map(|generation| {
+    let replaces = !matches!(spec, Spec::PushSecret(push) if push.pushes_once());
+    let generated = spec.generations().into_iter().filter(|_| replaces).map(|generation| {
         format!(
             "keyfleet generates a new value from {}, which replaces ESO's; whatever relies on the old \
              one will fail",

@@ -90,6 +90,11 @@ impl<'a> Conversion<'a> {
         if !object["spec"]["selector"]["secret"].is_null() && self.leaves_local() {
             notes.push("its source Secret must now be in the management cluster".to_owned());
         }
+        if reaches_own_cluster(&object["spec"]["provider"]["kubernetes"]) && self.leaves_local() {
+            let note = "it now reads from and pushes to the management cluster; to reach the cluster that ESO \
+                        ran in, give spec.provider.kubernetes that cluster's server and a credential";
+            notes.push(note.to_owned());
+        }
         Ok(Converted { objects: vec![object], generators, notes })
     }
 
@@ -124,6 +129,15 @@ impl<'a> Conversion<'a> {
             name = format!("{stem}-{number}");
         }
     }
+}
+
+/// Whether a `kubernetes` provider means whichever cluster its controller runs in.
+fn reaches_own_cluster(provider: &Value) -> bool {
+    let is_own =
+        |url: &str| url.is_empty() || url.trim_start_matches("https://").starts_with("kubernetes.default");
+    provider.is_object()
+        && provider["authRef"].is_null()
+        && provider["server"]["url"].as_str().is_none_or(is_own)
 }
 
 /// Lets the resource take over the target that ESO made, wherever it is placed.
