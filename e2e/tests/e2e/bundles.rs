@@ -1,7 +1,7 @@
 //! Whole manifests, delivered by the hub.
 
 use anyhow::Result;
-use keyfleet_e2e::{Fleet, eventually_eq};
+use keyfleet_e2e::{Fleet, NAMESPACE, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -63,4 +63,49 @@ async fn a_bundle_is_typed_pruned_held_and_granted_as_a_whole() -> Result<()> {
     eventually_eq("what left the Bundle is pruned", "", || kubectl(east, "get widgets -A -o name")).await?;
     kubectl(management, "delete bundle/all -n apps").await?;
     goes(east, "apps", "db").await
+}
+
+#[tokio::test]
+async fn a_bundle_follows_its_config_map_and_a_missing_optional_source_holds_nothing_back() -> Result<()> {
+    let fleet = Fleet::builder().start().await?;
+    let management = fleet.management();
+    let manifest = |metadata: &str, password: &str| {
+        format!("apiVersion: v1\nkind: Secret\nmetadata: {metadata}\nstringData:\n  password: {password}\n")
+    };
+    let (db, extra) = (manifest("{name: db}", "${password}"), manifest("{name: extra}", "${OTHER:=default}"));
+    let exception = manifest("{name: db, namespace: team-b}", "its-own");
+    let config_map = |documents: &[&str]| {
+        let data = json!({"all": documents.join("---\n")});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "all", "namespace": NAMESPACE}, "data": data})
+    };
+    let from = |key, optional| json!({"secretStoreRef": {"name": "store"}, "remoteRef": {"key": key}, "optional": optional});
+    let bundle = |optional| {
+        let spec = json!({
+            "manifestsFrom": [{"configMap": "all", "key": "all"}],
+            "substituteFrom": [from("db", false), from("overrides", optional)],
+            "placement": {"clusters": ["local"], "namespaces": ["team-*"]},
+        });
+        resource("Bundle", NAMESPACE, "all", spec)
+    };
+    let settles = |as_reason| reason(management, NAMESPACE, "bundle/all", as_reason);
+    for namespace in ["team-a", "team-b"] {
+        management.create_namespace(namespace).await?;
+    }
+    fleet
+        .create(&[fake_store(NAMESPACE, "one"), config_map(&[&exception, &db, &extra]), bundle(false)])
+        .await?;
+    settles("SourceAbsent").await?;
+    fleet.create(&[bundle(true)]).await?;
+    settles("Synced").await?;
+    let delivered = [("team-a", "db", "one"), ("team-b", "extra", "default"), ("team-b", "db", "its-own")];
+    for (namespace, name, password) in delivered {
+        assert_eq!(management.secret_value(namespace, name, "password").await?, password);
+    }
+
+    fleet.create(&[config_map(&[&manifest("{name: db}", "${UNSET}")])]).await?;
+    settles("RenderFailed").await?;
+    fleet.create(&[config_map(&[&db])]).await?;
+    goes(management, "team-a", "extra").await?;
+    becomes(management, "team-b", "db", "one").await?;
+    settles("Synced").await.map(drop)
 }

@@ -123,8 +123,9 @@ async fn only_delete_removes_what_was_pushed_and_nothing_touches_the_source_or_w
     push("taken", json!({"updatePolicy": "IfNotExists", "deletionPolicy": "Delete"}), "Synced").await?;
     let property = json!([{"match": {"secretKey": "password", "remoteRef": {"remoteKey": "shared", "property": "ours"}}}]);
     apply(east, &[secret(NAMESPACE, "shared", json!({"password": "theirs"}))]).await?;
-    push("shared", json!({"data": property, "template": {"type": "Opaque"}, "adopt": true}), "Synced")
-        .await?;
+    let shared =
+        json!({"data": property, "template": {"type": "Opaque"}, "adopt": true, "deletionPolicy": "Delete"});
+    push("shared", shared, "Synced").await?;
     assert_eq!(Vec::from_iter(east.secret_data(NAMESPACE, "shared").await?.keys()), ["ours", "password"]);
 
     push("once", json!({"updatePolicy": "IfNotExists"}), "Synced").await?;
@@ -148,7 +149,7 @@ async fn only_delete_removes_what_was_pushed_and_nothing_touches_the_source_or_w
     kubectl(management, "delete kfps --all -n keyfleet-system").await?;
     goes(east, NAMESPACE, "typo").await?;
     fleet.round_trip().await?;
-    for (name, password) in [("taken", "theirs"), ("once", "one"), ("renamed", "two")] {
+    for (name, password) in [("taken", "theirs"), ("shared", "theirs"), ("once", "one"), ("renamed", "two")] {
         assert_eq!(east.secret_value(NAMESPACE, name, "password").await?, password);
     }
     assert!(east.secret(NAMESPACE, "kept").await?.is_some());

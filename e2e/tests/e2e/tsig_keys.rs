@@ -1,7 +1,7 @@
 //! TSIG keys, tried on BIND.
 
 use anyhow::Result;
-use keyfleet_e2e::{Bind, Fleet, NAMESPACE, eventually_eq};
+use keyfleet_e2e::{Bind, Fleet, NAMESPACE, eventually, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -100,8 +100,20 @@ async fn a_tenant_has_its_key_at_home_and_an_imported_one_is_never_written() -> 
     let before = version(management, "dns", "mine").await?;
     reason(management, "dns", "tsigkey/old", "Synced").await?;
     assert_eq!(east.secret_value("dns", "mine", "secret").await?, "a2V5");
+
+    let barred = json!({"clusters": ["local"], "namespaces": ["kube-system"]});
+    apply("barred", json!({"placement": barred}), "Forbidden").await?;
+    eventually("it is at home all the same", || management.secret_data("dns", "barred-tsig")).await?;
+
+    // An import that fails has handed nothing over, and still must not cost the Secret.
+    apply("stuck", json!({}), "Synced").await?;
+    apply("stuck", json!({"importExisting": true, "algorithm": "hmac-md5"}), "RenderFailed").await?;
     kubectl(management, "delete tsigkeys --all -n dns").await?;
     goes(east, "dns", "mine").await?;
+    goes(east, "dns", "zone-tsig").await?;
+    let labels =
+        || async { Ok(management.get("dns", "secret/stuck-tsig").await?["metadata"]["labels"].clone()) };
+    eventually_eq("it is let go", Value::Null, labels).await?;
     fleet.round_trip().await?;
     assert_eq!(version(management, "dns", "mine").await?, before);
     assert_eq!(management.secret_value("dns", "zone-tsig", "secret").await?, key);

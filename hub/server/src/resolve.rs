@@ -26,6 +26,7 @@ use self::{
     variant::{Attempt, Resolved},
 };
 pub use self::{
+    given::owns_its_import,
     pinning::FORCE_SYNC_ANNOTATIONS,
     sources::{Sources, failure_reason},
 };

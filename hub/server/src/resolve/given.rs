@@ -3,19 +3,24 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::{cluster::in_time, marks::owner_of};
+use keyfleet_agent::{
+    cluster::{Refusal, in_time},
+    marks::owner_of,
+};
 use keyfleet_api::{
     Spec,
     external_secret::{DeletionPolicy, is_valid_name},
     push_secret::{SecretSelection, SourceTraits},
     records::RECORD_LABEL,
+    tsig_key::TsigKeySpec,
 };
-use keyfleet_proto::v1::ObjectRef;
+use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use keyfleet_render::{Given, SourceSecret};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},
 };
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -24,6 +29,7 @@ use super::{
 };
 use crate::{
     fleet::{Delivery, Failure},
+    hub::Hub,
     references::every,
 };
 
@@ -77,6 +83,21 @@ pub async fn gather(
     Ok((given, basis))
 }
 
+/// Whether it imports a key from a Secret that it made and has not let go yet, as when the import fails.
+pub async fn owns_its_import(hub: &Hub, key: &ResourceRef, object: &DynamicObject) -> Result<bool, Refusal> {
+    let Some(spec) = TsigKeySpec::deserialize(&object.data["spec"]).ok().filter(|spec| spec.import_existing)
+    else {
+        return Ok(false);
+    };
+    let name = spec.secret_name(&key.name);
+    if !is_valid_name(&name) {
+        return Ok(false);
+    }
+    let secrets = Api::<Secret>::namespaced(hub.management.client(), &key.namespace);
+    let secret = in_time(secrets.get_metadata_opt(&name)).await?;
+    Ok(secret.is_some_and(|secret| owner_of(&secret.metadata).as_ref() == Some(key)))
+}
+
 async fn read(sources: &Sources<'_>, selection: &SecretSelection) -> Result<Vec<Secret>, Failure> {
     let Sources { hub, key, .. } = sources;
     let secrets = Api::<Secret>::namespaced(hub.management.client(), &key.namespace);
@@ -88,7 +109,7 @@ async fn read(sources: &Sources<'_>, selection: &SecretSelection) -> Result<Vec<
                 "spec.secretName: must be set, as the resource's name is too long",
             ));
         }
-        sources.depend_on(&keyfleet_proto::v1::ResourceRef::new("Secret", &key.namespace, &selection.name));
+        sources.depend_on(&ResourceRef::new("Secret", &key.namespace, &selection.name));
         return Ok(Vec::from_iter(in_time(secrets.get_opt(&selection.name)).await.map_err(unavailable)?));
     };
     sources.depend_on(&every("Secret", &key.namespace));

@@ -136,8 +136,7 @@ impl<'a> Attempt<'a> {
             "RenderFailed"
         };
         let outcome = manifests.map_err(|invalid| Failure::new(reason, invalid)).and_then(|manifests| {
-            let objects: Vec<_> =
-                manifests.into_iter().filter_map(|manifest| self.object(manifest)).collect();
+            let objects = self.objects(manifests);
             objects.iter().try_for_each(|object| check_kind(self.hub, &object.qualified_kind()))?;
             let templates = self.templates.keys().map(|(kind, name)| ObjectRef {
                 group: String::new(),
@@ -205,6 +204,23 @@ impl<'a> Attempt<'a> {
             Ok(((reference, found), origins))
         };
         stream::iter(sources).map(read).buffered(READS_AT_ONCE).try_collect().await
+    }
+
+    /// One that follows the placement leaves out the namespaces that manifests of the same object name.
+    fn objects(&self, manifests: Vec<Manifest>) -> Vec<Object> {
+        let mut objects = Vec::new();
+        let mut named = BTreeMap::<_, Vec<_>>::new();
+        for manifest in manifests {
+            let its_own = manifest.namespace.clone();
+            let Some(object) = self.object(manifest) else { continue };
+            named.entry(object.reference("")).or_default().extend(its_own.clone());
+            objects.push((object, its_own.is_none()));
+        }
+        for (object, _) in objects.iter_mut().filter(|(_, is_placed)| *is_placed) {
+            object.except_namespaces = named.remove(&object.reference("")).unwrap_or_default();
+            object.namespaces.retain(|namespace| !object.except_namespaces.contains(namespace));
+        }
+        objects.into_iter().map(|(object, _)| object).collect()
     }
 
     fn object(&self, manifest: Manifest) -> Option<Object> {

@@ -17,7 +17,7 @@ use crate::{
     fleet::Failure,
     management::{PUSH_SECRETS, has_finalizer, is_terminating},
     push,
-    resolve::Sources,
+    resolve::{Sources, owns_its_import},
 };
 
 /// Returns once the resource may deliver, and so never for one that is being deleted.
@@ -55,7 +55,8 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<(), R
     } else if has_finalizer(object) && !management.is_being_uninstalled(kind).await? {
         let is_push = kind.kind == PUSH_SECRETS.kind;
         let deletes_pushed = object.data["spec"]["deletionPolicy"] == "Delete" && !orphans_dependents(object);
-        let on_removal = if is_push && !deletes_pushed { OnRemoval::Keep } else { on_removal(object) };
+        let keeps = (is_push && !deletes_pushed) || owns_its_import(hub, key, object).await?;
+        let on_removal = if keeps { OnRemoval::Keep } else { on_removal(object) };
         if is_push
             && let Err(failure) =
                 push::withdraw(&Sources::new(hub, key, Instant::now()), deletes_pushed).await
