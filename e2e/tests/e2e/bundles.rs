@@ -62,7 +62,27 @@ async fn a_bundle_is_typed_pruned_held_and_granted_as_a_whole() -> Result<()> {
     fleet.create(&[bundle(&[&secret_manifest])]).await?;
     eventually_eq("what left the Bundle is pruned", "", || kubectl(east, "get widgets -A -o name")).await?;
     kubectl(management, "delete bundle/all -n apps").await?;
-    goes(east, "apps", "db").await
+    goes(east, "apps", "db").await?;
+
+    // A source that the placement matches is left alone, whether it is another's or the Bundle's own.
+    fleet.create(&[secret(NAMESPACE, "theirs", json!({"password": "theirs"}))]).await?;
+    let reading = async |sources: &[&str]| {
+        let named = |name| with(secret_manifest.clone(), json!({"metadata": {"name": name}}));
+        let spec = json!({
+            "manifests": [named("theirs"), named("own")], "substitute": {"PIN": "1"}, "adopt": true,
+            "substituteFrom": Value::from_iter(sources.iter().map(|name| json!({"kind": "Secret", "name": name}))),
+            "placement": {"clusters": ["local"], "namespaces": ["key*"]},
+        });
+        fleet.create(&[resource("Bundle", NAMESPACE, "circle", spec)]).await?;
+        reason(management, NAMESPACE, "bundle/circle", "Synced").await?;
+        fleet.round_trip().await?;
+        anyhow::Ok([
+            version(management, NAMESPACE, "theirs").await?,
+            version(management, NAMESPACE, "own").await?,
+        ])
+    };
+    assert_eq!(reading(&["theirs"]).await?, reading(&["theirs", "own"]).await?);
+    becomes(management, NAMESPACE, "theirs", "theirs").await
 }
 
 #[tokio::test]
@@ -102,10 +122,10 @@ async fn a_bundle_follows_its_config_map_and_a_missing_optional_source_holds_not
         assert_eq!(management.secret_value(namespace, name, "password").await?, password);
     }
 
-    fleet.create(&[config_map(&[&manifest("{name: db}", "${UNSET}")])]).await?;
-    settles("RenderFailed").await?;
     fleet.create(&[config_map(&[&db])]).await?;
     goes(management, "team-a", "extra").await?;
     becomes(management, "team-b", "db", "one").await?;
-    settles("Synced").await.map(drop)
+    settles("Synced").await?;
+    fleet.create(&[config_map(&[&manifest("{name: db}", "${UNSET}")])]).await?;
+    settles("RenderFailed").await.map(drop)
 }

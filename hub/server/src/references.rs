@@ -8,7 +8,10 @@ use std::{
 use async_trait::async_trait;
 use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use keyfleet_agent::cluster::{Refusal, in_time};
+use keyfleet_agent::{
+    cluster::{Refusal, in_time},
+    marks::owner_of,
+};
 use keyfleet_api::{
     Invalid,
     external_secret::is_valid_name,
@@ -45,7 +48,12 @@ struct Entry {
     key: ResourceRef,
     entries: Entries,
     changed: CancellationToken,
-    content: OnceCell<Option<SecretData>>,
+    content: OnceCell<Option<Content>>,
+}
+
+struct Content {
+    data: SecretData,
+    owner: Option<ResourceRef>,
 }
 
 impl Drop for Entry {
@@ -149,6 +157,14 @@ impl Reader<'_> {
         self.catalog.stores.lock().get(key).cloned()
     }
 
+    /// The resource that owned a Secret or ConfigMap when it was read.
+    pub fn owner(&self, key: &ResourceRef) -> Option<ResourceRef> {
+        let read = self.read.lock();
+        read.iter()
+            .filter(|entry| entry.key == *key)
+            .find_map(|entry| entry.content.get()?.as_ref()?.owner.clone())
+    }
+
     /// Resolves once something that was read, before or during the wait, has changed.
     pub async fn changed(&self) {
         let mut changes = FuturesUnordered::new();
@@ -168,7 +184,7 @@ impl Reader<'_> {
     async fn content(
         &self,
         key: ResourceRef,
-        fetch: impl Future<Output = Result<Option<SecretData>, Refusal>>,
+        fetch: impl Future<Output = Result<Option<Content>, Refusal>>,
     ) -> Result<Option<SecretData>, Error> {
         if !is_valid_name(&key.namespace) || !is_valid_name(&key.name) {
             return Ok(None);
@@ -176,7 +192,7 @@ impl Reader<'_> {
         let entry = self.entry(&key);
         let content = entry.content.get_or_try_init(|| fetch).await;
         content
-            .cloned()
+            .map(|content| content.as_ref().map(|content| content.data.clone()))
             .map_err(|refusal| Error::new(ErrorKind::Unavailable, format!("reading {key}: {refusal}")))
     }
 }
@@ -188,8 +204,9 @@ impl References for Reader<'_> {
             let secret =
                 in_time(Api::<Secret>::namespaced(self.catalog.client.clone(), namespace).get_opt(name))
                     .await?;
-            Ok(secret.map(|secret| {
-                secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect()
+            Ok(secret.map(|secret| Content {
+                owner: owner_of(&secret.metadata),
+                data: secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect(),
             }))
         };
         self.content(ResourceRef::new("Secret", namespace, name), fetch).await
@@ -200,8 +217,14 @@ impl References for Reader<'_> {
             let map =
                 in_time(Api::<ConfigMap>::namespaced(self.catalog.client.clone(), namespace).get_opt(name))
                     .await?;
-            Ok(map.map(|map| {
-                map.data.into_iter().flatten().map(|(key, value)| (key, SecretValue::from(value))).collect()
+            Ok(map.map(|map| Content {
+                owner: owner_of(&map.metadata),
+                data: map
+                    .data
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, value)| (key, SecretValue::from(value)))
+                    .collect(),
             }))
         };
         self.content(ResourceRef::new("ConfigMap", namespace, name), fetch).await

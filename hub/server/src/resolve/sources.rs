@@ -99,6 +99,11 @@ impl<'a> Sources<'a> {
         Ok(objects)
     }
 
+    /// Whether this resource owns an object that [`Self::templates`] read.
+    pub(super) fn is_own(&self, ObjectRef { kind, namespace, name, .. }: &ObjectRef) -> bool {
+        self.reader.owner(&ResourceRef::new(kind, namespace, name)).as_ref() == Some(self.key)
+    }
+
     /// The store that this resource means by a name.
     pub fn store_key(&self, kind: StoreKind, name: &str) -> ResourceRef {
         let namespace = if kind == StoreKind::SecretStore { self.key.namespace.as_str() } else { "" };

@@ -129,12 +129,10 @@ impl<'a> Attempt<'a> {
             chosen.map(|(reference, _)| reference.clone()).collect::<std::collections::BTreeSet<_>>()
         };
         let (present, absent) = (references(false), references(true));
-        let is_retained = self.inputs.spec.target().deletion_policy == DeletionPolicy::Retain;
-        let reason = if is_retained && replies.iter().any(|(_, found)| matches!(found, Found::Absent(_))) {
-            "SourceAbsent"
-        } else {
-            "RenderFailed"
+        let is_lacking = |(index, (_, found)): (usize, &(String, Found))| {
+            matches!(found, Found::Absent(_)) && !self.may_be_absent(index)
         };
+        let reason = if replies.iter().enumerate().any(is_lacking) { "SourceAbsent" } else { "RenderFailed" };
         let outcome = manifests.map_err(|invalid| Failure::new(reason, invalid)).and_then(|manifests| {
             let objects = self.objects(manifests);
             objects.iter().try_for_each(|object| check_kind(self.hub, &object.qualified_kind()))?;
@@ -144,9 +142,14 @@ impl<'a> Attempt<'a> {
                 namespace: self.key.namespace.clone(),
                 name: name.clone(),
             });
+            // An origin is left out of the delivery, which would remove one that the resource made itself.
+            let templates = templates.filter(|template| !self.sources.is_own(template));
             let mut delivery = Delivery { objects, ..self.basis.clone() };
             delivery.present.extend(present);
-            delivery.absent.extend(absent);
+            // A Bundle's manifests say which objects it has, so no absence is a reason to doubt a removal.
+            if !matches!(self.inputs.spec, Spec::Bundle(_)) {
+                delivery.absent.extend(absent);
+            }
             delivery.origins.extend(origins.into_iter().flatten().chain(templates));
             Ok(delivery)
         });
@@ -168,6 +171,17 @@ impl<'a> Attempt<'a> {
         let templates = self.templates.clone();
         let (pushes, _) = self.run(rendering, move |rendering| rendering.pushes(&templates)).await;
         (self.template_hash.clone(), pushes.map_err(|invalid| Failure::new("RenderFailed", invalid)))
+    }
+
+    /// Whether a render can do without the reply at this position.
+    fn may_be_absent(&self, position: usize) -> bool {
+        match &self.inputs.spec {
+            Spec::Bundle(spec) => {
+                let mut from_stores = spec.substitute_from.iter().filter(|entry| entry.remote_ref.is_some());
+                from_stores.nth(position).is_some_and(|entry| entry.optional)
+            }
+            spec => spec.target().deletion_policy != DeletionPolicy::Retain,
+        }
     }
 
     /// A keyed hash of all that templates see.
