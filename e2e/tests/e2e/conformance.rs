@@ -435,7 +435,9 @@ apiVersion: keyfleet.io/v1
 kind: Bundle
 metadata: {name: b}
 spec:
-  manifests: [{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, spec: {size: '${N}', unset: null}}]
+  manifests:
+    - {apiVersion: example.com/v2, kind: Widget, metadata: {name: w}, spec: {gives: way}}
+    - {apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: default}, spec: {size: '${N}', unset: null}}
   manifestsFrom: [{configMap: more, key: all}]
   substituteFrom: [{secretStoreRef: {name: fake}, remoteRef: {key: 'db/{{ cluster.labels.region }}'}, variable: PASSWORD}]
   types: {N: integer}

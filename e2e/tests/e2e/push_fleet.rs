@@ -89,7 +89,24 @@ async fn all_six_pairs_of_policies_hold_and_an_unchanged_source_writes_nothing()
     fleet.create(&[push_secret("merge-merge", policies("Overlay", "Merge"), json!({}))]).await?;
     let status = reason(management, NAMESPACE, "kfps/merge-merge", "InvalidSpec").await?;
     assert!(message(&status).contains("sourceMergePolicy: unknown variant `Overlay`"), "{status}");
-    Ok(())
+
+    // A tenant needs a grant, and one that allows adopting if it adopts.
+    for cluster in [management, east] {
+        cluster.create_namespace("apps").await?;
+    }
+    apply(east, &[secret("apps", "copy", json!({"password": "theirs"}))]).await?;
+    let grant = |adopt| {
+        let spec = json!({"from": {"namespaces": ["apps"]}, "to": {"clusters": ["east"]}, "adopt": adopt});
+        resource("PlacementGrant", "", "apps", spec)
+    };
+    let of_tenant = |object| with(object, json!({"metadata": {"namespace": "apps"}}));
+    let copy = push_secret("copy", json!({}), json!({"adopt": true}));
+    fleet.create(&[grant(false), of_tenant(source("three")), of_tenant(copy)]).await?;
+    assert!(message(&reason(management, "apps", "kfps/copy", "Forbidden").await?).contains("adopt: true"));
+    fleet.round_trip().await?;
+    assert_eq!(east.secret_value("apps", "copy", "password").await?, "theirs");
+    fleet.create(&[grant(true)]).await?;
+    becomes(east, "apps", "copy", "three").await
 }
 
 #[tokio::test]

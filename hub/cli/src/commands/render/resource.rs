@@ -45,10 +45,14 @@ pub async fn render(run: &Run<'_>, resource: &Document, spec: Spec) -> Result<Ou
     }
 
     let (mut objects, mut written) = (Vec::new(), written::objects(&inputs, run.catalog).into_iter());
-    for manifest in rendered {
+    for manifest in &rendered {
+        let written = written.next().unwrap_or_default();
+        if gives_way(manifest, &rendered, &inputs) {
+            continue;
+        }
         let mut object: Value = serde_json::from_slice(&manifest.json)?;
         if !run.args.show_secrets {
-            mask(&mut object, &written.next().unwrap_or_default());
+            mask(&mut object, &written);
         }
         // An object's identity is shown in status too.
         object["apiVersion"] = json!(manifest.api_version);
@@ -58,6 +62,22 @@ pub async fn render(run: &Run<'_>, resource: &Document, spec: Spec) -> Result<Ou
         objects.push(object);
     }
     Ok(Outcome::Objects(objects))
+}
+
+/// Whether it would go only to the resource's namespace, which another manifest of that object names.
+fn gives_way(manifest: &Manifest, all: &[Manifest], inputs: &Inputs) -> bool {
+    fn identity(manifest: &Manifest) -> (Option<&str>, &str, &str) {
+        (manifest.api_version.split_once('/').map(|(group, _)| group), &manifest.kind, &manifest.name)
+    }
+    let is_twin = |other: &Manifest| {
+        other.namespace.as_ref() == Some(&inputs.namespace) && identity(other) == identity(manifest)
+    };
+    manifest.namespace.is_none()
+        && inputs
+            .spec
+            .placement()
+            .is_none_or(|to| to.namespaces.is_empty() && to.namespace_selector.is_none())
+        && all.iter().any(is_twin)
 }
 
 async fn resolve(run: &Run<'_>, inputs: &Inputs, rendering: &mut Rendering) -> Result<Vec<Manifest>, Faults> {
