@@ -99,10 +99,10 @@ async fn a_bundle_follows_its_config_map_and_a_missing_optional_source_holds_not
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "all", "namespace": NAMESPACE}, "data": data})
     };
     let from = |key, optional| json!({"secretStoreRef": {"name": "store"}, "remoteRef": {"key": key}, "optional": optional});
-    let bundle = |optional| {
+    let bundle = |key, optional| {
         let spec = json!({
             "manifestsFrom": [{"configMap": "all", "key": "all"}],
-            "substituteFrom": [from("db", false), from("overrides", optional)],
+            "substituteFrom": [from("db", false), from(key, optional)],
             "placement": {"clusters": ["local"], "namespaces": ["team-*"]},
         });
         resource("Bundle", NAMESPACE, "all", spec)
@@ -112,17 +112,24 @@ async fn a_bundle_follows_its_config_map_and_a_missing_optional_source_holds_not
         management.create_namespace(namespace).await?;
     }
     fleet
-        .create(&[fake_store(NAMESPACE, "one"), config_map(&[&exception, &db, &extra]), bundle(false)])
+        .create(&[
+            fake_store(NAMESPACE, "one"),
+            config_map(&[&exception, &db, &extra]),
+            bundle("overrides", true),
+        ])
         .await?;
-    settles("SourceAbsent").await?;
-    fleet.create(&[bundle(true)]).await?;
     settles("Synced").await?;
     let delivered = [("team-a", "db", "one"), ("team-b", "extra", "default"), ("team-b", "db", "its-own")];
     for (namespace, name, password) in delivered {
         assert_eq!(management.secret_value(namespace, name, "password").await?, password);
     }
 
+    // The removal reaches the cluster together with an absence that it has not seen before.
+    fleet.create(&[bundle("other", false)]).await?;
+    settles("SourceAbsent").await?;
     fleet.create(&[config_map(&[&db])]).await?;
+    fleet.round_trip().await?;
+    fleet.create(&[bundle("other", true)]).await?;
     goes(management, "team-a", "extra").await?;
     becomes(management, "team-b", "db", "one").await?;
     settles("Synced").await?;
