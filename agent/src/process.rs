@@ -24,6 +24,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+use crate::watching::CONNECTION_SILENCE;
+
 /// How long a program may take to finish its work after a signal.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -126,6 +128,7 @@ async fn kubernetes_config() -> Result<kube::Config> {
         kube::Config::infer().await.context("no cluster found: set KUBECONFIG, or run in a pod")?;
     // Callers back off by themselves, and report while they do.
     config.default_retry = false;
+    (config.read_timeout, config.reset_reader_on_write) = (Some(CONNECTION_SILENCE), true);
     Ok(config)
 }
 

@@ -18,7 +18,9 @@ const LISTING_SILENCE: Duration = Duration::from_secs(60);
 /// Small pages bound the memory that a listing takes.
 const PAGE_SIZE: u32 = 100;
 /// The API server ends each watch after this long, which is how a silent one is noticed.
-const WATCH_SECONDS: u32 = 60;
+const WATCH_SECONDS: u32 = 40;
+/// Ends idle connections too, so that a watch is not opened again on one that fell silent with it.
+pub(crate) const CONNECTION_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 
 /// What a watch says. It starts with a listing, and may list again at any time.
 pub enum Event<T> {

@@ -164,7 +164,12 @@ impl Fleet {
     /// Starts the hub's Deployment as it is now, at the address of the first hub, which must have ended.
     /// Does not wait for it to be ready.
     pub async fn redeploy_hub(&self, name: &str) -> Result<Replica> {
-        let pod = self.network.hub_pod(&self.management).await?;
+        self.deploy_hub_in(name, &self.management).await
+    }
+
+    /// Like [`redeploy_hub`](Self::redeploy_hub), for a Deployment in another cluster.
+    pub async fn deploy_hub_in(&self, name: &str, cluster: &Cluster) -> Result<Replica> {
+        let pod = self.network.hub_pod(cluster).await?;
         Replica::spawn(&format!("hub-{name}"), pod, Arc::clone(&self.network.hub_port), &[])
     }
 

@@ -7,7 +7,7 @@ use std::process::{Child, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 
 use crate::workdir::tail;
 use crate::{Command, eventually};
@@ -100,6 +100,13 @@ impl Process {
     /// Standard output and error of every run so far.
     pub fn log(&self) -> Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(&self.log)?).into_owned())
+    }
+
+    /// Stands in for a container's memory limit: past it an allocation fails, which ends the program.
+    pub fn cap_memory(&self, bytes: u64) -> Result<()> {
+        let pid = Pid::from_raw(self.pid().try_into()?).context("it has no process ID")?;
+        prlimit(Some(pid), Resource::Data, Rlimit { current: Some(bytes), maximum: Some(bytes) })?;
+        Ok(())
     }
 
     /// Resident memory.

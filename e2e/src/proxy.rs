@@ -15,7 +15,8 @@ use tokio::task::{JoinHandle, JoinSet};
 /// Forwards connections to one address. Dropping it closes them all.
 pub struct Proxy {
     address: SocketAddr,
-    frozen: watch::Sender<bool>,
+    /// Connections with a lower number pass nothing on.
+    held_below: watch::Sender<usize>,
     accepted: Arc<AtomicUsize>,
     task: JoinHandle<()>,
 }
@@ -32,18 +33,18 @@ impl Proxy {
     {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
-        let (frozen, gate) = watch::channel(false);
+        let (held_below, held) = watch::channel(0);
         let accepted = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&accepted);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                counter.fetch_add(1, Ordering::Relaxed);
-                connections.spawn(forward(client, route(), Gate(gate.clone())));
+                let number = counter.fetch_add(1, Ordering::Relaxed);
+                connections.spawn(forward(client, route(), Gate { number, held_below: held.clone() }));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self { address, frozen, accepted, task })
+        Ok(Self { address, held_below, accepted, task })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -52,12 +53,17 @@ impl Proxy {
 
     /// Goes on accepting connections, but passes nothing on in either direction, not even a close.
     pub fn freeze(&self) {
-        self.frozen.send_replace(true);
+        self.held_below.send_replace(usize::MAX);
+    }
+
+    /// Freezes only the connections that it has now, as a NAT does that has lost its table.
+    pub fn forget(&self) {
+        self.held_below.send_replace(self.connections());
     }
 
     /// Delivers what was held, and carries on.
     pub fn release(&self) {
-        self.frozen.send_replace(false);
+        self.held_below.send_replace(0);
     }
 
     /// How many connections it has accepted, frozen or not.
@@ -73,11 +79,14 @@ impl Drop for Proxy {
 }
 
 #[derive(Clone)]
-struct Gate(watch::Receiver<bool>);
+struct Gate {
+    number: usize,
+    held_below: watch::Receiver<usize>,
+}
 
 impl Gate {
     async fn pass(&mut self) -> io::Result<()> {
-        self.0.wait_for(|frozen| !frozen).await.map(drop).map_err(io::Error::other)
+        self.held_below.wait_for(|held| self.number >= *held).await.map(drop).map_err(io::Error::other)
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use keyfleet_agent::link::{Client, Stored, connect};
-use keyfleet_e2e::{Chart, Fleet, NAMESPACE, Service, eventually, eventually_eq};
+use keyfleet_e2e::{Chart, Fleet, NAMESPACE, eventually, eventually_eq};
 use keyfleet_proto::v1::{
     Hello, JoinRequest, JoinToken, Problem, RenewRequest, Report, Reports, ResourceRef, State, SyncRequest,
     SyncResponse, sync_request, sync_response,
@@ -14,17 +14,12 @@ use tonic::{Code, Status, Streaming};
 
 use crate::support::*;
 
-async fn logs(service: &Service, words: &str) -> Result<()> {
-    eventually_eq(&format!("the log has {words:?}"), true, || async { Ok(service.log()?.contains(words)) })
-        .await
-}
-
-async fn client_of(stored: &Stored) -> Result<Client> {
+pub async fn client_of(stored: &Stored) -> Result<Client> {
     let identity = stored.identity.as_ref().context("it has not joined")?;
     connect(&identity.hub_url, identity.roots()?, Some((&stored.key_pem, identity))).await
 }
 
-async fn join(token: &str, stored: &mut Stored) -> Result<Result<(), Status>> {
+pub async fn join(token: &str, stored: &mut Stored) -> Result<Result<(), Status>> {
     let token = JoinToken::from_text(token)?;
     let mut client = connect(&token.hub_url, vec![token.ca.clone().into()], None).await?;
     let request = JoinRequest {
@@ -39,7 +34,7 @@ async fn join(token: &str, stored: &mut Stored) -> Result<Result<(), Status>> {
 }
 
 /// Says hello, sends the reports and stays on the line.
-async fn sync(client: &mut Client, reports: Vec<Report>) -> Result<Streaming<SyncResponse>, Status> {
+pub async fn sync(client: &mut Client, reports: Vec<Report>) -> Result<Streaming<SyncResponse>, Status> {
     let hello = sync_request::Message::Hello(Hello { protocol_version: 1, ..Default::default() });
     let reports = sync_request::Message::Reports(Reports { reports, complete: true, ..Default::default() });
     let messages = stream::iter([hello, reports].map(|message| SyncRequest { message: Some(message) }));

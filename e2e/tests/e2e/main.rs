@@ -1,5 +1,8 @@
 //! Scenarios on real servers. They share one binary, so that they are linked once.
 
+mod authority;
+mod availability;
+mod backup;
 mod bundles;
 mod cli;
 mod conformance;
@@ -8,10 +11,13 @@ mod demo;
 mod docs;
 mod drift;
 mod fan_out;
+mod faults;
 mod fleet_api;
 mod generators;
 mod harness;
 mod kinds;
+mod leaks;
+mod limits;
 mod link;
 mod migrate;
 mod outages;

@@ -1,7 +1,7 @@
 //! What many scenarios do and check.
 
 use anyhow::{Context, Result, ensure};
-use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, eventually, eventually_eq};
+use keyfleet_e2e::{Cluster, Fleet, NAMESPACE, Service, eventually, eventually_eq};
 use serde_json::{Value, json};
 
 pub const WIDGETS: &str = "widgets.test.example";
@@ -66,6 +66,16 @@ pub async fn goes(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> 
     let description = format!("Secret {name} in {} is gone", cluster.name());
     eventually_eq(&description, false, || async { Ok(cluster.secret(namespace, name).await?.is_some()) })
         .await
+}
+
+pub async fn logs(service: &Service, words: &str) -> Result<()> {
+    eventually_eq(&format!("the log has {words:?}"), true, || async { Ok(service.log()?.contains(words)) })
+        .await
+}
+
+/// Waits for a metric to have this value.
+pub async fn measures(service: &Service, name: &str, labels: &[(&str, &str)], value: f64) -> Result<()> {
+    eventually_eq(name, value, || async { service.metrics().await?.sum(name, labels) }).await
 }
 
 /// Changes with every write that has an effect.

@@ -125,6 +125,7 @@ impl Metrics {
             ("held", targets.held),
             ("drifted", targets.drifted),
             ("conflict", targets.conflict),
+            ("orphaned", targets.orphaned),
             ("forbidden", targets.forbidden),
             ("failed", targets.failed),
             ("removing", targets.removing),

@@ -8,6 +8,7 @@ use std::sync::{
 use anyhow::Result;
 use keyfleet_agent::process::Process;
 use kube::Api;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,7 @@ use crate::{
 /// Returns when the process is stopped, or has failed.
 pub async fn run(options: &Options, Process { config, ready, stopping }: Process) -> Result<()> {
     options.urls()?;
+    allow_all_files();
     let door = Door::bind(options).await?;
     let leases = Api::namespaced(config.clone().try_into()?, &options.process.namespace);
     let mut election = Election::new(leases, door.addresses(options.advertise_ip)?, options.lease_duration)?;
@@ -32,6 +34,14 @@ pub async fn run(options: &Options, Process { config, ready, stopping }: Process
     };
     election.resign().await;
     outcome
+}
+
+/// Each agent takes a descriptor, and container runtimes may set a soft limit of 1,024.
+fn allow_all_files() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(%error, limit = limit.current, "the limit on open files was not raised");
+    }
 }
 
 struct Replica<'a> {

@@ -52,18 +52,20 @@ impl FairQueue {
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
+    use tokio::time::{Duration, Instant, sleep};
 
     use super::*;
 
     #[tokio::test(start_paused = true)]
     async fn a_namespace_does_not_wait_for_the_backlog_of_another() {
-        let (queue, served) = (FairQueue::new(2), Mutex::new(Vec::new()));
+        let (queue, start) = (FairQueue::new(2), Instant::now());
         let work = async |namespace| {
             let _turn = queue.turn(namespace).await;
-            served.lock().push(namespace);
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            let waited = start.elapsed().as_secs();
+            sleep(Duration::from_secs(1)).await;
+            waited
         };
-        join_all(["busy"; 20].into_iter().chain(["quiet"]).map(work)).await;
-        assert_eq!(served.lock().iter().position(|namespace| *namespace == "quiet"), Some(2));
+        let waits = join_all(["busy"; 20].into_iter().chain(["quiet"]).map(work)).await;
+        assert_eq!(waits[19..], [10, 1]);
     }
 }

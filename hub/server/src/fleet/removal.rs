@@ -43,8 +43,10 @@ impl Fleet {
         if self.removals.entombed.is_empty() {
             return Vec::new();
         }
-        let unheard =
-            self.clusters.iter().filter(|(name, cluster)| cluster.has_joined(name) && !cluster.surveyed);
+        // An enrolment counts without its `WorkloadCluster`, which a restore may bring back later.
+        let unheard = self.clusters.iter().filter(|(name, cluster)| {
+            (cluster.has_joined(name) || cluster.membership.is_some()) && !cluster.surveyed
+        });
         let unheard: Vec<_> = unheard.map(|(name, _)| name).collect();
         let spent = self.removals.entombed.iter().filter_map(|key| {
             let resource = self.resources.get(key)?;

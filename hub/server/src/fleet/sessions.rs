@@ -14,7 +14,7 @@ use super::{
     Fleet, Key, Name,
     details::Details,
     drift::{clean_object, clean_text},
-    target::Target,
+    target::{Role, Target},
 };
 
 /// The most resources that one agent may tell of beyond those that the hub has.
@@ -219,17 +219,18 @@ impl Fleet {
         let since = since.and_then(|since| SystemTime::try_from(since).ok());
         let is_plain = objects.is_empty() && problems.is_empty();
         let had_details = target.details.take().is_some();
-        let is_applied = problems.is_empty() && !is_parting && revision == target.sent;
-        if let Some(revision) =
-            revision.filter(|_| is_applied && (had_details || revision != target.confirmed))
-        {
-            tracing::info!(cluster = %name, resource = %key, revision = hex::encode(revision), "a revision arrived");
-        }
+        let has_arrived = problems.is_empty()
+            && (had_details || revision != target.confirmed)
+            && matches!(&target.role, Role::Deliver(order) if Some(order.revision) == revision);
         target.details = (!is_plain).then(|| Box::new(Details::new(objects, problems, since, detail_bytes)));
         (target.confirmed, target.reported, target.holds) = (revision, true, object_count > 0);
         self.decide(&key, name);
         if had_details || !is_plain {
             self.touch(&key);
+        }
+        if has_arrived {
+            let revision = &self.resources.get(&key)?.published()?.revision;
+            tracing::info!(cluster = %name, resource = %key, revision, "a revision arrived");
         }
         Some(())
     }

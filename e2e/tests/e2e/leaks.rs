@@ -1,0 +1,183 @@
+//! A marker travels every path, failing ones too, and must end up in targets only.
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use keyfleet_e2e::{Fleet, NAMESPACE, eventually_eq};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Of a kind that nothing would escape or refuse to quote.
+const MARKER: &str = "marker0f9c2e71d84b";
+
+/// The text itself, its hex, and what base64 makes of it at each of the three offsets.
+fn disguises(text: &str) -> Vec<String> {
+    let in_base64 = (0..3).map(|skipped| {
+        let rest = &text.as_bytes()[skipped..];
+        BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3])
+    });
+    in_base64.chain([text.to_owned(), hex::encode(text)]).collect()
+}
+
+fn template(text: &str) -> Value {
+    json!({"target": {"template": {"data": {"password": text}}}})
+}
+
+fn entry(remote: Value) -> Value {
+    json!({"dataFrom": null, "data": [{"secretKey": "password", "remoteRef": with(json!({"key": "db"}), remote)}]})
+}
+
+fn bundle(name: &str, manifest: Value, changes: Value) -> Value {
+    let spec = json!({
+        "manifests": [with(json!({"metadata": {"name": name}}), manifest)],
+        "substituteFrom": [{"kind": "Secret", "name": "source"}],
+        "placement": {"clusterSelector": {}},
+    });
+    resource("Bundle", NAMESPACE, name, with(spec, changes))
+}
+
+fn push(name: &str, changes: Value) -> Value {
+    let data = json!([{"match": {"secretKey": "password", "remoteRef": {"remoteKey": name, "property": "password"}}}]);
+    let spec = json!({"selector": {"secret": {"name": "source"}}, "data": data});
+    resource("PushSecret", NAMESPACE, name, with(spec, changes))
+}
+
+/// Each resource, with the reason that it must come to.
+fn paths() -> Vec<(Value, &'static str)> {
+    let es = |name, changes| external_secret(NAMESPACE, name, changes);
+    let widget = |size| json!({"apiVersion": "test.example/v1", "kind": "Widget", "spec": {"size": size}});
+    let in_secret = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"password": "${password}"}});
+    let generator = json!({"sourceRef": {"generatorRef": {"kind": "Password", "name": "password"}}});
+    let from = json!([{"literal": "{{ .password }}"}]);
+    let fleet = json!({"clusterSelector": {}});
+    vec![
+        (es("db", json!({"placement": {"clusters": ["local"]}})), "Synced"),
+        (es("pinned", json!({"refreshPolicy": "CreatedOnce"})), "Synced"),
+        (
+            es(
+                "found",
+                json!({"secretStoreRef": {"name": "writer"}, "dataFrom": [{"find": {"name": {"regexp": "^db$"}}}]}),
+            ),
+            "Synced",
+        ),
+        (es("generated", json!({"dataFrom": [generator]})), "Synced"),
+        (es("reported", json!({"target": {"driftPolicy": "Report"}})), "Synced"),
+        (es("templated", template("postgres://app:{{ .password }}@db")), "Synced"),
+        (es("taken", json!({})), "Conflict"),
+        (es("failed", template("{{ fail .password }}")), "RenderFailed"),
+        (es("not-json", template("{{ mustFromJson .password }}")), "RenderFailed"),
+        (es("not-pem", template(r#"{{ .password | pkcs12cert }}"#)), "RenderFailed"),
+        (es("no-pattern", template(r#"{{ mustRegexMatch (print "(" .password) "" }}"#)), "RenderFailed"),
+        (es("no-field", template("{{ .password.field }}")), "RenderFailed"),
+        (es("not-yaml", json!({"target": {"template": {"templateFrom": from}}})), "RenderFailed"),
+        (es("not-base64", entry(json!({"decodingStrategy": "Base64"}))), "RenderFailed"),
+        (
+            es("not-a-map", json!({"dataFrom": [{"extract": {"key": "db", "property": "password"}}]})),
+            "InvalidReference",
+        ),
+        (es("no-property", entry(json!({"property": "password.field"}))), "InvalidReference"),
+        (es("denied", json!({"secretStoreRef": {"name": "denied"}})), "StoreDenied"),
+        (bundle("bundled", in_secret, json!({})), "Synced"),
+        (
+            bundle("mistyped", widget("${password}"), json!({"types": {"password": "integer"}})),
+            "RenderFailed",
+        ),
+        // The API server's refusal quotes the value.
+        (bundle("refused", widget("${password}"), json!({})), "Invalid"),
+        (push("to-fleet", json!({"placement": fleet})), "Synced"),
+        (push("to-vault", json!({"secretStoreRefs": [{"name": "writer"}]})), "Synced"),
+        (push("to-denied", json!({"secretStoreRefs": [{"name": "store"}]})), "StoreDenied"),
+        (resource("TSIGKey", NAMESPACE, "dns", json!({"placement": fleet})), "Synced"),
+    ]
+}
+
+/// Everything that is written or served outside of targets and the hub's own Secrets, by where it was found.
+async fn all_output(fleet: &Fleet) -> Result<Vec<(String, String)>> {
+    let mut output = Vec::new();
+    for (name, service) in [("the hub", &**fleet.hub()), ("the agent", fleet.agent("east")?)] {
+        output.push((format!("the log of {name}"), service.log()?));
+        output.push((format!("the metrics of {name}"), service.metrics().await?.0));
+    }
+    for line in ["get keyfleet -A -o json", "get events,configmaps,leases -A -o json"] {
+        output.push((line.to_owned(), kubectl(fleet.management(), line).await?));
+    }
+    for line in ["get events,configmaps -A -o json", "get secrets -A -o jsonpath={..metadata}"] {
+        output.push((format!("{line}, in east"), kubectl(fleet.cluster("east")?, line).await?));
+    }
+    let token = fleet.viewer_token().await?;
+    for method in ["GetSummary", "ListClusters", "ListResources", "ListTargets", "ListDrift"] {
+        let reply = fleet.grpcurl(Some(&token), &[], &[&format!("keyfleet.v1.Fleet/{method}")]).await?;
+        output.push((method.to_owned(), reply.success()?));
+    }
+    Ok(output)
+}
+
+#[tokio::test]
+async fn a_marker_is_found_in_no_log_event_status_metric_or_reply() -> Result<()> {
+    let fleet = Fleet::builder().vault().log_level("trace").generic_targets(&[WIDGETS]).cluster("east", &[]);
+    let fleet = fleet.start().await?;
+    let (management, east, vault) = (fleet.management(), fleet.cluster("east")?, fleet.vault()?);
+    east.apply_crds(WIDGET_CRD).await?;
+    apply(east, &[secret(NAMESPACE, "taken", json!({"password": MARKER}))]).await?;
+    vault.put("secret", "db", json!({"password": MARKER})).await?;
+    let mut hidden = vec![MARKER.to_owned(), fleet.join_token("east")?.to_owned()];
+    for store in ["store", "writer"] {
+        hidden.push(fleet.vault_store(store).await?);
+    }
+    let rights = json!({"path": {"secret/*": {"capabilities": ["create", "read", "update", "list"]}}});
+    vault.post("sys/policies/acl/writer", json!({"policy": rights.to_string()})).await?;
+    fleet.vault_store("denied").await?;
+    let (source, wrong_token) = (json!({"password": MARKER}), json!({"token": MARKER}));
+    let password = resource("Password", NAMESPACE, "password", json!({}));
+    fleet
+        .create(&[
+            secret(NAMESPACE, "source", source),
+            secret(NAMESPACE, "denied-token", wrong_token),
+            password,
+        ])
+        .await?;
+
+    let (resources, reasons): (Vec<_>, Vec<_>) = paths().into_iter().unzip();
+    fleet.create(&resources).await?;
+    let reached = || async {
+        let all = serde_json::from_str::<Value>(&kubectl(management, "get keyfleet -A -o json").await?)?;
+        let astray = resources.iter().zip(&reasons).filter_map(|(resource, reason)| {
+            let is_it = |item: &&Value| {
+                item["kind"] == resource["kind"] && item["metadata"]["name"] == resource["metadata"]["name"]
+            };
+            let ready = &all["items"].as_array()?.iter().find(is_it)?["status"]["conditions"][0];
+            (ready["reason"] != *reason).then(|| format!("{}: {ready}\n", resource["metadata"]["name"]))
+        });
+        Ok(astray.collect::<String>())
+    };
+    eventually_eq("every path is taken", "", reached).await?;
+    hidden.push(east.secret_value(NAMESPACE, "generated", "password").await?);
+    hidden.push(east.secret_value(NAMESPACE, "dns-tsig", "secret").await?);
+
+    let tampered = json!({"stringData": {"password": format!("{MARKER}-tampered")}});
+    for name in ["db", "reported"] {
+        kubectl(east, &format!("patch secret/{name} -n {NAMESPACE} -p {tampered}")).await?;
+    }
+    becomes(east, NAMESPACE, "db", MARKER).await?;
+    fleet.settles("reported", "Drifted").await?;
+    let mut output = all_output(&fleet).await?;
+    vault.seal().await?;
+    fleet.cli("refresh kfes/db -n keyfleet-system").await?;
+    fleet.settles("db", "StoreUnavailable").await?;
+    kubectl(management, "delete kfes/templated -n keyfleet-system").await?;
+    goes(east, NAMESPACE, "templated").await?;
+    output.extend(all_output(&fleet).await?);
+
+    let needles: Vec<_> = hidden.iter().flat_map(|text| disguises(text)).collect();
+    let leak = |text: &str| {
+        text.lines().find(|line| needles.iter().any(|needle| line.contains(needle))).map(str::to_owned)
+    };
+    for name in ["db", "found", "generated"] {
+        assert!(leak(&east.get(NAMESPACE, &format!("secret/{name}")).await?.to_string()).is_some());
+    }
+    for (place, text) in output {
+        assert!(!text.is_empty(), "{place} is empty");
+        assert_eq!(leak(&text), None, "in {place}");
+    }
+    Ok(())
+}
