@@ -53,6 +53,7 @@ pub struct Engine {
     name: String,
     now: Now,
     paused: bool,
+    removals_held: bool,
     link: Link,
     resources: Resources,
     slots: BTreeMap<ObjectRef, Box<Slot>>,
@@ -80,6 +81,7 @@ impl Engine {
             name: name.to_owned(),
             now,
             paused: false,
+            removals_held: false,
             link: Link::Behind,
             resources: BTreeMap::new(),
             slots: BTreeMap::new(),
@@ -124,7 +126,8 @@ impl Engine {
     }
 
     pub fn receive(&mut self, update: Update) {
-        if mem::replace(&mut self.paused, update.paused) != update.paused {
+        if (self.paused, self.removals_held) != (update.paused, update.removals_held) {
+            (self.paused, self.removals_held) = (update.paused, update.removals_held);
             self.enqueue_all();
         }
         for directive in update.directives {
@@ -234,6 +237,7 @@ impl Engine {
                 at: &at,
                 now: self.now,
                 paused: self.paused,
+                removals_held: self.removals_held,
                 kinds: &self.kinds,
                 namespaces: &self.namespaces,
             };

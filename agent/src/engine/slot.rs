@@ -66,6 +66,7 @@ pub struct Surroundings<'a> {
     pub at: &'a ObjectRef,
     pub now: Now,
     pub paused: bool,
+    pub removals_held: bool,
     pub kinds: &'a Kinds,
     pub namespaces: &'a Namespaces,
 }
@@ -407,6 +408,10 @@ fn dispose(
         }
         Disposal::Release | Disposal::DeleteMisplaced => Step::Release(live.clone()),
     };
+    if surroundings.removals_held {
+        let message = "kept, because a mass removal is held until `keyfleet approve`";
+        return Verdict::problem(State::Removing, "RemovalHeld", message);
+    }
     Verdict::unless(surroundings.kinds.is_watched(&live.kind))
         .unwrap_or_else(|| Verdict::write(step, surroundings))
 }

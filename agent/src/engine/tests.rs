@@ -205,8 +205,8 @@ impl Rig {
 
     /// Gives the engine a directive, and lets nothing follow yet.
     fn tell(&mut self, directive: Directive) {
-        let paused = self.engine.paused;
-        self.engine.receive(Update { paused, directives: vec![directive], caught_up: false });
+        let Engine { paused, removals_held, .. } = self.engine;
+        self.engine.receive(Update { paused, removals_held, directives: vec![directive], caught_up: false });
     }
 
     fn send(&mut self, directive: Directive) {
@@ -216,7 +216,7 @@ impl Rig {
 
     fn catch_up<const N: usize>(&mut self, directives: [Directive; N]) {
         self.told = Reports::default();
-        self.engine.receive(Update { paused: false, directives: directives.into(), caught_up: true });
+        self.engine.receive(Update { directives: directives.into(), caught_up: true, ..Update::default() });
         self.settle();
     }
 

@@ -14,7 +14,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: keyfleet holds a mass removal.
-          description: Put the resources back, or let the removal go ahead with `keyfleet approve`.
+          description: Undo what was not meant. Then `keyfleet approve` shows what is left to remove, and ends the hold.
       - alert: KeyfleetClustersOffline
         expr: max by (namespace) (keyfleet_hub_clusters{namespace="RELEASE_NAMESPACE", state="offline"}) > 0
         for: 15m

@@ -78,7 +78,7 @@ async fn a_password_outlasts_everything_but_its_interval_and_rotate() -> Result<
     fleet.deliver("db", json!({"dataFrom": entries, "refreshInterval": "1s"})).await?;
     changes_from(east, "db", &changes_from(east, "db", &again).await?).await?;
     kubectl(management, "delete kfes/db -n keyfleet-system").await?;
-    assert_eq!(count().await?, 0);
+    eventually_eq("the values go with the resource", 0, count).await?;
 
     // Field case 23.
     let once = json!({"dataFrom": [entries[0]], "refreshPolicy": "CreatedOnce", "target": {"creationPolicy": "Orphan"}});

@@ -19,6 +19,7 @@ mod kinds;
 mod leaks;
 mod limits;
 mod link;
+mod mass_removal;
 mod migrate;
 mod outages;
 mod policies;

@@ -181,7 +181,6 @@ async fn a_hub_whose_caches_are_behind_or_empty_removes_nothing() -> Result<()> 
     fleet.api_proxy()?.freeze();
     kubectl(management, "label kfcluster/east env=live --overwrite").await?;
     fleet.deliver("db", placed("live")).await?;
-    fleet.agent("east")?.restart().await?;
     fleet.api_proxy()?.release();
     fleet.settles("db", "Synced").await?;
 

@@ -4,6 +4,7 @@
 
 mod enrolment;
 mod generated;
+mod hold;
 mod pins;
 mod pushed;
 mod tombstone;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use enrolment::{Enrolment, Invitation, JoinRefusal, Membership};
 pub use generated::{Generated, GeneratedValue};
+pub use hold::Hold;
 pub use pins::Pins;
 pub use pushed::{Claims, Pushed, PushedSecret};
 pub use tombstone::Tombstone;

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod approve;
 mod bundle;
 mod ca;
 mod cluster;
@@ -32,6 +33,8 @@ pub enum Command {
     Rotate(rotate::Args),
     /// Remove delivered objects whose resource no longer exists
     Prune(prune::Args),
+    /// Show a mass removal that the hub holds, and let it go ahead
+    Approve(approve::Args),
     /// Add, list, pause and remove workload clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -59,6 +62,7 @@ impl Command {
             Self::Refresh(args) => refresh::run(args, session).await,
             Self::Rotate(args) => rotate::run(args, session).await,
             Self::Prune(args) => prune::run(args, session).await,
+            Self::Approve(args) => approve::run(args, session).await,
             Self::Cluster(command) => command.run(session).await,
             Self::Ca(command) => command.run(session).await,
             Self::Render(args) => render::run(args, session).await,

@@ -8,10 +8,10 @@ pub mod yaml;
 
 use std::{
     fmt::Display,
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, IsTerminal, Write},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -56,6 +56,16 @@ pub fn write(text: &str) -> Result<bool> {
 /// Prints to standard error, whose failure there is nowhere to report.
 pub fn note(text: impl AsRef<str>) {
     io::stderr().write_all(lines(text.as_ref()).as_bytes()).ok();
+}
+
+/// Fails unless someone at a terminal says yes. The errors name what `--yes` is `to_do`, and what holds `otherwise`.
+pub async fn confirm(question: &str, to_do: &str, otherwise: &str) -> Result<()> {
+    ensure!(io::stdin().is_terminal(), "there is no terminal to confirm on; pass --yes to {to_do}");
+    note(format!("\n{question} [y/N]"));
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
+    let answer = answer.unwrap_or_default().trim().to_lowercase();
+    ensure!(answer == "y" || answer == "yes", "not confirmed, so {otherwise}");
+    Ok(())
 }
 
 /// Reports what is wrong with one resource among many, on one line.

@@ -1,4 +1,4 @@
-//! Checks removals against the API server before they are ordered, and erases spent tombstones.
+//! Checks removals against the API server before they are ordered, and erases what deleted resources leave.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,14 +7,16 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::ConfigMap;
-use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use keyfleet_agent::cluster::{Refusal, in_time};
+use keyfleet_api::{LOCAL_CLUSTER, placement::Labels, records::Generated};
 use keyfleet_proto::v1::ResourceRef;
 use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    fleet::{Key, Name, Removal, Version},
+    fleet::{Key, Name, Version},
+    hold,
     hub::Hub,
     management::{DELIVERING, WORKLOAD_CLUSTERS},
 };
@@ -24,34 +26,38 @@ const REQUESTS_AT_ONCE: usize = 16;
 const PAUSE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
 
+/// Starts once every watch has listed.
 pub async fn run(hub: Arc<Hub>) {
+    hub.fleet().begin_judging();
+    tokio::join!(hold::keep_stored(hub.clone()), keep_removing(&hub));
+}
+
+async fn keep_removing(hub: &Hub) {
     let due = hub.fleet().chores.clone();
-    let mut removals = BTreeSet::new();
     loop {
-        removals.extend(hub.fleet().take_unchecked_removals());
-        check_removals(&hub, &mut removals).await;
-        let all_erased = erase_tombstones(&hub).await;
+        let is_done = check_removals(hub).await & erase_values(hub).await & erase_tombstones(hub).await;
         sleep(PAUSE).await;
-        if removals.is_empty() && all_erased {
-            due.notified().await;
-        } else {
+        if !is_done {
             timeout(RETRY, due.notified()).await.ok();
+        } else if !hub.fleet().removals_are_waiting() {
+            due.notified().await;
         }
     }
 }
 
-/// Leaves those that could not be settled.
-async fn check_removals(hub: &Hub, removals: &mut BTreeSet<Removal>) {
+/// Whether all that were due are ordered.
+async fn check_removals(hub: &Hub) -> bool {
+    let mut removals = hub.fleet().due_removals();
     let (keys, names): (BTreeSet<_>, BTreeSet<_>) = removals.iter().cloned().unzip();
     let versions = gather(keys.into_iter().map(|key| version_of(hub, key)).collect()).await;
     let labels = gather(names.into_iter().map(|name| labels_of(hub, name)).collect()).await;
     let mut fleet = hub.fleet();
     removals.retain(|removal| match (versions.get(&removal.0), labels.get(&removal.1)) {
         (Some(version), Some(Some(labels))) => !fleet.check_removal(removal, version.as_ref(), labels),
-        // The objects of a removed cluster stay.
-        (_, Some(None)) => false,
+        // The objects of a removed cluster stay, and the fleet drops their removal once it learns of that.
         _ => true,
     });
+    removals.is_empty()
 }
 
 async fn gather<K: Ord, V>(reads: Vec<impl Future<Output = Option<(K, V)>>>) -> BTreeMap<K, V> {
@@ -84,6 +90,34 @@ async fn labels_of(hub: &Hub, name: Name) -> Option<(Name, Option<Labels>)> {
     let object =
         object.inspect_err(|refusal| tracing::warn!(cluster = %name, %refusal, "a removal waits")).ok()?;
     Some((name, object.map(|object| object.labels().clone())))
+}
+
+/// Whether all that were due are erased.
+async fn erase_values(hub: &Hub) -> bool {
+    let due = hub.fleet().due_erasures();
+    let count = due.len();
+    let erase = |key: Key| async move {
+        let erased = erase_generated(hub, &key).await;
+        let erased = erased.inspect_err(|refusal| {
+            tracing::warn!(resource = %key, %refusal, "generated values were not erased");
+        });
+        erased.ok()?.then(|| hub.fleet().note_erased(&key))?;
+        Some((key, ()))
+    };
+    gather(due.into_iter().map(erase).collect()).await.len() == count
+}
+
+/// False if the resource is back, or the gate has closed.
+async fn erase_generated(hub: &Hub, key: &Key) -> Result<bool, Refusal> {
+    let name = Generated::secret_name(&key.to_string());
+    let Some(record) = in_time(hub.management.own::<Secret>().get_metadata_opt(&name)).await? else {
+        return Ok(true);
+    };
+    if !matches!(version_of(hub, key.clone()).await, Some((_, None))) || !hub.fleet().may_erase(key) {
+        return Ok(false);
+    }
+    hub.management.delete_own::<Secret>(&name, record.metadata.resource_version.as_deref()).await?;
+    Ok(true)
 }
 
 async fn erase_tombstones(hub: &Hub) -> bool {

@@ -6,7 +6,9 @@
 mod cluster;
 mod details;
 mod drift;
+mod gate;
 mod grants;
+mod hold;
 mod limits;
 mod order;
 mod publication;
@@ -23,16 +25,20 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use keyfleet_agent::Now;
 use keyfleet_api::{LOCAL_CLUSTER, grant::PlacementGrantSpec, placement::Labels};
-use keyfleet_proto::v1::ResourceRef;
+use keyfleet_proto::v1::{ResourceRef, State};
 use tokio::sync::Notify;
 
-use self::{cluster::Cluster, grants::Grants, order::Orders, resource::Resource, target::Role};
+use self::{
+    cluster::Cluster, gate::Gate, grants::Grants, hold::Holding, order::Orders, resource::Resource,
+    target::Role,
+};
 pub use self::{
     cluster::{ClusterRecord, Connection},
     grants::namespace_set,
+    hold::{HELD, HoldChore, StoredHold},
     limits::RemovalLimits,
     publication::{Delivery, Failure, Publication, Pushing, Terms, Variant},
-    removal::{Removal, StoredTombstone},
+    removal::StoredTombstone,
     resource::Version,
     sessions::{Ended, Greeting, SessionId},
     views::{Scope, Sight},
@@ -48,7 +54,7 @@ pub struct Fleet {
     pub now: Now,
     /// Grows with each change that the Fleet API shows.
     pub changes: u64,
-    /// Woken when there are removals to check or tombstones to erase.
+    /// Woken when there are removals to check, or values or tombstones to erase.
     pub chores: Arc<Notify>,
     hash_key: HashKey,
     grace: Duration,
@@ -57,12 +63,20 @@ pub struct Fleet {
     grants: Grants,
     orders: Orders,
     removals: removal::Removals,
+    gate: Gate,
+    holding: Holding,
     sessions_begun: u64,
 }
 
 impl Fleet {
     /// For `grace` after it was last heard of, stored status does not count a cluster as offline.
-    pub fn new(hub_namespace: &str, hash_key: HashKey, grace: Duration, now: Now) -> Self {
+    pub fn new(
+        hub_namespace: &str,
+        hash_key: HashKey,
+        grace: Duration,
+        limits: RemovalLimits,
+        now: Now,
+    ) -> Self {
         let mut fleet = Self {
             now,
             changes: 0,
@@ -74,6 +88,8 @@ impl Fleet {
             grants: Grants::new(hub_namespace),
             orders: Orders::new(),
             removals: Default::default(),
+            gate: Gate::new(limits),
+            holding: Holding::default(),
             sessions_begun: 0,
         };
         fleet.set_cluster(
@@ -153,11 +169,13 @@ impl Fleet {
 
     /// Decides one target.
     fn decide(&mut self, key: &Key, name: &Name) {
+        let (now, is_held) = (self.now, self.removals_held());
         let (Some(resource), Some(cluster)) = (self.resources.get_mut(key), self.clusters.get_mut(name))
         else {
             return;
         };
         let role = resource.role(key, name, cluster, &self.grants, &self.hash_key);
+        let is_unseen_deletion = resource.is_unseen_deletion();
         let earlier = resource.targets.get_mut(name);
         if earlier.is_none() && !role.is_placed() {
             return;
@@ -167,8 +185,23 @@ impl Fleet {
             None => resource.targets.entry(name.clone()).or_default(),
         };
         let before = target.tally();
-        target.assume(role, name, cluster, self.now.wall);
+        let was_unchecked = target.is_unchecked();
+        // Or else any agent could hold up all removals whenever it liked, by telling of objects.
+        let is_hearsay = before.is_none()
+            && cluster.first_heard.is_some_and(|heard| now.instant > heard + self.gate.limits.window);
+        let is_counted =
+            !is_hearsay && cluster.record.is_some() && (resource.record.is_some() || is_unseen_deletion);
+        let loss = target.loss_by(&role).filter(|_| is_counted);
+        let is_forbidden = matches!(role, Role::Forbidden);
+        target.assume(role, name, cluster, is_held, now.wall);
         let after = target.is_needed().then(|| target.tally()).flatten();
+        let awaits_check = after.is_some() && cluster.session.is_some() && target.is_unchecked();
+        if awaits_check {
+            self.removals.unchecked.entry((key.clone(), name.clone())).or_insert(now.instant);
+            self.chores.notify_one();
+        } else if was_unchecked {
+            self.removals.unchecked.remove(&(key.clone(), name.clone()));
+        }
         if after.is_none() {
             resource.targets.remove(name);
             cluster.resources.remove(key);
@@ -176,19 +209,24 @@ impl Fleet {
             if before.is_none() {
                 cluster.resources.insert(key.clone());
             }
-            if let Some(session) = &mut cluster.session {
-                if target.due_order(&self.orders).is_some() {
-                    session.mark_dirty(key);
-                } else if matches!(target.role, Role::Unplaced { checked: false, .. }) {
-                    self.removals.unchecked.insert((key.clone(), name.clone()));
-                    self.chores.notify_one();
-                }
+            if let Some(session) = &mut cluster.session
+                && target.due_order(&self.orders).is_some()
+            {
+                session.mark_dirty(key);
             }
         }
         if before != after || after.is_none() {
             resource.counts.replace(before, after);
             self.touch(key);
         }
+        // What is forbidden stays, so that counts only once the resource has no other cluster.
+        if let Some(loss) = loss.filter(|_| !is_forbidden || self.is_forbidden_everywhere(key)) {
+            self.note_loss(key, loss);
+        }
+    }
+
+    fn is_forbidden_everywhere(&self, key: &Key) -> bool {
+        self.resources.get(key).is_some_and(|it| it.counts.total() == it.counts.of(State::Forbidden))
     }
 
     /// Tells those who follow a resource that it changed, and drops it if nothing is left of it.

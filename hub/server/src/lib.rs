@@ -8,6 +8,7 @@ mod authority;
 mod chores;
 mod fleet;
 mod hashing;
+mod hold;
 mod hub;
 mod leadership;
 mod management;

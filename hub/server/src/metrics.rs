@@ -102,6 +102,7 @@ impl Metrics {
         let fleet = hub.fleet();
         let (summary, joined) = (fleet.summary(&Scope::everything()).0, fleet.joined_clusters());
         drop(fleet);
+        self.removals_held.set(summary.removal_hold.is_some().into());
         let set = |family: &Labelled<Gauge>, label, values: &[(&'static str, u32)]| {
             values
                 .iter()
@@ -129,6 +130,7 @@ impl Metrics {
             ("forbidden", targets.forbidden),
             ("failed", targets.failed),
             ("removing", targets.removing),
+            ("removal_held", targets.removal_held),
         ];
         set(&self.targets, "state", &states);
     }

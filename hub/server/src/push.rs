@@ -12,7 +12,7 @@ use keyfleet_agent::cluster::in_time;
 use keyfleet_api::{
     external_secret::StoreRef,
     push_secret::{Push, PushDeletionPolicy, PushSecretSpec, UpdatePolicy},
-    records::PushedSecret,
+    records::{Hold, PushedSecret},
 };
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::Store;
@@ -24,7 +24,11 @@ use self::{
     plan::Plan,
     writing::{Job, Leftovers, Writing},
 };
-use crate::{fleet::Failure, management::PUSH_SECRETS, resolve::Sources};
+use crate::{
+    fleet::{Failure, HELD},
+    management::PUSH_SECRETS,
+    resolve::Sources,
+};
 
 /// One remote secret, whichever store leads to it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +49,9 @@ pub async fn push(sources: &Sources<'_>, spec: &PushSecretSpec, pushes: &[Push])
     let replaces = spec.update_policy == UpdatePolicy::Replace;
     let writing = Writing::new(sources, spec.selector.secret.clone(), replaces).await?;
     let plan = Plan::of(sources, &spec.secret_store_refs, pushes).await;
-    let pass = Pass { writing, plan, deletes: spec.deletion_policy == PushDeletionPolicy::Delete };
+    let deletes = spec.deletion_policy == PushDeletionPolicy::Delete;
+    let is_held = sources.hub.fleet().removals_held();
+    let pass = Pass { writing, plan, deletes, is_held };
     pass.plan.secrets.keys().for_each(|spot| sources.depend_on(&spot.key()));
     let claimed = pass.writing.ledger.all();
 
@@ -57,7 +63,11 @@ pub async fn push(sources: &Sources<'_>, spec: &PushSecretSpec, pushes: &[Push])
 
     let mut left = pass.writing.ledger.all();
     left.retain(|(spot, _)| !pass.plan.secrets.contains_key(spot));
-    if pass.deletes {
+    if pass.deletes && pass.is_held {
+        if !left.is_empty() || pass.has_leftover_properties() {
+            failures.push(Failure::new(Hold::REASON, format!("what it no longer pushes stays: {HELD}")));
+        }
+    } else if pass.deletes {
         // A store that failed may be the new way to a secret that seems to have left.
         let is_sure = |spot: &Spot| sound.contains(spot.address.as_str()) && !pass.plan.may_be_meant(spot);
         left.retain(|(spot, _)| failures.is_empty() || is_sure(spot));
@@ -74,16 +84,25 @@ pub async fn push(sources: &Sources<'_>, spec: &PushSecretSpec, pushes: &[Push])
     first_of(failures).map(|()| summary(&pass.plan))
 }
 
-/// For a resource that is being deleted. It stays until this succeeds.
-pub async fn withdraw(sources: &Sources<'_>, deletes: bool) -> Result<(), Failure> {
+pub enum Withdrawal {
+    Done,
+    /// There is something to delete, and removals must wait.
+    AtGate,
+}
+
+/// For a resource that is being deleted. It stays until this is done.
+pub async fn withdraw(sources: &Sources<'_>, deletes: bool) -> Result<Withdrawal, Failure> {
     if deletes {
         let Sources { hub, key, .. } = sources;
         let object = in_time(hub.management.api(&PUSH_SECRETS, &key.namespace).get(&key.name)).await;
         let object = object.map_err(|refusal| Failure::new("Unavailable", refusal))?;
         let source = Deserialize::deserialize(&object.data["spec"]["selector"]["secret"]).ok();
-        let pass =
-            Pass { writing: Writing::new(sources, source, true).await?, plan: Plan::default(), deletes };
-        let claimed = pass.writing.ledger.all();
+        let writing = Writing::new(sources, source, true).await?;
+        let claimed = writing.ledger.all();
+        if !claimed.is_empty() && !hub.fleet().ask_to_withdraw(key) {
+            return Ok(Withdrawal::AtGate);
+        }
+        let pass = Pass { writing, plan: Plan::default(), deletes, is_held: false };
         let mut failures = pass.delete(claimed.clone()).await;
         pass.announce_removals(&claimed);
         // The credential may have gone with the namespace, and nothing can be put back there.
@@ -95,19 +114,29 @@ pub async fn withdraw(sources: &Sources<'_>, deletes: bool) -> Result<(), Failur
         if !failures.is_empty() {
             // So that the next try does not delete what others have put there since.
             pass.writing.ledger.store().await?;
-            return first_of(failures);
+            first_of(failures)?;
         }
     }
-    Ledger::erase(sources).await
+    Ledger::erase(sources).await.map(|()| Withdrawal::Done)
 }
 
 struct Pass<'a> {
     writing: Writing<'a>,
     plan: Plan<'a>,
     deletes: bool,
+    /// Whether a mass removal is held.
+    is_held: bool,
 }
 
 impl Pass<'_> {
+    fn has_leftover_properties(&self) -> bool {
+        self.plan.secrets.iter().any(|(spot, wanted)| {
+            let is_wanted =
+                |property: &String| wanted.pushes.iter().any(|push| push.remote.property == *property);
+            self.writing.ledger.get(spot).is_some_and(|pushed| !pushed.claims.keys().all(is_wanted))
+        })
+    }
+
     /// The stores of one address take turns, so that all but the first find nothing to write.
     async fn write(&self, address: &str) -> Vec<Failure> {
         let mut failures = Vec::new();
@@ -124,6 +153,7 @@ impl Pass<'_> {
         let wanted = self.plan.secrets.get(spot).filter(|wanted| wanted.stores.contains(reference))?;
         let recorded = self.writing.ledger.get(spot);
         let leftovers = match self.deletes {
+            true if self.is_held => Leftovers::Keep,
             true if !self.plan.failures.is_empty() && self.plan.may_be_meant(spot) => Leftovers::Keep,
             true => Leftovers::Delete,
             false => Leftovers::Forget,

@@ -101,7 +101,13 @@ impl Term {
         let authority = Arc::new(authority);
         let stores =
             Stores::new(options.address_policy(), Arc::new(ClusterTokens::new(client, config.clone())));
-        let fleet = Fleet::new(namespace, authority.hash_key.clone(), options.reconnect_grace, Now::read());
+        let fleet = Fleet::new(
+            namespace,
+            authority.hash_key.clone(),
+            options.reconnect_grace,
+            options.removal,
+            Now::read(),
+        );
         let hub = Arc::new(Hub::new(
             tenure.clone(),
             management,

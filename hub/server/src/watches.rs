@@ -6,9 +6,15 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use k8s_openapi::{
+    api::core::v1::{ConfigMap, Namespace, Secret},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use keyfleet_agent::watching::{Event, keep_watching, watch};
-use keyfleet_api::records::{Enrolment, Pins, RECORD_LABEL, Tombstone};
+use keyfleet_api::{
+    GROUP,
+    records::{Enrolment, Hold, Pins, RECORD_LABEL, Tombstone},
+};
 use keyfleet_proto::v1::ResourceRef;
 use kube::{
     Api, Resource, ResourceExt,
@@ -20,6 +26,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
     fleet::StoredTombstone,
+    hold,
     hub::Hub,
     management::{
         CLUSTER_SECRET_STORES, DELIVERING, GENERATORS, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES,
@@ -62,6 +69,8 @@ pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     starter.namespaces();
     starter.enrolments();
     starter.tombstones();
+    starter.hold();
+    starter.crds();
     starter.pins();
     starter.references::<Secret>();
     starter.references::<ConfigMap>();
@@ -198,6 +207,25 @@ impl Starter<'_> {
         };
         self.records(Tombstone::RECORD, read, |hub, resource, tombstone| {
             hub.fleet().set_tombstone(resource, tombstone)
+        });
+    }
+
+    /// By name, so that it is seen whatever becomes of its label.
+    fn hold(&mut self) {
+        let hub = self.hub.clone();
+        let config = Config::default().fields(&format!("metadata.name={}", Hold::CONFIG_MAP));
+        self.mirror(Hold::RECORD, hub.management.own::<ConfigMap>(), config, move |_, config_map| {
+            hub.fleet().set_stored_hold(config_map.as_ref().map(hold::read));
+        });
+    }
+
+    fn crds(&mut self) {
+        let hub = self.hub.clone();
+        let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(hub.management.client());
+        self.mirror("CustomResourceDefinition", api, Config::default(), move |(_, name), crd| {
+            if name.split_once('.').is_some_and(|(_, group)| group == GROUP) {
+                hub.fleet().set_crd(&name, crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()));
+            }
         });
     }
 

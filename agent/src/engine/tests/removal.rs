@@ -183,3 +183,20 @@ fn a_look_that_fails_after_its_resource_has_gone_leaves_nothing_behind() {
     rig.settle();
     assert!(is_forgotten(&rig.engine));
 }
+
+#[test]
+fn while_removals_are_held_updates_go_on_and_nothing_is_pruned() {
+    let mut rig = Rig::new();
+    rig.send(apply(&[db("one"), secret("old", json!({}))]));
+    rig.writes();
+    rig.engine.receive(Update { removals_held: true, ..Update::default() });
+    rig.send(apply(&[db("two"), secret("new", json!({}))]));
+    assert_eq!(rig.writes(), ["Apply db", "Apply new"]);
+    assert_eq!(rig.problem(), Some((State::Removing, "RemovalHeld")));
+    rig.send(directive("db", Verb::Apply, Disposal::Release, &[]));
+    rig.send(apply(&[db("two"), secret("new", json!({}))]));
+    assert_eq!(rig.writes(), NOTHING);
+    rig.engine.receive(Update::default());
+    rig.settle();
+    assert_eq!((rig.writes(), rig.problem()), (vec!["Delete old".to_owned()], None));
+}

@@ -76,7 +76,7 @@ fn reports_come_in_bounded_messages_of_which_the_last_completes() {
     let mut rig = Rig::new();
     let directives =
         (0..2000).map(|n| directive(&format!("{n:0200}"), Verb::Keep, Disposal::Unspecified, &[]));
-    rig.engine.receive(Update { paused: false, directives: directives.collect(), caught_up: true });
+    rig.engine.receive(Update { directives: directives.collect(), caught_up: true, ..Update::default() });
     let messages: Vec<_> = std::iter::from_fn(|| rig.engine.take_reports()).collect();
     assert!(messages.iter().all(|message| message.encoded_len() < AGENT_CHUNK_BYTES * 11 / 10));
     assert_eq!(messages.iter().map(|message| message.reports.len()).sum::<usize>(), 2000);

@@ -1,18 +1,12 @@
 //! `keyfleet prune`
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{IsTerminal, stdin},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use keyfleet_api::{placement::OnRemoval, records::Tombstone};
-use keyfleet_proto::{
-    MAX_LISTED,
-    v1::{ResourceRef, State, Target},
-};
+use keyfleet_proto::v1::{ResourceRef, State, Target};
 use serde_json::{Value, json};
 
 use crate::{
@@ -20,8 +14,9 @@ use crate::{
     management::Management,
     names,
     output::{
-        self, Format, FormatFlag, Report, count, json, one_line,
+        self, Format, FormatFlag, Report, confirm, count, json, one_line,
         table::{age, table},
+        targets::list_objects,
     },
     selection::{Scope, read_one},
     session::Session,
@@ -50,7 +45,8 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     }
     if !args.yes {
         output::note(orphans.text(Timestamp::now()));
-        confirm().await?;
+        confirm("Delete these objects from their clusters?", "delete these objects", "nothing was pruned")
+            .await?;
     }
 
     let management = session.management().await?;
@@ -67,15 +63,6 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         orphans.print(args.output.format)?;
     }
     ensure!(skipped.is_empty(), "the objects of {} were not pruned", count(skipped.len(), "resource"));
-    Ok(())
-}
-
-async fn confirm() -> Result<()> {
-    ensure!(stdin().is_terminal(), "there is no terminal to confirm on; pass --yes to delete these objects");
-    output::note("\nDelete these objects from their clusters? [y/N]");
-    let answer = tokio::task::spawn_blocking(|| stdin().lines().next().transpose()).await??;
-    let answer = answer.unwrap_or_default().trim().to_lowercase();
-    ensure!(answer == "y" || answer == "yes", "not confirmed, so nothing was pruned");
     Ok(())
 }
 
@@ -127,12 +114,8 @@ impl Report for Orphans {
         }
         let row = |target: &Target| {
             let name = target.resource.clone().unwrap_or_default();
-            let mut objects: Vec<_> = target.objects.iter().map(ToString::to_string).collect();
-            if objects.len() >= MAX_LISTED {
-                objects.push("and any others".to_owned());
-            }
             let (cluster, age) = (target.cluster.clone(), age(target.since, now));
-            [name.namespace.clone(), names::short(&name), cluster, age, objects.join(", ")]
+            [name.namespace.clone(), names::short(&name), cluster, age, list_objects(&target.objects)]
         };
         let mut text =
             table(["NAMESPACE", "RESOURCE", "CLUSTER", "AGE", "OBJECTS"], self.targets.iter().map(row));

@@ -124,7 +124,12 @@ impl Status {
 
     fn footnotes(&self) -> Vec<String> {
         let counts = self.summary.targets.unwrap_or_default();
-        let unsynced = [counts.total.saturating_sub(counts.synced), counts.removing, counts.orphaned];
+        let unsynced = [
+            counts.total.saturating_sub(counts.synced),
+            counts.removing,
+            counts.removal_held,
+            counts.orphaned,
+        ];
         let hidden =
             unsynced.iter().map(|&number| number as usize).sum::<usize>().saturating_sub(self.targets.len());
         let mut notes = Vec::new();
@@ -146,6 +151,7 @@ impl Status {
 impl Report for Status {
     fn text(&self, now: Timestamp) -> String {
         let mut sections = vec![self.verdict()];
+        sections.extend(self.summary.removal_hold.as_ref().map(|hold| targets::describe_hold(hold, now)));
         if !self.resources.is_empty() {
             sections.push(self.resource_table(now));
         }

@@ -22,7 +22,7 @@ macro_rules! named {
     };
 }
 
-named!(Cluster, ClusterDrift, Resource, Summary, Target);
+named!(Cluster, ClusterDrift, RemovalHold, Resource, Summary, Target);
 
 pub fn message<M: Named>(message: &M) -> Result<Value> {
     let descriptor = DESCRIPTORS.as_ref().ok().and_then(|pool| pool.get_message_by_name(M::NAME));
@@ -67,7 +67,7 @@ mod tests {
         let expected = json!({
             "resource": {"kind": "ExternalSecret", "namespace": "apps", "name": "db"},
             "cluster": "", "state": "STATE_OFFLINE", "reason": "", "message": "",
-            "since": "1970-01-01T00:01:00Z", "objects": [],
+            "since": "1970-01-01T00:01:00Z", "objects": [], "heldObjects": [],
         });
         assert_eq!(message(&target).unwrap(), expected);
     }

@@ -1,16 +1,19 @@
 //! The table of targets that `status` and `wait` share.
 
 use jiff::Timestamp;
-use keyfleet_proto::v1::{Resource, State, Target};
+use keyfleet_proto::{
+    MAX_LISTED,
+    v1::{ObjectRef, RemovalHold, Resource, State, Target},
+};
 
-use super::table::{age, table};
+use super::table::{age, ago, table};
 use crate::names;
 
 /// The most stragglers that a table shows.
 pub const SHOWN: usize = 20;
 
 /// States of objects that no resource asks for any more. They don't count against "everywhere".
-pub const LEFT_OVER: [State; 2] = [State::Removing, State::Orphaned];
+pub const LEFT_OVER: [State; 3] = [State::Removing, State::RemovalHeld, State::Orphaned];
 
 /// The states of a target that is wanted and not confirmed.
 pub fn straggling() -> Vec<State> {
@@ -21,6 +24,15 @@ pub fn straggling() -> Vec<State> {
 /// Whether a resource is in trouble that none of its targets would explain.
 pub fn fails_alone(resource: &Resource) -> bool {
     !resource.ready && resource.targets.unwrap_or_default().total == 0
+}
+
+pub fn list_objects(objects: &[ObjectRef]) -> String {
+    let others = (objects.len() >= MAX_LISTED).then(|| "and any others".to_owned());
+    objects.iter().map(ToString::to_string).chain(others).collect::<Vec<_>>().join(", ")
+}
+
+pub fn describe_hold(hold: &RemovalHold, now: Timestamp) -> String {
+    format!("{} ({}): {}.", hold.reason, ago(hold.since, now), hold.message)
 }
 
 /// `resources` are shown first, with their own reason and no cluster.

@@ -10,7 +10,7 @@ use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
 use keyfleet_proto::v1::Drift;
 use tokio::sync::Notify;
 
-use super::{Fleet, Key, Name, sessions::Session};
+use super::{Fleet, Key, Name, gate::Loss, resource::Resource, sessions::Session};
 
 /// What a `WorkloadCluster` says.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,8 @@ pub struct Cluster {
     pub grace_until: Option<Instant>,
     /// Whether its agent has told this hub all that it holds.
     pub surveyed: bool,
+    /// When its agent first told this hub of anything that it holds, or that it holds nothing.
+    pub first_heard: Option<Instant>,
     pub since: SystemTime,
     pub agent_version: String,
     pub certificate_is_current: bool,
@@ -68,6 +70,7 @@ impl Cluster {
             resources: BTreeSet::new(),
             grace_until: None,
             surveyed: false,
+            first_heard: None,
             since: now,
             agent_version: String::new(),
             certificate_is_current: false,
@@ -102,12 +105,26 @@ impl Fleet {
             cluster.record = record;
             cluster.session.iter().for_each(|session| session.wake.notify_one());
             if is_gone {
+                self.note_stranded(&name);
                 self.lose_member(&name);
             }
             self.audiences_changed(|_| true).iter().for_each(|key| self.decide(key, &name));
             self.changes += 1;
         }
         self.forget_cluster_if_unused(&name);
+    }
+
+    /// The objects of a removed cluster stay, so it is a loss only to the resources that had no other.
+    fn note_stranded(&mut self, removed: &Name) {
+        let is_stranded = |key: &&Key| {
+            let Some(Resource { targets, .. }) = self.resources.get(*key) else { return false };
+            let exists = |name| self.clusters.get(name).is_some_and(|cluster| cluster.record.is_some());
+            targets.get(removed).is_some_and(|target| target.role.is_placed())
+                && !targets.iter().any(|(name, target)| target.role.is_placed() && exists(name))
+        };
+        let keys = self.clusters.get(removed).into_iter().flat_map(|cluster| &cluster.resources);
+        let stranded: Vec<_> = keys.filter(is_stranded).cloned().collect();
+        stranded.iter().for_each(|key| self.note_loss(key, Loss::Witnessed));
     }
 
     pub fn set_membership(&mut self, name: &str, membership: Option<String>) {
@@ -128,7 +145,7 @@ impl Fleet {
     fn lose_member(&mut self, name: &Name) {
         self.end_session(name);
         if let Some(cluster) = self.clusters.get_mut(name) {
-            (cluster.surveyed, cluster.grace_until) = (false, None);
+            (cluster.surveyed, cluster.first_heard, cluster.grace_until) = (false, None, None);
             cluster.repairs.clear();
         }
         self.change_targets(name, |target| target.forget_holdings());

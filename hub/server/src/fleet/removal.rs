@@ -1,8 +1,14 @@
 //! The evidence that a removal needs, and the end of a tombstone.
 
-use std::{collections::BTreeSet, mem};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
-use keyfleet_api::{placement::Labels, records::Tombstone};
+use keyfleet_api::{
+    placement::{Labels, OnRemoval},
+    records::Tombstone,
+};
 use keyfleet_proto::v1::ResourceRef;
 
 use super::{Fleet, Key, Name, Version, target::Role};
@@ -19,8 +25,11 @@ pub struct StoredTombstone {
 
 #[derive(Default)]
 pub struct Removals {
-    pub unchecked: BTreeSet<Removal>,
+    /// Those of connected clusters that are not ordered yet, and since when each has waited.
+    pub unchecked: BTreeMap<Removal, Instant>,
     entombed: BTreeSet<Key>,
+    /// The deleted resources whose generated values may still be stored, and since when.
+    unerased: BTreeMap<Key, Instant>,
 }
 
 impl Fleet {
@@ -30,7 +39,17 @@ impl Fleet {
             Some(_) => self.removals.entombed.insert(key.clone()),
             None => self.removals.entombed.remove(&key),
         };
-        self.resources.entry(key.clone()).or_default().tombstone = tombstone;
+        let resource = self.resources.entry(key.clone()).or_default();
+        if resource.tombstone != tombstone {
+            // Objects that stay keep their values, which a new resource of this name must not replace.
+            match tombstone.as_ref().map(|stored| &stored.tombstone) {
+                Some(Tombstone { on_removal: OnRemoval::Delete, clusters: None, .. }) => {
+                    self.removals.unerased.insert(key.clone(), self.now.instant)
+                }
+                _ => self.removals.unerased.remove(&key),
+            };
+        }
+        resource.tombstone = tombstone;
         self.place(&key);
     }
 
@@ -53,6 +72,7 @@ impl Fleet {
             let stored = resource.tombstone.as_ref()?;
             let is_spent = match &resource.record {
                 Some(record) => record.published.is_some() && !record.terminating,
+                None if self.removals.unerased.contains_key(key) => false,
                 None => !resource
                     .targets
                     .keys()
@@ -64,23 +84,62 @@ impl Fleet {
         spent.collect()
     }
 
+    /// Whether the mere passing of time may make a removal or an erasure due.
+    pub fn removals_are_waiting(&self) -> bool {
+        let Removals { unchecked, unerased, .. } = &self.removals;
+        !self.gate.is_informed() || !(self.removals_held() || (unchecked.is_empty() && unerased.is_empty()))
+    }
+
     /// The removals to give to [`check_removal`](Self::check_removal), with what is read after this call.
-    pub fn take_unchecked_removals(&mut self) -> BTreeSet<Removal> {
-        mem::take(&mut self.removals.unchecked)
+    pub fn due_removals(&mut self) -> BTreeSet<Removal> {
+        self.review_what_is_known();
+        let waiting = self.removals.unchecked.iter().take_while(|_| !self.removals_held());
+        waiting.filter(|(_, since)| self.may_remove(**since)).map(|(removal, _)| removal.clone()).collect()
+    }
+
+    /// The deleted resources whose generated values should be erased now.
+    pub fn due_erasures(&self) -> Vec<Key> {
+        self.removals.unerased.keys().filter(|key| self.may_erase(key)).cloned().collect()
+    }
+
+    pub fn may_erase(&self, key: &ResourceRef) -> bool {
+        self.resources.get(key).is_some_and(|resource| resource.record.is_none())
+            && self.removals.unerased.get(key).is_some_and(|since| self.may_remove(*since))
+    }
+
+    pub fn note_erased(&mut self, key: &ResourceRef) {
+        self.removals.unerased.remove(key);
+    }
+
+    /// Whether a resource that is being deleted may take back what it pushed to stores. If not, status says so.
+    pub fn ask_to_withdraw(&mut self, resource: &ResourceRef) -> bool {
+        let deleted = self.resources.get(resource).and_then(|resource| resource.deleted);
+        let may = deleted.is_some_and(|since| self.may_remove(since));
+        let record = self.resources.get_mut(resource).and_then(|resource| resource.record.as_mut());
+        if let Some(record) = record.filter(|record| record.awaits_withdrawal == may) {
+            record.awaits_withdrawal = !may;
+            let key = self.resource_key(resource);
+            self.touch(&key);
+        }
+        may
     }
 
     /// Orders a removal if the caches agree with the API server on the resource and the cluster's labels.
     /// Two watches can lag by different amounts, and so show a state that never was.
     ///
-    /// `version` is `None` for a resource that is gone or being deleted. False means: check again later.
+    /// `version` is `None` for a resource that is gone or being deleted. False means that it is not ordered.
     pub fn check_removal(
         &mut self,
-        (key, name): &Removal,
+        removal @ (key, name): &Removal,
         version: Option<&Version>,
         labels: &Labels,
     ) -> bool {
+        // More may have been lost while the API server was asked.
+        if !self.removals.unchecked.get(removal).is_some_and(|since| self.may_remove(*since)) {
+            return false;
+        }
         let (Some(resource), Some(cluster)) = (self.resources.get_mut(key), self.clusters.get(name)) else {
-            return true;
+            return false;
         };
         let cached = resource.record.as_ref().map(|record| {
             let generation =
@@ -90,7 +149,7 @@ impl Fleet {
         let Some(Role::Unplaced { checked, .. }) =
             resource.targets.get_mut(name).map(|target| &mut target.role)
         else {
-            return true;
+            return false;
         };
         if cached.as_ref() != version
             || cluster.record.as_ref().is_none_or(|record| record.facts.labels != *labels)
@@ -98,6 +157,7 @@ impl Fleet {
             return false;
         }
         *checked = true;
+        self.removals.unchecked.remove(removal);
         self.decide(key, name);
         true
     }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Instant,
 };
 
 use keyfleet_api::placement::Placement;
@@ -10,8 +11,9 @@ use keyfleet_proto::v1::ResourceRef;
 use tokio::sync::Notify;
 
 use super::{
-    Fleet, Name,
+    Fleet, Key, Name,
     cluster::Cluster,
+    gate::Loss,
     grants::Grants,
     publication::{Ordering, Publication, Published, Terms},
     removal::StoredTombstone,
@@ -31,6 +33,8 @@ pub struct Resource {
     /// `None` if it does not exist, as far as the hub knows.
     pub record: Option<Record>,
     pub tombstone: Option<StoredTombstone>,
+    /// When this hub saw its deletion begin, and counted that.
+    pub deleted: Option<Instant>,
     pub targets: BTreeMap<Name, Target>,
     pub counts: Counts,
     /// The value of `Fleet::changes` at its last change.
@@ -40,6 +44,8 @@ pub struct Resource {
 pub struct Record {
     pub uid: String,
     pub terminating: bool,
+    /// It is being deleted, and has waited at the gate to take back what it pushed to stores.
+    pub awaits_withdrawal: bool,
     /// `None` until it is first resolved.
     pub published: Option<Published>,
     /// The references whose absence may remove something.
@@ -54,6 +60,8 @@ pub struct Signals {
     pub status_due: Notify,
     /// The clusters that it is rendered for may have changed.
     pub audience_changed: Notify,
+    /// A hold on removals may have begun or ended, or a CRD is being deleted.
+    pub gate_moved: Notify,
 }
 
 impl Resource {
@@ -63,6 +71,11 @@ impl Resource {
 
     pub fn placement(&self) -> Option<&Placement> {
         Some(&self.published()?.terms()?.placement)
+    }
+
+    /// Whether only a tombstone tells that it was deleted. One of `keyfleet prune` was confirmed by its author.
+    pub fn is_unseen_deletion(&self) -> bool {
+        self.deleted.is_none() && self.tombstone.as_ref().is_some_and(|it| it.tombstone.clusters.is_none())
     }
 
     pub fn role(
@@ -113,23 +126,38 @@ impl Fleet {
         let Some(resource) = self.resources.get_mut(&key) else { return };
         if let Some(record) = resource.record.as_mut().filter(|record| record.uid == uid) {
             record.terminating = terminating;
-            return;
+        } else {
+            resource.record = Some(Record {
+                uid: uid.to_owned(),
+                terminating,
+                awaits_withdrawal: false,
+                published: None,
+                proven: proven.iter().cloned().collect(),
+                signals: Arc::default(),
+            });
+            resource.deleted = None;
+            self.gate.set_exists(&key, true);
+            self.place(&key);
         }
-        let proven = proven.iter().cloned().collect();
-        resource.record = Some(Record {
-            uid: uid.to_owned(),
-            terminating,
-            published: None,
-            proven,
-            signals: Arc::default(),
-        });
-        self.place(&key);
+        if terminating {
+            self.note_deletion(&key);
+        }
+    }
+
+    fn note_deletion(&mut self, key: &Key) {
+        let living = self.resources.get_mut(key).filter(|it| it.record.is_some() && it.deleted.is_none());
+        if let Some(resource) = living {
+            resource.deleted = Some(self.now.instant);
+            self.note_loss(key, Loss::Witnessed);
+        }
     }
 
     /// Alone this removes nothing from any cluster. That takes a tombstone.
     pub fn remove_resource(&mut self, resource: &ResourceRef) {
         let key = self.resource_key(resource);
+        self.note_deletion(&key);
         self.resources.entry(key.clone()).or_default().record = None;
+        self.gate.set_exists(&key, false);
         self.place(&key);
     }
 

@@ -26,6 +26,7 @@ pub struct Session {
     /// A set, so that a slow agent skips versions and costs bounded memory.
     dirty: BTreeSet<Key>,
     told_paused: Option<bool>,
+    told_held: bool,
     caught_up: bool,
     complete: bool,
     strangers: usize,
@@ -74,6 +75,7 @@ impl Fleet {
         self.end_session(&name);
         self.sessions_begun += 1;
         let id = SessionId { cluster: name.clone(), number: self.sessions_begun, wake: Arc::default() };
+        let is_held = self.removals_held();
         let cluster = self.clusters.get_mut(&name).ok_or(Ended)?;
         // Those of earlier sessions count too, or connecting again would be a way around the limit.
         let known = cluster.resources.iter().filter_map(|key| self.resources.get(key));
@@ -83,6 +85,7 @@ impl Fleet {
             wake: id.wake.clone(),
             dirty: BTreeSet::new(),
             told_paused: None,
+            told_held: is_held,
             caught_up: false,
             complete: false,
             strangers,
@@ -155,15 +158,21 @@ impl Fleet {
             size += directive.encoded_len();
             update.directives.push(directive);
         }
+        let is_held = self.removals_held();
         let session = self.session(id)?;
+        // The agent may hold a directive that would prune what one still to be sent lists again.
+        update.removals_held = is_held || (session.told_held && !session.dirty.is_empty());
+        let hold_changed = mem::replace(&mut session.told_held, update.removals_held) != update.removals_held;
         update.caught_up = session.dirty.is_empty() && !mem::replace(&mut session.caught_up, true);
         let pause_changed = session.told_paused.replace(paused) != Some(paused);
-        Ok((pause_changed || update.caught_up || !update.directives.is_empty()).then_some(update))
+        let is_news = pause_changed || hold_changed || update.caught_up || !update.directives.is_empty();
+        Ok(is_news.then_some(update))
     }
 
     /// An update that says nothing new.
     pub fn heartbeat(&mut self, id: &SessionId) -> Result<Update, Ended> {
-        Ok(Update { paused: self.session(id)?.told_paused.unwrap_or(true), ..Update::default() })
+        let Session { told_paused, told_held, .. } = *self.session(id)?;
+        Ok(Update { paused: told_paused.unwrap_or(true), removals_held: told_held, ..Update::default() })
     }
 
     /// Whatever an agent says, it bears only on the targets of its own cluster.
@@ -176,7 +185,9 @@ impl Fleet {
             self.note_repair(&id.cluster, repair);
         }
         if reports.complete && !mem::replace(&mut self.session(id)?.complete, true) {
-            self.clusters.get_mut(&id.cluster).ok_or(Ended)?.surveyed = true;
+            let cluster = self.clusters.get_mut(&id.cluster).ok_or(Ended)?;
+            cluster.surveyed = true;
+            cluster.first_heard.get_or_insert(self.now.instant);
             self.change_targets(&id.cluster, |target| {
                 if !target.reported {
                     target.forget_holdings();
@@ -247,7 +258,9 @@ impl Fleet {
             }
         }
         let key = self.resource_key(resource);
-        self.clusters.get_mut(name)?.resources.insert(key.clone());
+        let cluster = self.clusters.get_mut(name)?;
+        cluster.resources.insert(key.clone());
+        cluster.first_heard.get_or_insert(self.now.instant);
         let target = self.resources.get_mut(&key)?.targets.entry(name.clone()).or_default();
         Some((key, target))
     }

@@ -2,12 +2,13 @@
 
 use keyfleet_api::{
     LOCAL_CLUSTER,
+    records::Hold,
     status::{ClusterCounts, DeliveryStatus, Readiness, ready_condition},
 };
 use keyfleet_proto::v1::{ResourceRef, State};
 
 use super::{
-    Fleet, Scope, Terms,
+    Fleet, HELD, Scope, Terms,
     grants::missing_grant,
     resource::Resource,
     target::{Counts, Role, Target},
@@ -16,7 +17,8 @@ use super::{
 /// The states that count as failed, the gravest first.
 const FAILURES: [State; 4] = [State::Forbidden, State::Conflict, State::Failed, State::Drifted];
 /// The other states that keep a resource from being ready.
-const DELAYS: [State; 5] = [State::Held, State::Waiting, State::Paused, State::Offline, State::Pending];
+const DELAYS: [State; 6] =
+    [State::Held, State::RemovalHeld, State::Waiting, State::Paused, State::Offline, State::Pending];
 
 pub struct StatusChange {
     pub status: DeliveryStatus,
@@ -86,6 +88,7 @@ impl Fleet {
             (Role::Held { .. }, Some(published), ..) if let Some(failure) = published.failure(facts) => {
                 (failure.reason, failure.message.clone())
             }
+            _ if target.state() == State::RemovalHeld => (Hold::REASON, HELD.into()),
             (_, _, Some((reason, message)), _) => (reason, message.into()),
             _ if target.state() == State::Pending => {
                 ("Pending", "the agent has not confirmed this revision yet".into())
@@ -101,6 +104,15 @@ impl Fleet {
         (reason.to_owned(), message)
     }
 
+    /// Whether it would delete from stores, but for the hold.
+    pub(super) fn is_withdrawal_held(&self, resource: &Resource) -> bool {
+        let pushing = resource.published().and_then(|published| published.publication.pushing.as_ref());
+        let failure = pushing.and_then(|pushing| pushing.outcome.as_ref()?.as_ref().err());
+        self.removals_held()
+            && (resource.record.as_ref().is_some_and(|record| record.awaits_withdrawal)
+                || failure.is_some_and(|failure| failure.reason == Hold::REASON))
+    }
+
     /// `counts` are those of the targets in `scope`.
     pub(super) fn readiness(
         &self,
@@ -109,6 +121,9 @@ impl Fleet {
         scope: &Scope,
         counts: &Counts,
     ) -> Readiness {
+        if self.is_withdrawal_held(resource) {
+            return Readiness::failed(Hold::REASON, format!("what it pushed to stores stays: {HELD}"));
+        }
         let Some(published) = resource.published() else {
             return Readiness::failed("Pending", "the sources are being read");
         };
@@ -169,6 +184,11 @@ impl Fleet {
         if readiness.ready {
             self.accept_absences(key, uid);
         }
+        let was_held = ready_condition(&stored.conditions).is_some_and(|ready| ready.reason == Hold::REASON);
+        let shows_hold = readiness.reason == Hold::REASON;
+        let is_news_of_hold = if was_held { !self.removals_held() } else { shows_hold };
+        // A hub that has just begun does not know yet in which clusters the removal is held.
+        let may_still_be_held = was_held && self.removals_held() && !self.gate.is_informed();
         let now = jiff::Timestamp::try_from(self.now.wall).unwrap_or_default();
         let record = self.record(key, uid).filter(|record| !record.terminating)?;
         let published = record.published.as_ref()?;
@@ -193,11 +213,13 @@ impl Fleet {
             && ready_condition(&stored.conditions).is_some()
             && (status.observed_generation, &status.revision, &status.resolved_references)
                 == (stored.observed_generation, &stored.revision, &stored.resolved_references);
-        if status == *stored || (is_same_render && could_be(&counts, stored.clusters)) {
+        let could_stand = may_still_be_held || (!is_news_of_hold && could_be(&counts, stored.clusters));
+        if status == *stored || (is_same_render && could_stand) {
             return None;
         }
         let is_failure = published.failure(None).is_some()
             || has_push_failed
+            || shows_hold
             || status.clusters.failed > 0
             || counts.of(State::Held) > 0;
         Some(StatusChange { status, in_flux: counts.of(State::Pending) > 0, is_failure })

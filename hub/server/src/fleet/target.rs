@@ -8,6 +8,7 @@ use keyfleet_proto::v1::{Problem, State, TargetCounts};
 use super::{
     cluster::Cluster,
     details::Details,
+    gate::Loss,
     order::{Order, Orders},
 };
 use crate::hashing::Hash;
@@ -25,7 +26,7 @@ pub enum Role {
         placed: bool,
     },
     Forbidden,
-    /// There is evidence for a removal. It is ordered once that is checked against the API server.
+    /// There is evidence for a removal. It is ordered once it has passed the gate and is checked against the API server.
     Unplaced {
         on_removal: OnRemoval,
         checked: bool,
@@ -88,19 +89,38 @@ impl Target {
         self.role.is_placed() || self.holds || self.sent.is_some()
     }
 
-    pub fn assume(&mut self, role: Role, name: &str, cluster: &Cluster, now: SystemTime) {
+    pub fn is_unchecked(&self) -> bool {
+        matches!(self.role, Role::Unplaced { checked: false, .. })
+    }
+
+    /// Whether the resource loses the cluster by this change of role.
+    pub fn loss_by(&self, role: &Role) -> Option<Loss> {
+        match (&self.role, role) {
+            (Role::Unplaced { .. }, _) => None,
+            // A report that names no object shows that there is nothing to lose.
+            (Role::Undecided { placed: false } | Role::Orphaned, Role::Unplaced { .. }) => {
+                self.is_needed().then_some(Loss::Inferred)
+            }
+            (_, Role::Unplaced { .. }) | (Role::Deliver(_), Role::Forbidden) => Some(Loss::Witnessed),
+            (Role::Held { placed: true }, Role::Forbidden) if self.holds => Some(Loss::Witnessed),
+            _ => None,
+        }
+    }
+
+    pub fn assume(&mut self, role: Role, name: &str, cluster: &Cluster, is_held: bool, now: SystemTime) {
         let is_same_removal = match (&self.role, &role) {
             (Role::Unplaced { on_removal: earlier, .. }, Role::Unplaced { on_removal, .. }) => {
                 earlier == on_removal
             }
             _ => false,
         };
-        // A check holds only for the stream on which it was made.
-        if !is_same_removal || cluster.session.is_none() {
+        // A check holds only for the stream on which it was made, and until a hold begins.
+        if !is_same_removal || cluster.session.is_none() || is_held {
             self.role = role;
         }
         let state = match &self.role {
             Role::Orphaned => State::Orphaned,
+            Role::Unplaced { .. } if is_held => State::RemovalHeld,
             Role::Unplaced { .. } => State::Removing,
             Role::Forbidden => State::Forbidden,
             Role::Held { .. } => State::Held,
@@ -141,6 +161,9 @@ impl Target {
             Role::Undecided { .. } if self.sent.is_some_and(|sent| orders.is_removal(sent)) => &orders.keep,
             // An agent without a directive keeps and leaves by itself.
             Role::Held { .. } if self.sent.is_some() => &orders.keep,
+            Role::Unplaced { .. } if self.sent.is_some() && self.state() == State::RemovalHeld => {
+                &orders.keep
+            }
             Role::Forbidden | Role::Orphaned if self.sent.is_some() => &orders.leave,
             _ => return None,
         };
@@ -160,7 +183,7 @@ impl Target {
 /// Targets by state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    by_state: [u32; 13],
+    by_state: [u32; 14],
     /// Of the offline ones, those whose agent is expected back.
     pub expected: u32,
 }
@@ -170,9 +193,10 @@ impl Counts {
         self.by_state.get(state as usize).copied().unwrap_or_default()
     }
 
-    /// All but removing and orphaned.
+    /// All that a resource is placed on.
     pub fn total(&self) -> u32 {
-        self.by_state.iter().sum::<u32>() - self.of(State::Removing) - self.of(State::Orphaned)
+        let left_over = [State::Removing, State::RemovalHeld, State::Orphaned].map(|state| self.of(state));
+        self.by_state.iter().sum::<u32>() - left_over.iter().sum::<u32>()
     }
 
     pub fn replace(&mut self, before: Option<Tally>, after: Option<Tally>) {
@@ -206,6 +230,7 @@ impl Counts {
             failed: self.of(State::Failed),
             removing: self.of(State::Removing),
             orphaned: self.of(State::Orphaned),
+            removal_held: self.of(State::RemovalHeld),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Plays the workers and the agents against the fleet. After each step the counts must equal a recount.
 
+mod hold;
 mod removal;
 mod sessions;
 mod status;
@@ -15,6 +16,8 @@ use serde_json::{Value, json};
 use super::{target::Counts, *};
 
 const GRACE: Duration = Duration::from_secs(30);
+const NO_WAIT: RemovalLimits =
+    RemovalLimits { quiet: Duration::ZERO, window: Duration::from_secs(60), count: 20, percent: 50 };
 
 /// A directive's verb, disposal and number of objects.
 type Gist = (Verb, Disposal, usize);
@@ -94,7 +97,14 @@ struct Rig {
 impl Rig {
     /// A hub that has just started, and knows the clusters `eu` and `us`.
     fn new() -> Self {
-        let fleet = Fleet::new("hub", HashKey::new(b"key"), GRACE, Now::read());
+        let mut rig = Self::listing(NO_WAIT, Now::read());
+        rig.fleet.begin_judging();
+        rig
+    }
+
+    /// The same, while its watches are still listing.
+    fn listing(limits: RemovalLimits, now: Now) -> Self {
+        let fleet = Fleet::new("hub", HashKey::new(b"key"), GRACE, limits, now);
         let mut rig = Self { fleet, agents: BTreeMap::new() };
         for name in ["eu", "us"] {
             rig.label(name, "prod");
@@ -158,12 +168,13 @@ impl Rig {
 
     /// Checks each removal against an API server that agrees with the caches.
     fn check_removals(&mut self) {
-        for removal in self.fleet.take_unchecked_removals() {
+        for removal in self.fleet.due_removals() {
             let published = self.fleet.resources.get(&removal.0).and_then(Resource::published);
             let version = published.map(|published| published.publication.version.clone());
             let labels = self.fleet.clusters[&removal.1].record.clone().unwrap().facts.labels.clone();
             assert!(self.fleet.check_removal(&removal, version.as_ref(), &labels));
         }
+        self.fleet.due_erasures().iter().for_each(|key| self.fleet.note_erased(key));
     }
 
     fn connect(&mut self, name: &'static str) -> SessionId {

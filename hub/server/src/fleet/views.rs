@@ -5,7 +5,7 @@ use std::{
     ops::Bound,
 };
 
-use keyfleet_api::LOCAL_CLUSTER;
+use keyfleet_api::{LOCAL_CLUSTER, records::Hold};
 use keyfleet_proto::{
     MAX_LISTED,
     v1::{self, Filter, ResourceRef, State, Summary},
@@ -109,14 +109,15 @@ impl Fleet {
 
     /// Also gives a number that grows whenever a resource in scope changes.
     pub fn summary(&self, scope: &Scope) -> (Summary, u64) {
-        let mut summary = Summary::default();
+        let mut summary = Summary { removal_hold: self.holding.to_message(), ..Summary::default() };
         let (mut all, mut changed) = (Counts::default(), 0);
         for (_, resource) in self.resources_in(scope, None) {
             let counts = scope.counts(resource);
             let is_rendered = resource.published().is_some_and(|published| published.failure(None).is_none());
             let is_everywhere = counts.total() > 0 && counts.total() == counts.of(State::Synced);
+            let is_held = counts.of(State::RemovalHeld) > 0 || self.is_withdrawal_held(resource);
             summary.resources += u32::from(resource.record.is_some());
-            summary.ready_resources += u32::from(is_rendered && is_everywhere);
+            summary.ready_resources += u32::from(is_rendered && is_everywhere && !is_held);
             all.add(&counts);
             changed = changed.max(resource.changed);
         }
@@ -184,6 +185,7 @@ impl Fleet {
                 revision: published.map(|published| published.revision.clone()).unwrap_or_default(),
                 check_time: published.map(|published| published.check_time.into()),
                 targets: Some(counts.to_message()),
+                withdrawal_held: self.is_withdrawal_held(resource),
             };
             (key.to_string(), message)
         };
@@ -227,7 +229,15 @@ impl Fleet {
             .iter()
             .flat_map(|object| object.namespaces.iter().map(|namespace| object.reference(namespace)));
         let unlisted = target.details.iter().flat_map(|details| details.objects.iter().cloned());
+        let held_objects = if target.state() == State::RemovalHeld {
+            unlisted.clone().collect()
+        } else {
+            let problems = target.details.iter().flat_map(|details| &details.problems);
+            let held = problems.filter(|problem| self.removals_held() && problem.reason == Hold::REASON);
+            held.filter_map(|problem| problem.object.clone()).collect()
+        };
         v1::Target {
+            held_objects,
             resource: Some(ResourceRef::clone(key)),
             cluster: name.to_owned(),
             state: target.state().into(),

@@ -140,7 +140,7 @@ impl fleet_server::Fleet for FleetApi {
                     Err(status) => return permit.send(Err(status)),
                 };
                 let latest = hub.fleet().summary(&scope);
-                if told.replace(latest) != Some(latest) {
+                if told.replace(latest.clone()).as_ref() != Some(&latest) {
                     permit.send(Ok(WatchResponse { summary: Some(latest.0) }));
                 }
                 sleep(WATCH_PAUSE).await;

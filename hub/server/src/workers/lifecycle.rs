@@ -1,24 +1,34 @@
 //! What the hub records when a resource that delivers appears, and when it is deleted.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use keyfleet_agent::cluster::{Cause, Refusal};
 use keyfleet_api::{
     external_secret::CreationPolicy,
     placement::{OnRemoval, Placement},
-    records::{Generated, Pins, Tombstone},
+    records::{Hold, Pins, Tombstone},
 };
 use keyfleet_proto::v1::ResourceRef;
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{Worker, orphans_dependents, resource::publish_failure};
 use crate::{
-    fleet::Failure,
+    fleet::{Failure, HELD},
     management::{PUSH_SECRETS, has_finalizer, is_terminating},
-    push,
+    push::{self, Withdrawal},
     resolve::{Sources, owns_its_import},
 };
+
+const GATE_POLL: Duration = Duration::from_millis(100);
+
+enum Records {
+    Settled,
+    /// What it pushed to stores may not be taken back yet.
+    AtGate,
+}
 
 /// Returns once the resource may deliver, and so never for one that is being deleted.
 pub async fn keep_records(worker: &mut Worker) {
@@ -26,8 +36,9 @@ pub async fn keep_records(worker: &mut Worker) {
     loop {
         let object = worker.object();
         match (settle_records(worker, &object).await, is_terminating(&object)) {
-            (Ok(()), false) => return,
-            (Ok(()), true) => worker.changed().await,
+            (Ok(_), false) => return,
+            (Ok(Records::AtGate), true) => wait_at_gate(worker, &object).await,
+            (Ok(Records::Settled), true) => worker.changed().await,
             (Err(refusal), true) => {
                 worker.after_failure("recording the deletion", &refusal, &mut failures).await
             }
@@ -42,8 +53,32 @@ pub async fn keep_records(worker: &mut Worker) {
     }
 }
 
+/// Returns when the gate opens, or when it may no longer matter.
+async fn wait_at_gate(worker: &mut Worker, object: &DynamicObject) {
+    let (hub, key, kind) = (worker.hub.clone(), worker.key.clone(), worker.kind);
+    let Some(signals) = hub.fleet().signals(&key, &object.uid().unwrap_or_default()) else {
+        return worker.changed().await;
+    };
+    let opened = async {
+        while !hub.fleet().ask_to_withdraw(&key) {
+            if hub.fleet().removals_held() {
+                let message = format!("what it pushed to stores stays: {HELD}");
+                hub.management.record_event(kind, object, true, Hold::REASON, &message).await;
+                return std::future::pending().await;
+            }
+            sleep(GATE_POLL).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = signals.gate_moved.notified() => {}
+        () = worker.changed() => {}
+        () = opened => {}
+    }
+}
+
 /// A living resource has the finalizer and no tombstone. A deleted one trades the first for the second.
-async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<(), Refusal> {
+async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Records, Refusal> {
     let Worker { hub, kind, key, .. } = worker;
     let management = &hub.management;
     if !is_terminating(object) {
@@ -57,13 +92,16 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<(), R
         let deletes_pushed = object.data["spec"]["deletionPolicy"] == "Delete" && !orphans_dependents(object);
         let keeps = (is_push && !deletes_pushed) || owns_its_import(hub, key, object).await?;
         let on_removal = if keeps { OnRemoval::Keep } else { on_removal(object) };
-        if is_push
-            && let Err(failure) =
-                push::withdraw(&Sources::new(hub, key, Instant::now()), deletes_pushed).await
-        {
-            let message = format!("{}; deletionPolicy None would let the resource go", failure.message);
-            management.record_event(kind, object, true, failure.reason, &message).await;
-            return Err(Refusal::new(Cause::Unavailable, message));
+        if is_push {
+            match push::withdraw(&Sources::new(hub, key, Instant::now()), deletes_pushed).await {
+                Ok(Withdrawal::Done) => {}
+                Ok(Withdrawal::AtGate) => return Ok(Records::AtGate),
+                Err(Failure { reason, message }) => {
+                    let message = format!("{message}; deletionPolicy None would let the resource go");
+                    management.record_event(kind, object, true, reason, &message).await;
+                    return Err(Refusal::new(Cause::Unavailable, message));
+                }
+            }
         }
         let ResourceRef { kind, namespace, name } = key.clone();
         let tombstone = Tombstone { kind, namespace, name, on_removal, clusters: None };
@@ -74,15 +112,11 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<(), R
             Err(refusal) => return Err(refusal),
         }
         management.delete_own::<Secret>(&Pins::secret_name(&key.to_string()), None).await?;
-        // Objects that stay keep their values, which a new resource of this name must not replace.
-        if on_removal == OnRemoval::Delete {
-            management.delete_own::<Secret>(&Generated::secret_name(&key.to_string()), None).await?;
-        }
     }
     if has_finalizer(object) == is_terminating(object) {
         management.set_finalizer(kind, object, !is_terminating(object)).await?;
     }
-    Ok(())
+    Ok(Records::Settled)
 }
 
 /// Reads only the fields that it needs, since the rest of the spec may be broken. In doubt the objects stay.

@@ -143,6 +143,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
             Some(()) = OptionFuture::from(next.map(|(due, _)| sleep_until(due))) => {
                 not_before = next.and_then(|(_, fresh_from)| fresh_from).unwrap_or(not_before).max(not_before);
             }
+            () = signals.gate_moved.notified(), if read_failures > 0 && pushed.is_some() => {}
             () = signals.audience_changed.notified(), if sources.is_some() && resolver.reads_cluster() => {
                 sleep(AUDIENCE_PAUSE).await;
             }

@@ -27,7 +27,7 @@ fn a_label_change_removes_only_once_it_is_checked_and_delivers_again_when_undone
 fn a_check_against_stale_caches_fails() {
     let mut rig = Rig::synced();
     rig.place(&db(), 2, json!({"clusters": ["us"]}), Ok(delivery("a")));
-    let removal = rig.fleet.take_unchecked_removals().pop_first().unwrap();
+    let removal = rig.fleet.due_removals().pop_first().unwrap();
     let reborn = Version { uid: "another".into(), generation: 2 };
     for (version, label) in
         [(Some(version(3)), "prod"), (Some(reborn), "prod"), (None, "prod"), (Some(version(2)), "x")]
@@ -39,7 +39,7 @@ fn a_check_against_stale_caches_fails() {
     assert_eq!(rig.sync("eu"), [DELETE]);
 
     rig.bury(&db(), OnRemoval::Delete, None);
-    let removal = rig.fleet.take_unchecked_removals().pop_last().unwrap();
+    let removal = rig.fleet.due_removals().pop_last().unwrap();
     assert!(!rig.fleet.check_removal(&removal, Some(&version(1)), &env("prod")));
     assert_eq!(rig.sync("us"), []);
 }
@@ -122,6 +122,7 @@ fn a_tombstone_waits_for_a_cluster_that_left_before_it_reported_until_that_is_re
     rig.read("eu");
     rig.disconnect("eu");
     rig.bury(&db(), OnRemoval::Delete, None);
+    rig.check_removals();
     assert_eq!((rig.states(), spent(&rig)), (vec![Removing], 0));
     rig.fleet.set_cluster("eu", None);
     assert_eq!((rig.states(), spent(&rig)), (vec![], 1));

@@ -185,7 +185,7 @@ fn a_revoked_agent_is_cut_off_without_a_removal_and_stays_out() {
         let mut rig = Rig::synced();
         revoke(&mut rig.fleet);
         assert_eq!(rig.fleet.next_update(&rig.session("eu")), Err(Ended));
-        assert!(rig.fleet.take_unchecked_removals().is_empty());
+        assert!(rig.fleet.due_removals().is_empty());
         assert_eq!(rig.states().iter().filter(|state| **state != Offline).count(), 1);
         for (cluster, membership) in
             [("eu", Some("eu-1")), ("eu", Some("us-1")), ("eu", None), ("local", Some(""))]
