@@ -1,8 +1,14 @@
 //! Joins one watch for each allowed namespace into what looks like a watch of the whole cluster.
+//!
+//! A namespace takes the agent's Role with it when it is deleted, and that must not stop the others. So one
+//! that may not be listed counts as empty, unless none may.
 
-use std::{collections::BTreeSet, future::ready, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
-use futures::{StreamExt, stream};
+use futures::{
+    StreamExt,
+    stream::{self, SelectAll},
+};
 use tokio::time::sleep;
 
 use super::{Cause, Refusal};
@@ -14,48 +20,120 @@ pub fn watch_each<T: Send + 'static>(
     namespaces: &BTreeSet<String>,
     open: impl Fn(&str) -> Watch<T> + Clone + Send + 'static,
 ) -> Watch<T> {
-    let parts = namespaces.iter().cloned().map(|name| {
-        let open = open.clone();
-        empty_while_forbidden(move || open(&name))
-    });
-    let mut unlisted = namespaces.len();
-    let events = stream::select_all(parts).filter(move |event| {
-        ready(match event {
-            Ok(Event::ListStarted) => false,
-            Ok(Event::ListEnded) => {
-                unlisted = unlisted.saturating_sub(1);
-                unlisted == 0
-            }
-            _ => true,
-        })
-    });
+    let unlisted = namespaces.iter().map(|name| (name.clone(), open(name))).collect();
+    let joined = Joined { open, unlisted, listed: SelectAll::new(), any_allowed: false };
+    let events = stream::unfold(joined, |mut joined| async { Some((joined.next().await?, joined)) });
     stream::iter([Ok(Event::ListStarted)]).chain(events).boxed()
 }
 
-/// A namespace takes the agent's Role with it when it is deleted, and that must not stop the others.
-fn empty_while_forbidden<T: Send + 'static>(open: impl Fn() -> Watch<T> + Send + 'static) -> Watch<T> {
-    let start = async move {
-        if let Some(watch) = unless_forbidden(open()).await {
-            return watch;
-        }
-        let allowed_again = async move {
-            loop {
-                sleep(RETRY_FORBIDDEN).await;
-                if unless_forbidden(open()).await.is_some() {
-                    return Err(Refusal::new(Cause::Unavailable, "the rights in a namespace have changed"));
-                }
-            }
-        };
-        stream::iter([Ok(Event::ListEnded)]).chain(stream::once(allowed_again)).boxed()
-    };
-    stream::once(start).flatten().boxed()
+struct Joined<T, F> {
+    open: F,
+    unlisted: Vec<(String, Watch<T>)>,
+    /// Not read until all are listed, since a change must not pass for an item of the listing.
+    listed: SelectAll<Watch<T>>,
+    any_allowed: bool,
 }
 
-async fn unless_forbidden<T: Send + 'static>(mut watch: Watch<T>) -> Option<Watch<T>> {
-    let mut first = watch.next().await;
-    if matches!(first, Some(Ok(Event::ListStarted))) {
-        first = watch.next().await;
+impl<T: Send + 'static, F: Fn(&str) -> Watch<T> + Clone + Send + 'static> Joined<T, F> {
+    async fn next(&mut self) -> Option<Result<Event<T>, Refusal>> {
+        while let Some((_, watch)) = self.unlisted.last_mut() {
+            let forbidden = match watch.next().await? {
+                Ok(Event::ListStarted) => continue,
+                Ok(Event::ListEnded) => None,
+                Err(refusal) if refusal.cause == Cause::Forbidden => Some(refusal),
+                other => return Some(other),
+            };
+            let (name, watch) = self.unlisted.pop()?;
+            self.any_allowed |= forbidden.is_none();
+            self.listed.push(match &forbidden {
+                None => watch,
+                Some(refusal) => {
+                    tracing::warn!(namespace = name, %refusal, "a namespace is not watched");
+                    stream::once(until_allowed(self.open.clone(), name)).boxed()
+                }
+            });
+            if self.unlisted.is_empty() {
+                return Some(forbidden.filter(|_| !self.any_allowed).map_or(Ok(Event::ListEnded), Err));
+            }
+        }
+        // As `Forbidden` it would be reported at once, for the targets in every namespace.
+        Some(self.listed.next().await?.map_err(|refusal| match refusal.cause {
+            Cause::Forbidden => Refusal::new(Cause::Unavailable, refusal.message),
+            _ => refusal,
+        }))
     }
-    let is_forbidden = matches!(&first, Some(Err(refusal)) if refusal.cause == Cause::Forbidden);
-    (!is_forbidden).then(|| stream::iter(first).chain(watch).boxed())
+}
+
+/// Fails the joined watch, so that it starts again with this namespace.
+async fn until_allowed<T>(open: impl Fn(&str) -> Watch<T>, name: String) -> Result<Event<T>, Refusal> {
+    loop {
+        sleep(RETRY_FORBIDDEN).await;
+        let mut watch = open(&name);
+        let (_started, first) = (watch.next().await.is_some(), watch.next().await);
+        if matches!(first, Some(Ok(_))) {
+            return Err(Refusal::new(Cause::Unavailable, format!("namespace {name} may be watched again")));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    /// Each watch plays a script of `start`, `end`, `forbidden`, `-item` and `item`. The last one repeats.
+    fn joined(scripts: &[(&'static str, &[&'static str])]) -> impl stream::Stream<Item = String> + use<> {
+        let names = scripts.iter().map(|(name, _)| name.to_string()).collect();
+        let scripts = scripts.iter().map(|(name, turns)| (*name, turns.to_vec()));
+        let scripts = Arc::new(Mutex::new(std::collections::HashMap::<_, _>::from_iter(scripts)));
+        let open = move |name: &str| {
+            let mut scripts = scripts.lock();
+            let turns = scripts.get_mut(name).unwrap();
+            let script = if turns.len() > 1 { turns.remove(0) } else { turns[0] };
+            let events = script.split(' ').map(|word| match word {
+                "start" => Ok(Event::ListStarted),
+                "end" => Ok(Event::ListEnded),
+                "forbidden" => Err(Refusal::new(Cause::Forbidden, "no")),
+                item => Ok(item.strip_prefix('-').map_or(Event::Seen(item), Event::Left)),
+            });
+            stream::iter(events).chain(stream::pending()).boxed()
+        };
+        watch_each(&names, open).map(|event| match event {
+            Ok(Event::ListStarted) => "start".to_owned(),
+            Ok(Event::ListEnded) => "end".to_owned(),
+            Ok(Event::Seen(item)) => item.to_owned(),
+            Ok(Event::Left(item)) => format!("-{item}"),
+            Err(refusal) => format!("{:?}", refusal.cause),
+        })
+    }
+
+    /// All that it says within a minute.
+    async fn heard(scripts: &[(&'static str, &[&'static str])]) -> String {
+        joined(scripts).take_until(sleep(Duration::from_secs(60))).collect::<Vec<_>>().await.join(" ")
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn changes_wait_for_the_end_of_one_listing() {
+        let heard = heard(&[("a", &["start a1 a2 end"]), ("b", &["start b1 end -b1"])]).await;
+        assert_eq!(heard, "start b1 a1 a2 end -b1");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn lost_rights_in_one_namespace_are_no_failure_of_the_others() {
+        let (fine, denied) = (("a", &["start a1 end"][..]), "start forbidden");
+        assert_eq!(heard(&[fine, ("b", &[denied])]).await, "start a1 end");
+        assert_eq!(heard(&[fine, ("b", &["start end forbidden"])]).await, "start a1 end Unavailable");
+        assert_eq!(heard(&[fine, ("b", &[denied, denied, "start end"])]).await, "start a1 end Unavailable");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_rights_at_all_do_not_pass_for_an_empty_cluster() {
+        assert_eq!(
+            heard(&[("a", &["start forbidden"]), ("b", &["start forbidden"])]).await,
+            "start Forbidden"
+        );
+    }
 }

@@ -21,7 +21,6 @@ use crate::{
     action::Step,
     adoption::is_owned_by_eso,
     backoff::Backoff,
-    cluster::Refusal,
     desired::Desired,
     fields::{self, Author, Path},
     marks::field_manager,
@@ -108,8 +107,7 @@ impl Claim {
         match namespace {
             Some(namespace) if permitted.iter().any(|set| set.includes(name, &namespace.labels)) => None,
             None if permitted.iter().any(|set| set.selector.is_some()) => {
-                Verdict::unless(namespaces.are_known())
-                    .or(Some(Verdict::Refused(Refusal::namespace_missing())))
+                Verdict::unless(namespaces.are_known()).or(namespaces.obstacle(name).map(Verdict::Refused))
             }
             _ => {
                 let message =

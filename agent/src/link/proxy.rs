@@ -18,17 +18,24 @@ impl FromStr for Proxy {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        const FORM: &str = "must be http://HOST:PORT or http://USER:PASSWORD@HOST:PORT";
-        let url: Uri = text.trim().parse().ok().context(FORM)?;
-        ensure!(url.scheme_str() == Some("http") && url.path() == "/", FORM);
-        let authority = url.authority().context(FORM)?.as_str();
-        let (user, host) =
-            authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
-        let basic = |user| BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>());
-        Ok(Self {
-            address: format!("http://{host}").parse().ok().context(FORM)?,
-            authorization: user.map(|user| format!("Basic {}", basic(user)).try_into()).transpose()?,
-        })
+        const FORM: &str = "must be http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, percent-encoded";
+        let rest = text.trim().strip_prefix("http://").context(FORM)?;
+        let authority = rest.strip_suffix('/').unwrap_or(rest);
+        let (login, host) =
+            authority.rsplit_once('@').map_or((None, authority), |(login, host)| (Some(login), host));
+        // The address is logged, so no part of a password may pass for a host or a port.
+        let address: Uri = format!("http://{host}").parse().ok().context(FORM)?;
+        let has_only_host_and_port = address.port().is_some() || address.host() == Some(host);
+        ensure!(
+            has_only_host_and_port && !host.starts_with(':') && !authority.contains(['/', '?', '#']),
+            FORM
+        );
+        let basic = |login: &str| {
+            let (user, password) = login.split_once(':').unwrap_or((login, ""));
+            BASE64_STANDARD.encode(percent_decode_str(&format!("{user}:{password}")).collect::<Vec<_>>())
+        };
+        let authorization = login.map(|login| format!("Basic {}", basic(login)).try_into()).transpose()?;
+        Ok(Self { address, authorization })
     }
 }
 
@@ -56,9 +63,17 @@ mod tests {
         let proxy: Proxy = "http://me:p%40ss@proxy.example:3128\n".parse().unwrap();
         assert_eq!(proxy.to_string(), "http://proxy.example:3128/");
         assert_eq!(proxy.authorization.unwrap(), format!("Basic {}", BASE64_STANDARD.encode("me:p@ss")));
-        for bad in
-            ["me:hunter2@proxy.example", "https://me:hunter2@proxy.example", "http://me:hunter2/@proxy"]
-        {
+        let proxy: Proxy = "http://token@[::1]/".parse().unwrap();
+        assert_eq!(proxy.authorization.unwrap(), format!("Basic {}", BASE64_STANDARD.encode("token:")));
+        for bad in [
+            "me:hunter2@proxy.example",
+            "https://me:hunter2@proxy.example",
+            "http://me:hunter2/@proxy",
+            "http://me:1#hunter2@proxy",
+            "http://me:hunter2",
+            "http://me:hunter2@:3128",
+            "http://proxy:65536",
+        ] {
             let error = format!("{:#}", bad.parse::<Proxy>().err().unwrap());
             assert!(error.starts_with("must be") && !error.contains("hunter2"), "{error}");
         }
