@@ -41,7 +41,7 @@ grants: {}
 # Who may ask the Fleet API as ServiceAccount keyfleet-viewer: the subjects of a RoleBinding.
 viewers: []
 
-# For the command that `keyfleet cluster add` shows. image.registry is passed on by itself.
+# For the command that `keyfleet cluster add` shows. image.registry and genericTargets are passed on, unless given here.
 agent:
   chart: charts/keyfleet-agent
   values: {}

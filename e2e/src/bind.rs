@@ -1,10 +1,13 @@
 //! Debian's BIND, serving one zone on loopback.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::{Command, Output, Port, Process, WorkDir, tools::Cache};
+use crate::{
+    Output, Port, Process, WorkDir,
+    tools::{Cache, debian::program},
+};
 
 const ZONE: &str = "$TTL 60\n@ SOA ns admin 1 60 60 60 60\n@ NS ns\nns A 127.0.0.1\n";
 
@@ -55,13 +58,4 @@ impl Bind {
         let answer = dig.args(["@127.0.0.1", "+short", "TXT", &format!("{name}.zone.test")]).run().await?;
         Ok(answer.success()?.trim().trim_matches('"').to_owned())
     }
-}
-
-/// What the system already has was not unpacked.
-fn program(dir: &WorkDir, root: &Path, path: &str) -> Command {
-    let program =
-        Some(root.join(path)).filter(|unpacked| unpacked.exists()).unwrap_or(Path::new("/").join(path));
-    let libraries =
-        ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|lib| root.join(lib).display().to_string());
-    Command::new(dir, program).env("LD_LIBRARY_PATH", libraries.join(":"))
 }

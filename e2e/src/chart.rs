@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{Cluster, NAMESPACE};
+use crate::{Cluster, NAMESPACE, Tool};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chart {
@@ -14,6 +14,14 @@ pub enum Chart {
 }
 
 impl Chart {
+    /// The pinned Helm, unless `KEYFLEET_HELM` names another.
+    pub async fn helm() -> Result<PathBuf> {
+        match std::env::var_os("KEYFLEET_HELM") {
+            Some(path) => Ok(path.into()),
+            None => Tool::Helm.path().await,
+        }
+    }
+
     /// Also that of its release, its Deployment and its program.
     pub fn name(self) -> &'static str {
         match self {
@@ -36,6 +44,15 @@ impl Chart {
         let helm = helm.args(["--install", "--create-namespace", "--reset-values", "--values=-"]);
         let output = helm.flag("--namespace", namespace).run_with_input(&values.to_string()).await?;
         output.success().map(drop).with_context(|| format!("in cluster {}", cluster.name()))
+    }
+
+    /// The Pod that a controller would make of its Deployment in [`NAMESPACE`].
+    pub async fn pod(self, cluster: &Cluster, name: &str) -> Result<Value> {
+        let deployment = cluster.get(NAMESPACE, &format!("deployment/{}", self.name())).await?;
+        let mut pod = deployment["spec"]["template"].clone();
+        let metadata = json!({"name": name, "namespace": NAMESPACE});
+        add_values(&mut pod, json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}));
+        Ok(pod)
     }
 
     pub async fn uninstall(self, cluster: &Cluster) -> Result<()> {

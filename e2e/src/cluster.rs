@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::{Command, Etcd, Output, Port, Process, Tool, WorkDir, http};
+use crate::{Chart, Command, Etcd, Output, Port, Process, Tool, WorkDir, http};
 use credentials::Credentials;
 
 const FLAGS: [&str; 11] = [
@@ -142,13 +142,9 @@ impl Cluster {
         Ok(path)
     }
 
-    /// Helm as the administrator. `KEYFLEET_HELM` names another one than the pinned.
+    /// Helm as the administrator.
     pub async fn helm_command(&self) -> Result<Command> {
-        let helm = match std::env::var_os("KEYFLEET_HELM") {
-            Some(path) => path.into(),
-            None => Tool::Helm.path().await?,
-        };
-        Ok(Command::new(self.dir(), helm).env("KUBECONFIG", &self.kubeconfig))
+        Ok(Command::new(self.dir(), Chart::helm().await?).env("KUBECONFIG", &self.kubeconfig))
     }
 
     /// Runs kubectl as the administrator and returns its standard output. Fails if kubectl does.

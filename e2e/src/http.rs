@@ -5,9 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is our only provider")]
+pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 pub(crate) fn install_crypto_provider() {
     // Fails only if one is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crypto_provider().install_default();
 }
 
 /// Trusts the platform's roots and honours its proxy variables.

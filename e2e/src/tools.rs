@@ -1,7 +1,7 @@
 //! The pinned third-party programs, fetched from conda-forge on first use.
 
 mod cache;
-mod debian;
+pub(crate) mod debian;
 
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ pub enum Tool {
     Helm,
     KubeApiserver,
     Kubectl,
-    Promtool,
+    Prometheus,
     Shellcheck,
     Vault,
 }
@@ -80,8 +80,8 @@ impl Tool {
                 archive: "kubernetes-client-1.34.3-h6950dcc_0.conda",
                 sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
             },
-            Self::Promtool => Pin {
-                program: "promtool",
+            Self::Prometheus => Pin {
+                program: "prometheus",
                 archive: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
                 sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
             },

@@ -21,6 +21,15 @@ labels:
 {{- with .registry }}{{ . }}/{{ end }}{{ .repository }}:{{ .tag }}{{ with .digest }}@{{ . }}{{ end }}
 {{- end }}
 
+{{/* The plural of each CRD, as a JSON list. */}}
+{{- define "keyfleet-hub.kinds" -}}
+{{- $plurals := list }}
+{{- range .Files.Get "files/crds.yaml" | splitList "\n---\n" }}
+{{- $plurals = append $plurals (fromYaml .).spec.names.plural }}
+{{- end }}
+{{- toJson $plurals }}
+{{- end }}
+
 {{/* The rights that delivering takes. */}}
 {{- define "keyfleet-hub.targetRules" -}}
 {{- $verbs := list "get" "list" "watch" "create" "patch" "delete" -}}

@@ -1,6 +1,6 @@
 {{- $finalized := list "externalsecrets" "bundles" "pushsecrets" "tsigkeys" "workloadclusters" }}
 {{- $generators := list "passwords" "uuids" "sshkeys" }}
-{{- $kinds := concat $finalized $generators (list "secretstores" "clustersecretstores" "placementgrants") -}}
+{{- $kinds := include "keyfleet-hub.kinds" . | fromJsonArray -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -72,7 +72,7 @@ rules:
     verbs: [update]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, patch, delete]
+    verbs: [create, update, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -1,4 +1,7 @@
 {{- $agentValues := deepCopy .Values.agent.values }}
+{{- if and .Values.genericTargets.enabled (not (hasKey $agentValues "genericTargets")) }}
+{{- $_ := set $agentValues "genericTargets" .Values.genericTargets }}
+{{- end }}
 {{- with .Values.image.registry }}
 {{- $agentValues = merge $agentValues (dict "image" (dict "registry" .)) }}
 {{- end -}}

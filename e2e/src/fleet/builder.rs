@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{Balancer, Fleet, NAMESPACE, Network, Replica, Service, Workload};
+use super::{Balancer, Fleet, Kubelet, NAMESPACE, Network, Replica, Service, Workload};
 use crate::chart::add_values;
 use crate::{Chart, Cluster, Command, Etcd, Pod, Port, Proxy, Vault, WorkDir, program};
 
@@ -16,6 +16,7 @@ pub struct FleetBuilder {
     hub_values: Value,
     agent_values: Value,
     exposed: bool,
+    kubelet: bool,
     vault: bool,
     api_proxy: bool,
     link_proxies: bool,
@@ -46,6 +47,7 @@ impl FleetBuilder {
             }),
             agent_values: json!({}),
             exposed: true,
+            kubelet: false,
             vault: false,
             api_proxy: false,
             link_proxies: false,
@@ -137,6 +139,11 @@ impl FleetBuilder {
         Self { exposed: false, ..self }
     }
 
+    /// Makes a Pod for each hub replica, to which the API server can forward ports.
+    pub fn kubelet(self) -> Self {
+        Self { kubelet: true, ..self }
+    }
+
     /// Puts [`Fleet::api_proxy`] between the hub and its API server.
     pub fn api_proxy(self) -> Self {
         Self { api_proxy: true, ..self }
@@ -191,8 +198,11 @@ impl FleetBuilder {
             hubs.iter().for_each(|hub| balancer.add(hub));
         }
 
+        let _kubelet = if self.kubelet { Some(Kubelet::start(&management, &hubs).await?) } else { None };
+
         let cli = cli.env("KUBECONFIG", management.kubeconfig());
-        let mut fleet = Fleet { workloads: Vec::new(), hubs, hub_pod, network, management, vault, cli, dir };
+        let mut fleet =
+            Fleet { workloads: Vec::new(), hubs, hub_pod, network, _kubelet, management, vault, cli, dir };
         let plans = self.workloads.iter().zip(clusters);
         fleet.workloads =
             try_join_all(plans.map(|(plan, cluster)| self.equip(&fleet, plan, cluster))).await?;

@@ -1,11 +1,15 @@
 //! Unpacks Debian packages into the cache. That takes no root, and starts no service.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::cache::{Cache, lock};
+use crate::WorkDir;
 
 impl Cache {
     /// A directory with the files of the packages, and of those of their dependencies that the system lacks.
@@ -44,6 +48,15 @@ impl Cache {
         fs::rename(unpacked, &root)?;
         Ok(root)
     }
+}
+
+/// A program under the `root` that [`Cache::debian`] gave. What the system already has was not unpacked.
+pub fn program(dir: &WorkDir, root: &Path, path: &str) -> crate::Command {
+    let program =
+        Some(root.join(path)).filter(|unpacked| unpacked.exists()).unwrap_or(Path::new("/").join(path));
+    let libraries =
+        ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|lib| root.join(lib).display().to_string());
+    crate::Command::new(dir, program).env("LD_LIBRARY_PATH", libraries.join(":"))
 }
 
 async fn run(command: &mut Command) -> Result<()> {

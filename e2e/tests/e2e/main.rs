@@ -4,6 +4,7 @@ mod authority;
 mod availability;
 mod backup;
 mod bundles;
+mod charts;
 mod cli;
 mod conformance;
 mod delivery;

@@ -1,6 +1,7 @@
 //! The client of the hub's Fleet API.
 
 mod connection;
+mod route;
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use crate::{
     session::Session,
 };
 use connection::{Connection, Credentials};
+pub use route::is_cluster_internal;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const PAGE_SIZE: usize = 1000;

@@ -1,5 +1,6 @@
 //! `keyfleet cluster`
 
+mod helm;
 mod join;
 mod list;
 
@@ -17,7 +18,7 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Register a cluster, and print the token with which its agent joins
+    /// Register a cluster, print its join token, and show the Helm command that joins it
     Add(join::AddArgs),
     /// Print a new join token for a registered cluster, voiding the last one
     Token(join::TokenArgs),

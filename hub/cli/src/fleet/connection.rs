@@ -3,6 +3,8 @@
 use std::{fs, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use futures::TryFutureExt;
+use hyper_util::rt::TokioIo;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
     authentication::v1::{TokenRequest, TokenRequestSpec},
@@ -17,6 +19,7 @@ use tonic::{
     transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 
+use super::route::Route;
 use crate::{error::root_cause, management::optional, session::Session};
 
 /// The shortest that Kubernetes grants.
@@ -41,7 +44,13 @@ impl Connection {
                 (url.unwrap_or(published.fleet_url), ca.unwrap_or(published.ca_pem))
             }
         };
-        Ok(Self { channel: endpoint(&url, &ca)?.connect_lazy(), url })
+        let endpoint = endpoint(&url, &ca)?;
+        if session.options.hub_url.is_some() {
+            return Ok(Self { channel: endpoint.connect_lazy(), url });
+        }
+        let route = Route::new(session.management().await?);
+        let connector = tower::service_fn(move |url| route.clone().open(url).map_ok(TokioIo::new));
+        Ok(Self { channel: endpoint.connect_with_connector_lazy(connector), url })
     }
 }
 

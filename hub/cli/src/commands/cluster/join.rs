@@ -20,9 +20,10 @@ use ring::rand::{SystemRandom, generate};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::time::{Instant, sleep};
 
-use super::{Name, clusters, unknown};
+use super::{Name, clusters, helm::AgentChart, unknown};
 use crate::{
     error::Transient,
+    fleet::is_cluster_internal,
     management::{Management, lost_race, optional, unless},
     output,
 };
@@ -50,6 +51,9 @@ pub struct TokenArgs {
     /// How long the token can be used
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = lifetime)]
     ttl: Duration,
+    /// Leave out the Helm command, which repeats the token on standard error
+    #[arg(long)]
+    token_only: bool,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -144,6 +148,7 @@ async fn patiently<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
 struct Invitation {
     token: JoinToken,
     expires: Timestamp,
+    chart: Option<AgentChart>,
 }
 
 impl Invitation {
@@ -154,7 +159,15 @@ impl Invitation {
         let secret: [u8; 32] =
             generate(&SystemRandom::new()).map_err(|_| anyhow!("the system gives no random bytes"))?.expose();
         let cluster = args.cluster.name.clone();
+        let fall_back = |error| {
+            output::note(format!(
+                "warning: the command below lacks the hub's settings for agents: {error:#}"
+            ));
+            AgentChart::default()
+        };
+        let chart = if args.token_only { None } else { Some(AgentChart::of_hub(management).await) };
         Ok(Self {
+            chart: chart.map(|chart| chart.unwrap_or_else(fall_back)),
             token: JoinToken { hub_url: hub.url, ca: ca.to_vec(), cluster, secret: secret.into() },
             expires: Timestamp::now().checked_add(args.ttl)?,
         })
@@ -175,12 +188,21 @@ impl Invitation {
     }
 
     fn print(&self, news: &str) -> Result<()> {
-        output::print(self.token.to_text())?;
-        output::note(format!(
-            "{news}\nThe token works once, until {}. In cluster {}, run:\n  keyfleet-agent --join-token TOKEN",
-            self.expires.round(Unit::Second)?,
-            self.token.cluster,
-        ));
+        let (token, JoinToken { cluster, hub_url, .. }) = (self.token.to_text(), &self.token);
+        output::print(&token)?;
+        output::note(format!("{news}\nThe token works once, until {}.", self.expires.round(Unit::Second)?));
+        if let Some(chart) = &self.chart {
+            output::note(format!(
+                "With cluster {cluster} as the current context, run:\n  {}",
+                chart.command(&token)?
+            ));
+        }
+        if hub_url.parse().is_ok_and(|url| is_cluster_internal(&url)) {
+            output::note(format!(
+                "warning: other clusters can't reach {hub_url}; expose the hub, set its chart's publicUrl, \
+                 and then run `keyfleet cluster token {cluster}`"
+            ));
+        }
         Ok(())
     }
 }
