@@ -42,7 +42,13 @@ impl Chart {
     pub async fn install_in(self, cluster: &Cluster, namespace: &str, values: &Value) -> Result<()> {
         let helm = cluster.helm_command().await?.args(["upgrade", self.name()]).args([self.path()]);
         let helm = helm.args(["--install", "--create-namespace", "--reset-values", "--values=-"]);
-        let output = helm.flag("--namespace", namespace).run_with_input(&values.to_string()).await?;
+        let (helm, values) = (helm.flag("--namespace", namespace), values.to_string());
+        let mut output = helm.run_with_input(&values).await?;
+        // First grants can outrun their CRD without `--wait`, which would wait for pods that never run here.
+        if output.stderr.contains("post-install") && output.stderr.contains("PlacementGrant") {
+            cluster.wait_for_crds().await?;
+            output = helm.run_with_input(&values).await?;
+        }
         output.success().map(drop).with_context(|| format!("in cluster {}", cluster.name()))
     }
 
