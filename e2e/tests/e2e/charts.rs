@@ -212,6 +212,8 @@ async fn uninstalling_the_charts_or_deleting_the_crds_removes_nothing() -> Resul
             fleet.target(name, cluster, "ORPHANED").await?;
         }
     }
+    // Not even the end of the hold that the deletion started removes anything.
+    fleet.cli("approve --yes").await?;
     fleet.round_trip().await?;
     assert_eq!(secrets().await?, delivered);
 
