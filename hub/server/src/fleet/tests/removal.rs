@@ -125,6 +125,8 @@ fn a_tombstone_waits_for_a_cluster_that_left_before_it_reported_until_that_is_re
     rig.check_removals();
     assert_eq!((rig.states(), spent(&rig)), (vec![Removing], 0));
     rig.fleet.set_cluster("eu", None);
+    assert_eq!((rig.states(), spent(&rig)), (vec![], 0), "a restore may bring the cluster back");
+    rig.fleet.set_membership("eu", None);
     assert_eq!((rig.states(), spent(&rig)), (vec![], 1));
 }
 
