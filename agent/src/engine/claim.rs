@@ -319,7 +319,10 @@ impl Claim {
             Step::Update(desired, before) | Step::Rehearse(desired, before) => (desired, Some(before)),
             _ => return None,
         };
-        self.uid = Some(reply.uid.clone());
+        // The policy may have changed meanwhile, and to have merged into an object is not to own it.
+        if self.desired.mark.merged || !desired.mark.merged {
+            self.uid = Some(reply.uid.clone());
+        }
         if desired.mark != self.desired.mark {
             return None;
         }

@@ -9,7 +9,7 @@ mod reporting;
 use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
-use keyfleet_proto::v1::{Disposal, Object, Report, State};
+use keyfleet_proto::v1::{Disposal, Object, Ownership, Report, State};
 use serde_json::{Value, json};
 
 use super::*;

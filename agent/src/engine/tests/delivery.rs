@@ -223,3 +223,20 @@ fn a_kind_is_watched_and_stored_from_its_first_object_to_its_last() {
     assert_eq!(rig.writes(), ["Delete w"]);
     assert_eq!(kinds(&rig), (1, 0));
 }
+
+#[test]
+fn a_merge_that_is_answered_after_a_change_of_policy_gives_no_ownership() {
+    let mut rig = Rig::new();
+    rig.edit("db", json!({"data": {"theirs": "x"}}));
+    rig.tell(apply(&[Object { ownership: Ownership::Merge.into(), ..db("one") }]));
+    let look = rig.engine.next_action().unwrap();
+    let outcome = rig.perform(&look);
+    rig.engine.finish(look, outcome);
+    let merge = rig.engine.next_action().unwrap();
+    let outcome = rig.perform(&merge);
+    rig.tell(apply(&[db("one")]));
+    rig.engine.finish(merge, outcome);
+    rig.settle();
+    assert_eq!(rig.get("db")["data"], json!({"password": "one", "theirs": "x"}));
+    assert_eq!(rig.problem(), Some((State::Conflict, "Conflict")));
+}
