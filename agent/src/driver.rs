@@ -52,6 +52,11 @@ impl Agent {
         result
     }
 
+    /// See [`Engine::stand_down`].
+    pub fn stand_down(&self) {
+        self.update(Engine::stand_down);
+    }
+
     /// Loses nothing when it is cancelled.
     pub(crate) async fn next_reports(&self) -> Reports {
         loop {
@@ -95,7 +100,9 @@ impl Agent {
             while tasks.try_join_next().is_some() {}
             self.0.kinds.notify_one();
             self.0.reports.notify_one();
+            // Biased, here and in the session, so that a simulation can replay a run.
             tokio::select! {
+                biased;
                 Some((outcome, action)) = under_way.next() => {
                     match &outcome {
                         _ if !action.is_write() => {}

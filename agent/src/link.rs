@@ -28,7 +28,7 @@ pub use proxy::Proxy;
 pub use transport::{Client, connect, connect_through};
 
 use crate::{
-    Agent, Engine,
+    Agent,
     backoff::Backoff,
     metrics::METRICS,
     session::{self, Notice},
@@ -114,7 +114,7 @@ impl Link {
                 return Err(describe(&status).into());
             }
             // Whoever removed the cluster must be able to purge it.
-            self.agent.update(Engine::stand_down);
+            self.agent.stand_down();
             format!("the hub refused this agent's certificate: {}", status.message())
         };
         if self.has_fresh_token(&identity) {

@@ -99,6 +99,7 @@ async fn exchange(
         }
     };
     tokio::select! {
+        biased;
         never = report => never,
         failure = listen => failure,
     }

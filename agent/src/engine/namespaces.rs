@@ -1,7 +1,7 @@
 //! The cluster's namespaces, and the objects that wait for one.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     mem,
 };
 
@@ -22,7 +22,7 @@ pub struct Namespaces {
     listing: Option<HashMap<String, Namespace>>,
     failures: u32,
     refusal: Option<Refusal>,
-    waiting: HashMap<String, BTreeSet<ObjectRef>>,
+    waiting: BTreeMap<String, BTreeSet<ObjectRef>>,
 }
 
 /// Which namespaces an event has changed.

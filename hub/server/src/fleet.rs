@@ -15,6 +15,8 @@ mod publication;
 mod removal;
 mod resource;
 mod sessions;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod target;
 #[cfg(test)]

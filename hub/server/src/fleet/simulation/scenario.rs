@@ -1,0 +1,433 @@
+//! One run: a storm of edits and faults, the recovery, and then a time in which nothing changes.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use keyfleet_agent::marks::MANAGED;
+use keyfleet_api::LOCAL_CLUSTER;
+use serde_json::json;
+use tokio::{
+    sync::mpsc::{UnboundedSender, unbounded_channel},
+    time::{Instant, sleep},
+};
+
+use super::{
+    checks::is_ready,
+    hub::{GRACE, Term},
+    link::PATIENCE,
+    rest,
+    truth::{
+        CLUSTERS, Clusters, FAN_OUT_LABELS, Grant, NAMESPACES, Name, REGIONS, RESOURCES, Resource, Site,
+        Truth, WORKLOADS, Wish, pick,
+    },
+    workers::REFRESH,
+    workload::Workload,
+    world::{Phase, Promise, Service, World, millis, seconds},
+};
+use crate::fleet::RemovalLimits;
+
+const DISTURBANCES: usize = 40;
+/// How soon status must follow a lone change.
+const PROMPTLY: Duration = seconds(3);
+
+pub struct Scenario {
+    world: Arc<World>,
+    random: Rng,
+    workloads: Vec<Arc<Workload>>,
+    /// Each takes the time for which the process is to stay down. The hub is the process of `local`.
+    kill_switches: BTreeMap<Name, UnboundedSender<Duration>>,
+}
+
+/// Runs a process again after each kill.
+fn supervise<F>(world: &Arc<World>, process: impl Fn() -> F + Send + 'static) -> UnboundedSender<Duration>
+where
+    F: Future<Output = ()> + Send,
+{
+    let (switch, mut kills) = unbounded_channel();
+    tokio::spawn(world.guard(async move {
+        loop {
+            let downtime = tokio::select! {
+                biased;
+                downtime = kills.recv() => downtime,
+                () = process() => None,
+            };
+            let Some(downtime) = downtime else { return };
+            sleep(downtime).await;
+            while kills.try_recv().is_ok() {}
+        }
+    }));
+    switch
+}
+
+impl Scenario {
+    pub fn new(world: &Arc<World>) -> Self {
+        let mut random = world.random();
+        let quiet = seconds(pick(&mut random, &[0, 2]));
+        let limits = RemovalLimits { quiet, window: seconds(20), count: 2, percent: 50 };
+        world.change(|truth| {
+            truth.sites.insert(LOCAL_CLUSTER, Site::default());
+            WORKLOADS.into_iter().for_each(|cluster| enrol(truth, cluster, &mut random));
+            truth.grant = Some(Grant { clusters: Clusters::All, adopt: random.bool() });
+            truth
+                .store
+                .extend(RESOURCES.into_iter().flat_map(|name| REGIONS.map(|region| ((name, region), 0))));
+        });
+        let workloads = Vec::from(CLUSTERS.map(|name| Arc::new(Workload::new(world, name))));
+        let start = |workload: &Arc<Workload>| {
+            let (name, workload) = (workload.name, workload.clone());
+            let process = move || {
+                let workload = workload.clone();
+                async move {
+                    let Workload { world, name, .. } = &*workload;
+                    if *name == LOCAL_CLUSTER {
+                        let _leading = Term::begin(world, limits).await;
+                        workload.run_agent(None).await;
+                    } else {
+                        // It joins at its start, and then keeps that certificate.
+                        let certificate = world.truth().memberships.get(name).copied();
+                        workload.run_agent(Some(certificate.unwrap_or_default())).await;
+                    }
+                }
+            };
+            (name, supervise(world, process))
+        };
+        Self { world: world.clone(), random, kill_switches: workloads.iter().map(start).collect(), workloads }
+    }
+
+    pub async fn play(mut self) {
+        self.storm().await;
+        self.recover().await;
+        self.change_nothing().await;
+        self.change_one_thing_at_a_time().await;
+    }
+
+    async fn storm(&mut self) {
+        (0..6).for_each(|_| self.label_namespace());
+        RESOURCES.into_iter().for_each(|name| self.edit(name));
+        let all: [fn(&mut Self); 20] = [
+            Self::edit_any,
+            Self::edit_any,
+            Self::edit_any,
+            Self::delete_any,
+            Self::delete_all,
+            Self::lose_resource,
+            Self::change_store,
+            Self::change_cluster,
+            Self::change_enrolment,
+            Self::change_grant,
+            Self::label_namespace,
+            Self::meddle,
+            Self::meddle,
+            Self::approve,
+            Self::outage,
+            Self::break_watches,
+            Self::cut_link,
+            Self::silence_link,
+            Self::crash_agent,
+            Self::fail_over,
+        ];
+        // Leaving some out lets the others meet more often.
+        let mut chosen = vec![all[0]];
+        chosen.extend(all.into_iter().filter(|_| self.random.u8(..3) != 0));
+        for _ in 0..DISTURBANCES {
+            let longest = pick(&mut self.random, &[30, 30, 300, 300, 1500, 1500, 6000, 6000, 25_000]);
+            sleep(millis(self.random.u64(..longest))).await;
+            pick(&mut self.random, &chosen)(self);
+        }
+    }
+
+    async fn recover(&mut self) {
+        self.enter(Phase::Calm);
+        self.world.state().down_until.clear();
+        for cluster in WORKLOADS {
+            let truth = self.world.truth();
+            let first = self.world.state().history[1].1.memberships[cluster];
+            if truth.memberships.get(cluster) != Some(&first) {
+                self.world.change(|truth| {
+                    if !truth.sites.contains_key(cluster) {
+                        enrol(truth, cluster, &mut self.random);
+                    }
+                });
+                self.kill(cluster, Duration::ZERO);
+            }
+            self.world.change(|truth| truth.sites.get_mut(cluster).unwrap().paused = false);
+        }
+        sleep(PATIENCE + REFRESH).await;
+        let mut outcome = Ok(());
+        for _ in 0..3 {
+            self.approve();
+            sleep(seconds(35)).await;
+            outcome = rest::check(&self.world, &self.workloads);
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        self.require(outcome, Promise::Convergence);
+    }
+
+    async fn change_nothing(&mut self) {
+        self.enter(Phase::Idle);
+        sleep(REFRESH + PROMPTLY).await;
+        self.enter(Phase::Unchanged);
+        let cluster = pick(&mut self.random, &WORKLOADS);
+        let (downtime, within_grace) = (millis(self.random.u64(..17_000)), seconds(5));
+        match self.random.u8(..6) {
+            0 => self.kill(cluster, within_grace),
+            1 => self.cut_link(),
+            2 => self.silence(cluster, true, true),
+            3 => self.break_watches(),
+            _ => self.kill(LOCAL_CLUSTER, downtime),
+        }
+        sleep(PATIENCE + seconds(20)).await;
+        self.require(rest::check(&self.world, &self.workloads), Promise::Convergence);
+    }
+
+    async fn change_one_thing_at_a_time(&mut self) {
+        self.enter(Phase::Calm);
+        let name = pick(&mut self.random, &RESOURCES);
+        self.world.note(format_args!("user: rotates {name}, and has it read again"));
+        self.world.change(|truth| {
+            let keys = truth.store.iter_mut().filter(|((owner, _), _)| *owner == name);
+            keys.for_each(|(_, version)| *version = truth.serial);
+            truth.resources.get_mut(name).into_iter().for_each(|resource| resource.generation += 1);
+        });
+        sleep(PROMPTLY).await;
+        self.require(rest::check(&self.world, &self.workloads), Promise::ReadyMeansConfirmed);
+
+        let cluster = pick(&mut self.random, &WORKLOADS);
+        self.kill(cluster, GRACE * 2);
+        sleep(GRACE + PROMPTLY).await;
+        let truth = self.world.truth();
+        for (name, Resource { uid, wish, .. }) in &truth.resources {
+            let is_wrong = wish.clusters.include(cluster, &truth.sites[cluster])
+                && is_ready(&self.world.state().statuses[uid]);
+            let otherwise = format_args!("{name} is ready while {cluster} is offline");
+            self.world.require(!is_wrong, Promise::ReadyMeansConfirmed, otherwise);
+        }
+    }
+
+    fn enter(&self, phase: Phase) {
+        self.world.note(format_args!("--- {phase:?}"));
+        self.world.state().phase = phase;
+    }
+
+    fn require(&self, outcome: Result<(), String>, promise: Promise) {
+        self.world.require(
+            outcome.is_ok(),
+            promise,
+            format_args!("{}", outcome.as_ref().err().map_or("", |why| why)),
+        );
+    }
+
+    fn workload(&mut self) -> Arc<Workload> {
+        self.workloads[self.random.usize(..self.workloads.len())].clone()
+    }
+
+    fn edit_any(&mut self) {
+        let name = pick(&mut self.random, &RESOURCES);
+        self.edit(name);
+    }
+
+    fn edit(&mut self, name: Name) {
+        let wish = Wish::random(&mut self.random, name);
+        let resource = self.world.change(|truth| {
+            let new =
+                Resource { uid: truth.serial, generation: 0, wish, has_finalizer: false, terminating: false };
+            let resource = truth.resources.entry(name).or_insert(new);
+            if !resource.terminating {
+                resource.wish = resource.wish.edited(wish, &mut self.random);
+                resource.generation += 1;
+            }
+            *resource
+        });
+        self.world.note(format_args!("user: {name} is {resource:?}"));
+    }
+
+    fn delete_any(&mut self) {
+        let name = pick(&mut self.random, &RESOURCES);
+        self.delete(name);
+    }
+
+    fn delete_all(&mut self) {
+        if self.random.u8(..3) == 0 {
+            RESOURCES.into_iter().for_each(|name| self.delete(name));
+        }
+    }
+
+    fn delete(&self, name: Name) {
+        self.world.note(format_args!("user: deletes {name}"));
+        self.world.change(|truth| match truth.resources.get_mut(name) {
+            Some(resource) if resource.has_finalizer => resource.terminating = true,
+            _ => _ = truth.resources.remove(name),
+        });
+    }
+
+    /// As in a restore that is only half done.
+    fn lose_resource(&mut self) {
+        let name = pick(&mut self.random, &RESOURCES);
+        self.world.note(format_args!("fault: {name} vanishes without its finalizer"));
+        self.world.change(|truth| truth.resources.retain(|other, it| *other != name || it.terminating));
+    }
+
+    fn change_store(&mut self) {
+        let (name, is_removed) = (pick(&mut self.random, &RESOURCES), self.random.u8(..4) == 0);
+        let regions: Vec<_> = REGIONS.into_iter().filter(|_| self.random.u8(..4) != 0).collect();
+        self.world
+            .note(format_args!("user: changes the keys of {name} in {regions:?}, removed: {is_removed}"));
+        self.world.change(|truth| {
+            for region in regions {
+                truth.store.remove(&(name, region));
+                truth.store.extend((!is_removed).then_some(((name, region), truth.serial)));
+            }
+        });
+    }
+
+    fn change_cluster(&mut self) {
+        let cluster = pick(&mut self.random, &WORKLOADS);
+        let site = Site { paused: self.random.u8(..4) == 0, ..Site::random(&mut self.random) };
+        self.world.note(format_args!("user: {cluster}, if it exists, is {site:?}"));
+        self.world.change(|truth| truth.sites.get_mut(cluster).map(|stored| *stored = site));
+    }
+
+    /// Its agent goes on with the old certificate until it is restarted.
+    fn change_enrolment(&mut self) {
+        let cluster = pick(&mut self.random, &WORKLOADS);
+        let site = self.world.change(|truth| {
+            truth.memberships.remove(cluster);
+            if truth.sites.remove(cluster).is_none() {
+                enrol(truth, cluster, &mut self.random);
+            }
+            truth.sites.get(cluster).copied()
+        });
+        self.world.note(format_args!("user: enrols {cluster} as {site:?}"));
+        if site.is_some() && self.random.bool() {
+            self.kill(cluster, seconds(1));
+        }
+    }
+
+    fn change_grant(&mut self) {
+        let grant = Grant { clusters: Clusters::random(&mut self.random), adopt: self.random.bool() };
+        let grant = (self.random.u8(..3) != 0).then_some(grant);
+        self.world.note(format_args!("user: the grant is {grant:?}"));
+        self.world.change(|truth| truth.grant = grant);
+    }
+
+    fn label_namespace(&mut self) {
+        let (workload, namespace) = (self.workload(), pick(&mut self.random, &NAMESPACES));
+        let labels: Vec<_> = FAN_OUT_LABELS.into_iter().filter(|_| self.random.bool()).collect();
+        let cluster = workload.name;
+        self.world.note(format_args!("user: labels {namespace} in {cluster} {labels:?}"));
+        self.world.change(|truth| {
+            truth.namespace_labels.retain(|label| (label.0, label.1) != (cluster, namespace));
+            truth.namespace_labels.extend(labels.iter().map(|label| (cluster, namespace, *label)));
+        });
+        workload.memory.label_namespace(namespace, &labels);
+    }
+
+    /// Someone else changes, deletes or makes an object that a resource has or could want.
+    fn meddle(&mut self) {
+        let (workload, name) = (self.workload(), pick(&mut self.random, &RESOURCES));
+        let wish = self.world.truth().resources.get(name).map(|resource| resource.wish);
+        let wish =
+            wish.filter(|_| self.random.u8(..4) != 0).unwrap_or_else(|| Wish::random(&mut self.random, name));
+        let at = wish.object(pick(&mut self.random, &NAMESPACES));
+        let theirs = json!({"data": {"theirs": "x"}});
+        let (deletes, patch) = match (workload.look_before_change(&at), self.random.u8(..5)) {
+            (None, _) | (_, 0) => (true, Some(theirs)),
+            (_, 1) => (true, None),
+            (_, 2) => (false, Some(theirs)),
+            (_, 3) => (false, Some(json!({"data": {name: "tampered"}}))),
+            _ => (false, Some(json!({"metadata": {"labels": {MANAGED: null}}}))),
+        };
+        let text = patch.as_ref().map(ToString::to_string);
+        self.world.note(format_args!("other: {at} in {}, deleted: {deletes}, patch {text:?}", workload.name));
+        if deletes {
+            workload.memory.delete(&at);
+        }
+        patch.inspect(|patch| workload.memory.edit(&at, "kubectl", patch));
+    }
+
+    fn approve(&mut self) {
+        if self.world.truth().is_held() {
+            self.world.note(format_args!("user: approves"));
+            self.world.change(|truth| {
+                let stored = truth.hold.as_mut().unwrap();
+                stored.approved = stored.hold.as_ref().map(|hold| hold.id.clone());
+                stored.resource_version = truth.serial.to_string();
+            });
+        }
+    }
+
+    fn outage(&mut self) {
+        let workload = self.workload();
+        let service =
+            pick(&mut self.random, &[Service::Store, Service::Management, Service::ApiServer(workload.name)]);
+        let length = millis(self.random.u64(..25_000));
+        self.world.note(format_args!("fault: {service:?} is down for {length:?}"));
+        self.world.state().down_until.insert(service, Instant::now() + length);
+        if service == Service::ApiServer(workload.name) {
+            workload.break_watches();
+        }
+    }
+
+    fn break_watches(&mut self) {
+        let workload = self.workload();
+        self.world.note(format_args!("fault: the watches of {} break", workload.name));
+        workload.break_watches();
+    }
+
+    fn cut_link(&mut self) {
+        let cluster = pick(&mut self.random, &CLUSTERS);
+        self.world.note(format_args!("fault: the link of {cluster} is cut"));
+        self.world.state().wires.get(cluster).inspect(|wire| wire.cut.cancel());
+    }
+
+    fn silence_link(&mut self) {
+        let cluster = pick(&mut self.random, &WORKLOADS);
+        let (up, down) = pick(&mut self.random, &[(true, true), (true, false), (false, true)]);
+        self.silence(cluster, up, down);
+    }
+
+    fn silence(&self, cluster: Name, up: bool, down: bool) {
+        self.world.note(format_args!("fault: the link of {cluster} falls silent, up: {up}, down: {down}"));
+        let mut state = self.world.state();
+        let Some(wire) = state.wires.get(cluster).cloned() else { return };
+        if up {
+            wire.silent_up.cancel();
+        }
+        if down {
+            wire.silent_down.cancel();
+            state.silences.push((cluster, Instant::now()));
+        }
+    }
+
+    fn crash_agent(&mut self) {
+        let cluster = pick(&mut self.random, &WORKLOADS);
+        // With its machine, so that no one is told.
+        if self.random.u8(..3) == 0 {
+            self.silence(cluster, true, false);
+        }
+        let downtime = pick(&mut self.random, &[10, 1000, 10_000, 40_000]);
+        self.kill(cluster, millis(downtime));
+    }
+
+    fn fail_over(&mut self) {
+        // The leader is frozen or cut off, and its tenure runs out.
+        if self.random.u8(..4) == 0 {
+            WORKLOADS.into_iter().for_each(|cluster| self.silence(cluster, true, true));
+        }
+        let downtime = pick(&mut self.random, &[10, 1000, 17_000]);
+        self.kill(LOCAL_CLUSTER, millis(downtime));
+    }
+
+    fn kill(&self, cluster: Name, downtime: Duration) {
+        let process = if cluster == LOCAL_CLUSTER { "the hub" } else { cluster };
+        self.world.note(format_args!("fault: {process} is killed for {downtime:?}"));
+        self.kill_switches[cluster].send(downtime).ok();
+    }
+}
+
+fn enrol(truth: &mut Truth, cluster: Name, random: &mut Rng) {
+    truth.sites.insert(cluster, Site::random(random));
+    truth.memberships.insert(cluster, truth.serial);
+}

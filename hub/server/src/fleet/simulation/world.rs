@@ -1,0 +1,222 @@
+//! What all parts of one run share: the clock, chance, the management cluster and the verdict.
+
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Write},
+    panic::AssertUnwindSafe,
+    sync::{Arc, Weak},
+    time::{Duration, SystemTime},
+};
+
+use fastrand::Rng;
+use futures::FutureExt;
+use keyfleet_agent::Now;
+use keyfleet_api::status::DeliveryStatus;
+use keyfleet_proto::v1::Object;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
+
+use super::{
+    Planted,
+    hub::Term,
+    link::Wire,
+    truth::{Name, Truth},
+};
+
+pub const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// The longest that a change takes to reach an agent whose link works. The checks allow for that much.
+pub const LAG: Duration = seconds(12);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    UnknownIsNeverDeleted,
+    NoChangeNoWrite,
+    OnlyItsOwn,
+    ReadyMeansConfirmed,
+    TouchOnlyOurs,
+    NoRollback,
+    Convergence,
+    NoPanic,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    pub promise: Promise,
+    pub what: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub enum Phase {
+    #[default]
+    Storm,
+    /// Nothing fails or lags any more.
+    Calm,
+    /// Nothing changes either, so nothing may be written.
+    Unchanged,
+    /// Nor does anything restart, so nothing but heartbeats may be sent.
+    Idle,
+}
+
+/// What can be out of reach for a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Service {
+    Store,
+    Management,
+    ApiServer(Name),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Unavailable;
+
+#[derive(Default)]
+pub struct State {
+    pub phase: Phase,
+    /// Each state that there has been, and when it began.
+    pub history: Vec<(Instant, Arc<Truth>)>,
+    /// By the UID of the resource.
+    pub statuses: BTreeMap<u64, DeliveryStatus>,
+    pub down_until: BTreeMap<Service, Instant>,
+    pub leader: Weak<Term>,
+    /// The latest of each cluster.
+    pub wires: BTreeMap<Name, Arc<Wire>>,
+    /// When the link to a cluster began to swallow what the hub sent.
+    pub silences: Vec<(Name, Instant)>,
+    /// The objects of each directive that was ever sent, by its revision.
+    pub contents: BTreeMap<Vec<u8>, Vec<Object>>,
+    pub violation: Option<Violation>,
+}
+
+pub struct World {
+    pub planted: Option<Planted>,
+    /// Woken at each change of the truth.
+    pub changed: Notify,
+    pub violated: Notify,
+    began: Instant,
+    random: Mutex<Rng>,
+    state: Mutex<State>,
+    trace: Option<Mutex<String>>,
+}
+
+impl World {
+    pub fn new(seed: u64, planted: Option<Planted>, is_traced: bool) -> Self {
+        let began = Instant::now();
+        Self {
+            planted,
+            changed: Notify::new(),
+            violated: Notify::new(),
+            began,
+            random: Mutex::new(Rng::with_seed(seed)),
+            state: Mutex::new(State { history: vec![(began, Arc::default())], ..State::default() }),
+            trace: is_traced.then(Mutex::default),
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.state().phase
+    }
+
+    pub fn random(&self) -> Rng {
+        self.random.lock().fork()
+    }
+
+    pub fn now(&self) -> Now {
+        let now = Instant::now();
+        Now { instant: now.into_std(), wall: SystemTime::UNIX_EPOCH + (now - self.began) }
+    }
+
+    pub fn has(&self, fault: Planted) -> bool {
+        self.planted == Some(fault)
+    }
+
+    pub fn truth(&self) -> Arc<Truth> {
+        self.state().history.last().unwrap().1.clone()
+    }
+
+    pub fn change<T>(&self, change: impl FnOnce(&mut Truth) -> T) -> T {
+        let mut truth = Truth::clone(&self.truth());
+        truth.serial += 1;
+        let result = change(&mut truth);
+        self.state().history.push((Instant::now(), Arc::new(truth)));
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Every state that held at some moment from [`LAG`] before `time` until now.
+    pub fn recent(&self, time: Instant) -> Vec<Arc<Truth>> {
+        let history = &self.state().history;
+        let first = history.partition_point(|(began, _)| *began + LAG <= time).saturating_sub(1);
+        history[first..].iter().map(|(_, truth)| truth.clone()).collect()
+    }
+
+    /// Whether something that happens once in `odds` in a storm happens now.
+    pub fn mishap(&self, odds: u32) -> bool {
+        self.phase() == Phase::Storm && self.random().u32(..odds) == 0
+    }
+
+    /// The way of one message.
+    pub async fn travel(&self) {
+        let longest = if self.mishap(60) {
+            1500
+        } else if self.mishap(10) {
+            200
+        } else {
+            10
+        };
+        sleep(millis(self.random().u64(1..=longest))).await;
+    }
+
+    pub fn is_down(&self, service: Service) -> bool {
+        self.state().down_until.get(&service).is_some_and(|until| *until > Instant::now())
+    }
+
+    /// A request, which may fail before or after it is carried out.
+    pub async fn call<T>(&self, service: Service, serve: impl FnOnce() -> T) -> Result<T, Unavailable> {
+        self.travel().await;
+        if self.is_down(service) {
+            return Err(Unavailable);
+        }
+        let reply = serve();
+        self.travel().await;
+        if self.mishap(40) { Err(Unavailable) } else { Ok(reply) }
+    }
+
+    pub fn note(&self, event: fmt::Arguments<'_>) {
+        if let Some(trace) = &self.trace {
+            writeln!(trace.lock(), "{:8.3} {event}", self.began.elapsed().as_secs_f64()).unwrap();
+        }
+    }
+
+    pub fn trace(&self) -> String {
+        self.trace.as_ref().map(|trace| trace.lock().clone()).unwrap_or_default()
+    }
+
+    /// The first violation ends the run.
+    pub fn require(&self, holds: bool, promise: Promise, otherwise: fmt::Arguments<'_>) {
+        if !holds {
+            self.state().violation.get_or_insert(Violation { promise, what: otherwise.to_string() });
+            self.note(format_args!("BROKEN {promise:?}: {otherwise}"));
+            self.violated.notify_one();
+        }
+    }
+
+    /// Makes a panic of the task a violation, as the runtime would swallow it.
+    pub fn guard<F: Future + Send>(self: &Arc<Self>, task: F) -> impl Future<Output = ()> + Send + use<F> {
+        let world = self.clone();
+        let finished = AssertUnwindSafe(task).catch_unwind();
+        finished.map(move |end| world.require(end.is_ok(), Promise::NoPanic, format_args!("a task panicked")))
+    }
+}
