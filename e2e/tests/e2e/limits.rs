@@ -114,7 +114,7 @@ async fn strangers_an_agent_and_a_tenant_that_misbehave_keep_no_one_else_out() -
     join(&text, &mut rogue).await??;
 
     let report = |number: usize| Report {
-        resource: Some(ResourceRef::new("ExternalSecret", NAMESPACE, &format!("invented-{number}"))),
+        resource: Some(ResourceRef::new("ExternalSecret", NAMESPACE, format!("invented-{number}"))),
         object_count: 1,
         ..Default::default()
     };
