@@ -174,6 +174,7 @@ impl Engine {
                     self.enqueue_first(&live.at);
                 }
             }
+            Event::Withheld(namespace, refusal) => self.kinds.note_withheld(kind, namespace, refusal),
             Event::ListEnded => {
                 let listed = self.kinds.list_ended(kind);
                 for at in self.slots_of(kind) {
@@ -280,7 +281,7 @@ impl Engine {
         if matches!(self.link, Link::Behind) || self.kinds.is_starting() {
             return None;
         }
-        let blind_spot = self.kinds.blind_spot();
+        let blind_spot = self.kinds.blind_spot(&self.namespaces);
         let sees_all = blind_spot.is_none();
         let mut message = Reports::default();
         let mut size = 0;

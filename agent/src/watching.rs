@@ -27,6 +27,8 @@ pub enum Event<T> {
     ListStarted,
     /// An item of the listing, or a later change.
     Seen(T),
+    /// The listing lacks this namespace, in which the agent may not look.
+    Withheld(String, Refusal),
     ListEnded,
     /// It was deleted, or no longer has the label.
     Left(T),
@@ -37,6 +39,7 @@ impl<T> Event<T> {
         match self {
             Self::ListStarted => Event::ListStarted,
             Self::Seen(item) => Event::Seen(convert(item)),
+            Self::Withheld(namespace, refusal) => Event::Withheld(namespace, refusal),
             Self::ListEnded => Event::ListEnded,
             Self::Left(item) => Event::Left(convert(item)),
         }

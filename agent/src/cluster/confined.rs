@@ -1,9 +1,9 @@
 //! Joins one watch for each allowed namespace into what looks like a watch of the whole cluster.
 //!
 //! A namespace takes the agent's Role with it when it is deleted, and that must not stop the others. So one
-//! that may not be listed counts as empty, unless none may.
+//! that may not be listed is left out and named, unless none may.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, mem, time::Duration};
 
 use futures::{
     StreamExt,
@@ -21,7 +21,7 @@ pub fn watch_each<T: Send + 'static>(
     open: impl Fn(&str) -> Watch<T> + Clone + Send + 'static,
 ) -> Watch<T> {
     let unlisted = namespaces.iter().map(|name| (name.clone(), open(name))).collect();
-    let joined = Joined { open, unlisted, listed: SelectAll::new(), any_allowed: false };
+    let joined = Joined { open, unlisted, listed: SelectAll::new(), any_allowed: false, has_listed: false };
     let events = stream::unfold(joined, |mut joined| async { Some((joined.next().await?, joined)) });
     stream::iter([Ok(Event::ListStarted)]).chain(events).boxed()
 }
@@ -32,6 +32,7 @@ struct Joined<T, F> {
     /// Not read until all are listed, since a change must not pass for an item of the listing.
     listed: SelectAll<Watch<T>>,
     any_allowed: bool,
+    has_listed: bool,
 }
 
 impl<T: Send + 'static, F: Fn(&str) -> Watch<T> + Clone + Send + 'static> Joined<T, F> {
@@ -44,17 +45,20 @@ impl<T: Send + 'static, F: Fn(&str) -> Watch<T> + Clone + Send + 'static> Joined
                 other => return Some(other),
             };
             let (name, watch) = self.unlisted.pop()?;
-            self.any_allowed |= forbidden.is_none();
-            self.listed.push(match &forbidden {
-                None => watch,
-                Some(refusal) => {
-                    tracing::warn!(namespace = name, %refusal, "a namespace is not watched");
-                    stream::once(until_allowed(self.open.clone(), name)).boxed()
-                }
-            });
-            if self.unlisted.is_empty() {
-                return Some(forbidden.filter(|_| !self.any_allowed).map_or(Ok(Event::ListEnded), Err));
+            let Some(refusal) = forbidden else {
+                self.any_allowed = true;
+                self.listed.push(watch);
+                continue;
+            };
+            if self.unlisted.is_empty() && !self.any_allowed {
+                return Some(Err(refusal));
             }
+            tracing::warn!(namespace = name, %refusal, "a namespace is not watched");
+            self.listed.push(stream::once(until_allowed(self.open.clone(), name.clone())).boxed());
+            return Some(Ok(Event::Withheld(name, refusal)));
+        }
+        if !mem::replace(&mut self.has_listed, true) {
+            return Some(Ok(Event::ListEnded));
         }
         // As `Forbidden` it would be reported at once, for the targets in every namespace.
         Some(self.listed.next().await?.map_err(|refusal| match refusal.cause {
@@ -105,14 +109,17 @@ mod tests {
             Ok(Event::ListStarted) => "start".to_owned(),
             Ok(Event::ListEnded) => "end".to_owned(),
             Ok(Event::Seen(item)) => item.to_owned(),
+            Ok(Event::Withheld(name, _)) => format!("no-{name}"),
             Ok(Event::Left(item)) => format!("-{item}"),
             Err(refusal) => format!("{:?}", refusal.cause),
         })
     }
 
-    /// All that it says within a minute.
+    /// All that it says within a minute, up to its first failure.
     async fn heard(scripts: &[(&'static str, &[&'static str])]) -> String {
-        joined(scripts).take_until(sleep(Duration::from_secs(60))).collect::<Vec<_>>().await.join(" ")
+        let words: Vec<_> = joined(scripts).take_until(sleep(Duration::from_secs(60))).collect().await;
+        let failure = |word: &String| word.starts_with(char::is_uppercase);
+        words.split_inclusive(failure).next().unwrap().join(" ")
     }
 
     #[tokio::test(start_paused = true)]
@@ -124,16 +131,19 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn lost_rights_in_one_namespace_are_no_failure_of_the_others() {
         let (fine, denied) = (("a", &["start a1 end"][..]), "start forbidden");
-        assert_eq!(heard(&[fine, ("b", &[denied])]).await, "start a1 end");
+        assert_eq!(heard(&[fine, ("b", &[denied])]).await, "start no-b a1 end");
         assert_eq!(heard(&[fine, ("b", &["start end forbidden"])]).await, "start a1 end Unavailable");
-        assert_eq!(heard(&[fine, ("b", &[denied, denied, "start end"])]).await, "start a1 end Unavailable");
+        assert_eq!(
+            heard(&[fine, ("b", &[denied, denied, "start end"])]).await,
+            "start no-b a1 end Unavailable"
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn no_rights_at_all_do_not_pass_for_an_empty_cluster() {
         assert_eq!(
             heard(&[("a", &["start forbidden"]), ("b", &["start forbidden"])]).await,
-            "start Forbidden"
+            "start no-b Forbidden"
         );
     }
 }

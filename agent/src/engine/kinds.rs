@@ -7,6 +7,7 @@ use std::{
 
 use keyfleet_proto::v1::ObjectRef;
 
+use super::namespaces::Namespaces;
 use crate::cluster::{Cause, Kind, Refusal};
 
 /// A watch may break this often in a row, as while the API server restarts, before it is reported.
@@ -31,9 +32,17 @@ struct Watch {
     unexplored: bool,
     /// Whether events have kept coming since the last listing.
     live: bool,
-    listing: Option<BTreeSet<ObjectRef>>,
+    listing: Option<Listing>,
+    /// The namespaces that the last whole listing lacked. They may hold objects of ours.
+    withheld: Vec<(String, Refusal)>,
     failures: u32,
     refusal: Option<Refusal>,
+}
+
+#[derive(Default)]
+struct Listing {
+    items: BTreeSet<ObjectRef>,
+    withheld: Vec<(String, Refusal)>,
 }
 
 /// `Err(None)` while that is still being found out.
@@ -66,31 +75,34 @@ impl Kinds {
     fn update<T>(&mut self, kind: &Kind, change: impl FnOnce(&mut Watch) -> T) -> Option<T> {
         let watch = self.watches.get_mut(kind)?;
         let result = change(watch);
-        if watch.uses == 0 && !watch.unexplored {
+        if watch.uses == 0 && !watch.unexplored && watch.withheld.is_empty() {
             self.watches.remove(kind);
         }
         Some(result)
     }
 
     pub fn list_started(&mut self, kind: &Kind) {
-        self.update(kind, |watch| (watch.live, watch.listing) = (false, Some(BTreeSet::new())));
+        self.update(kind, |watch| (watch.live, watch.listing) = (false, Some(Listing::default())));
     }
 
     /// Whether the object is an item of a listing.
     pub fn note_listed(&mut self, kind: &Kind, at: &ObjectRef) -> bool {
         let listing = self.watches.get_mut(kind).and_then(|watch| watch.listing.as_mut());
-        listing.map(|listing| listing.insert(at.clone())).is_some()
+        listing.map(|listing| listing.items.insert(at.clone())).is_some()
+    }
+
+    pub fn note_withheld(&mut self, kind: &Kind, namespace: String, refusal: Refusal) {
+        self.update(kind, |watch| watch.listing.get_or_insert_default().withheld.push((namespace, refusal)));
     }
 
     pub fn list_ended(&mut self, kind: &Kind) -> BTreeSet<ObjectRef> {
         let end = |watch: &mut Watch| {
-            mem::replace(
-                watch,
-                Watch { uses: watch.uses, started: watch.started, live: true, ..Watch::default() },
-            )
-            .listing
+            let Listing { items, withheld } = watch.listing.take().unwrap_or_default();
+            *watch =
+                Watch { uses: watch.uses, started: watch.started, live: true, withheld, ..Watch::default() };
+            items
         };
-        self.update(kind, end).flatten().unwrap_or_default()
+        self.update(kind, end).unwrap_or_default()
     }
 
     pub fn failed(&mut self, kind: &Kind, refusal: Refusal) {
@@ -151,10 +163,19 @@ impl Kinds {
     }
 
     /// Why objects of ours may be unknown even after the first look.
-    pub fn blind_spot(&self) -> Option<&Refusal> {
+    pub fn blind_spot(&self, namespaces: &Namespaces) -> Option<&Refusal> {
         let unexplored = self.watches.values().filter(|watch| watch.unexplored);
         let refusals = unexplored.filter_map(|watch| watch.refusal.as_ref());
         let unread = self.store_refusal.as_ref().filter(|_| self.stored.is_none());
+        // A namespace that is deleted takes its objects with it.
+        let withheld = self.withheld().filter(|(name, _)| namespaces.obstacle(name).is_none());
+        let refusals = refusals.chain(withheld.map(|(_, why)| why));
         unread.into_iter().chain(refusals.filter(|why| why.cause != Cause::KindMissing)).next()
+    }
+
+    pub fn withheld(&self) -> impl Iterator<Item = &(String, Refusal)> {
+        let served =
+            |watch: &&Watch| watch.refusal.as_ref().is_none_or(|why| why.cause != Cause::KindMissing);
+        self.watches.values().filter(served).flat_map(|watch| &watch.withheld)
     }
 }

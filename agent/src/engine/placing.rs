@@ -71,6 +71,9 @@ impl Engine {
         if matches!(changed, Changed::None) {
             return;
         }
+        if self.kinds.withheld().next().is_some() {
+            self.report_objectless();
+        }
         for at in self.namespaces.take_waiting(changed) {
             if let Some(slot) = self.slots.get_mut(&at) {
                 slot.retry_now();

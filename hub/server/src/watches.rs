@@ -119,6 +119,7 @@ impl Starter<'_> {
                 known.remove(&place(&object));
                 set(place(&object), None);
             }
+            Event::Withheld(..) => {}
             Event::ListEnded => unlisted.drain().for_each(|place| set(place, None)),
         });
     }
@@ -250,7 +251,7 @@ impl Starter<'_> {
                 let (namespace, name) = place(&object);
                 hub.catalog.changed(&ResourceRef::new(kind.clone(), namespace, name));
             }
-            Event::ListStarted => {}
+            Event::ListStarted | Event::Withheld(..) => {}
             Event::ListEnded => hub.catalog.all_changed(&kind),
         });
     }

@@ -47,6 +47,32 @@ fn an_agent_that_can_not_look_says_so_and_confirms_no_removal() {
 }
 
 #[test]
+fn a_removal_is_not_done_while_a_namespace_that_may_hold_the_object_is_withheld() {
+    for (object, namespace_goes) in [(db("a"), false), (widget("v1"), false), (db("a"), true)] {
+        let (kind, deletion) =
+            (Kind::new(&object.api_version, &object.kind), format!("Delete {}", object.name));
+        let mut rig = Rig::holding(object);
+        let withheld = Event::Withheld("apps".into(), Refusal::new(Cause::Forbidden, "no Role"));
+        for event in [Event::ListStarted, withheld, Event::ListEnded] {
+            rig.engine.observe(&kind, event);
+        }
+        rig.cluster.refuse(Call::Get, Some(Cause::Forbidden));
+        rig.send(apply(&[]));
+        rig.wait(31);
+        assert_eq!((rig.problem(), rig.writes().len()), (Some((State::Failed, "Forbidden")), 0));
+
+        if namespace_goes {
+            rig.cluster.set_namespace("apps", true);
+        } else {
+            rig.cluster.break_watches();
+        }
+        rig.wait(3);
+        assert_eq!(rig.writes(), Vec::from_iter((!namespace_goes).then_some(deletion)));
+        assert_eq!((rig.problem(), rig.report().object_count), (None, 0));
+    }
+}
+
+#[test]
 fn a_kind_that_is_no_longer_served_does_not_keep_the_agent_from_completing() {
     let (mut engine, gone) = (Engine::new("agent", Now::read()), Kind::new("example.com/v1", "Widget"));
     engine.kinds_stored(Ok([gone.clone()].into()));

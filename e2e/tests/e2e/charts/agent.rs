@@ -71,14 +71,20 @@ async fn a_confined_agent_delivers_in_its_namespaces_and_says_why_not_elsewhere(
     kubectl(fleet.management(), "delete kfes/outside -n keyfleet-system").await?;
     goes(east, "a", "outside").await?;
 
-    // A namespace that was deleted and made anew has no Role, until the chart is upgraded.
-    kubectl(east, "delete rolebindings,secrets --all -n b").await?;
+    // A namespace that has lost its Role stops no other, and its removals wait for the chart's upgrade.
+    kubectl(east, "delete rolebindings --all -n b").await?;
     agent.restart().await?;
     fleet.create(&[fake_store(NAMESPACE, "two")]).await?;
     becomes(east, "a", "everywhere", "two").await?;
     says("everywhere", "RBAC forbids it").await?;
     fleet.settles("first", "Synced").await?;
+    kubectl(fleet.management(), "delete kfes/labelled -n keyfleet-system").await?;
+    eventually_eq("the removal says why it waits", true, || async {
+        Ok(fleet.target("labelled", "east", "REMOVING").await?["message"].to_string().contains("can't look"))
+    })
+    .await?;
     Chart::Agent.install(east, &confined).await?;
+    goes(east, "b", "labelled").await?;
     becomes(east, "b", "everywhere", "two").await?;
     kubectl(east, "delete secret/everywhere -n b").await?;
     becomes(east, "b", "everywhere", "two").await
