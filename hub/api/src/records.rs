@@ -101,10 +101,12 @@ fn sha256_hex(bytes: &[u8]) -> String {
 /// The Secret in the hub's namespace that holds its CA and hash key.
 pub mod hub_keys {
     pub const NAME: &str = "keyfleet-hub-keys";
-    /// An annotation, [`ROTATE`] or [`RETIRE`]. The hub removes it once it has answered.
+    /// An annotation, one of the three words below. The hub removes it once it has answered.
     pub const REQUEST: &str = "keyfleet.io/ca-request";
     pub const ROTATE: &str = "rotate";
+    /// Is refused while an agent may rely on a former CA.
     pub const RETIRE: &str = "retire";
+    pub const FORCE_RETIRE: &str = "force-retire";
     /// An annotation that says why the last request was refused.
     pub const REFUSAL: &str = "keyfleet.io/ca-refusal";
 }

@@ -72,10 +72,11 @@ impl Term {
         };
         let (hub, custodian) = started?;
         let draining = CancellationToken::new();
-        let mut local = pin!(serve::local::run(hub, &self.options, draining.clone()));
+        let mut local = pin!(serve::local::run(hub.clone(), &self.options, draining.clone()));
+        let behind = || hub.fleet().members_behind_ca();
         tokio::select! {
             () = self.stopping.cancelled() => {}
-            () = custodian.changed() => tracing::info!("the hub's keys have changed"),
+            () = custodian.changed(&behind) => tracing::info!("the hub's keys have changed"),
             () = &mut local => return Err(anyhow!("the hub's own agent ended")),
             // A hub that has lost a part would give wrong answers.
             Some(ended) = tasks.join_next() => {

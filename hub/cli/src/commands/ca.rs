@@ -2,20 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_api::records::hub_keys::{NAME, REFUSAL, REQUEST, RETIRE, ROTATE};
-use keyfleet_proto::MAX_LISTED;
+use keyfleet_api::records::hub_keys::{FORCE_RETIRE, NAME, REFUSAL, REQUEST, RETIRE, ROTATE};
 use kube::{Api, ResourceExt, api::Patch};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    fleet::Fleet,
-    management::call,
-    output::{self, count},
-    session::Session,
-};
+use crate::{management::call, output, session::Session};
 
 /// Outlasts a change of leader.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -41,28 +35,12 @@ impl Command {
                 output::note("The CA is new. `keyfleet ca retire` ends trust in the former one.");
             }
             Self::Retire { force } => {
-                if !force {
-                    ensure_all_moved(session).await?;
-                }
-                ask(session, RETIRE).await?;
+                ask(session, if force { FORCE_RETIRE } else { RETIRE }).await?;
                 output::note("Only the current CA is trusted.");
             }
         }
         Ok(())
     }
-}
-
-async fn ensure_all_moved(session: &Session) -> Result<()> {
-    let clusters = Fleet::new(session).clusters().await?;
-    let behind = clusters.iter().filter(|cluster| cluster.joined && !cluster.certificate_is_current);
-    let names: Vec<_> = behind.map(|cluster| cluster.name.as_str()).collect();
-    ensure!(
-        names.is_empty(),
-        "{} may still rely on a former CA ({}); wait for the agents to connect, or pass --force",
-        count(names.len(), "cluster"),
-        names[..names.len().min(MAX_LISTED)].join(", "),
-    );
-    Ok(())
 }
 
 /// The hub changes the keys, so only their metadata comes here.

@@ -2,14 +2,15 @@
 
 use std::{future::ready, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 use keyfleet_agent::{
     cluster::in_time,
     watching::{keep_watching, watch},
 };
-use keyfleet_api::records::hub_keys::{NAME, REFUSAL, REQUEST, RETIRE, ROTATE};
+use keyfleet_api::records::hub_keys::{FORCE_RETIRE, NAME, REFUSAL, REQUEST, RETIRE, ROTATE};
+use keyfleet_proto::MAX_LISTED;
 use kube::{Api, ResourceExt, api::ObjectMeta, runtime::watcher::Config};
 use tokio::sync::Notify;
 
@@ -18,6 +19,9 @@ use super::{
     keys::{Ca, Keys, generate_ca, read_ca},
 };
 use crate::{Options, management::persist};
+
+/// Names the clusters that have not shown a certificate of the CA in use.
+type Behind<'a> = &'a (dyn Fn() -> Vec<String> + Sync);
 
 pub struct Custodian {
     secrets: Api<Secret>,
@@ -32,13 +36,13 @@ impl Custodian {
     pub async fn load(secrets: Api<Secret>, options: &Options) -> Result<(Self, Authority)> {
         let (supplied, agent_lifetime) = (options.ca_secret.clone(), options.agent_certificate_lifetime);
         let mut custodian = Self { secrets, supplied, agent_lifetime, in_use: None };
-        let keys = custodian.settle().await?;
+        let keys = custodian.settle(&Vec::new).await?;
         custodian.in_use = Some(keys.clone());
         Ok((custodian, Authority::open(keys)?))
     }
 
     /// Returns once other keys are stored than those in use.
-    pub async fn changed(&self) {
+    pub async fn changed(&self, behind: Behind<'_>) {
         let due = &Notify::new();
         let watches = [NAME].into_iter().chain(self.supplied.as_deref()).map(|name| {
             let config = Config::default().fields(&format!("metadata.name={name}"));
@@ -48,7 +52,7 @@ impl Custodian {
         let settling = async {
             loop {
                 due.notified().await;
-                match self.settle().await {
+                match self.settle(behind).await {
                     Ok(keys) if Some(&keys) != self.in_use.as_ref() => return,
                     Ok(_) => {}
                     Err(error) => tracing::error!("{error:#}"),
@@ -61,13 +65,14 @@ impl Custodian {
         }
     }
 
-    async fn settle(&self) -> Result<Keys> {
-        let stored = persist("reading or storing the hub's keys in its namespace", || self.revise()).await;
+    async fn settle(&self, behind: Behind<'_>) -> Result<Keys> {
+        let stored =
+            persist("reading or storing the hub's keys in its namespace", || self.revise(behind)).await;
         Keys::read(&stored).with_context(|| format!("Secret {NAME} can't be used; restore it from a backup"))
     }
 
     /// Gives what is stored afterwards. The write is conditional, so no two leaders make different CAs.
-    async fn revise(&self) -> Result<Secret> {
+    async fn revise(&self, behind: Behind<'_>) -> Result<Secret> {
         let supplied = match &self.supplied {
             Some(name) => {
                 let secret = in_time(self.secrets.get_opt(name)).await?.context("it does not exist");
@@ -93,7 +98,7 @@ impl Custodian {
         let request = revised.annotations_mut().remove(REQUEST);
         if let Some(request) = &request {
             revised.annotations_mut().remove(REFUSAL);
-            match self.grant(request, &keys) {
+            match self.grant(request, &keys, behind) {
                 Ok(granted) => keys = granted,
                 Err(error) => _ = revised.annotations_mut().insert(REFUSAL.to_owned(), format!("{error:#}")),
             }
@@ -110,16 +115,50 @@ impl Custodian {
         Ok(in_time(self.secrets.replace(NAME, &Default::default(), &revised)).await?)
     }
 
-    fn grant(&self, request: &str, keys: &Keys) -> Result<Keys> {
+    fn grant(&self, request: &str, keys: &Keys, behind: Behind<'_>) -> Result<Keys> {
         match (request, &self.supplied) {
-            (RETIRE, _) => Ok(keys.retired()),
+            (RETIRE, _) => ensure_all_moved(keys, self.in_use.as_ref(), &behind()).map(|()| keys.retired()),
+            (FORCE_RETIRE, _) => Ok(keys.retired()),
             (ROTATE, None) => keys.succeeded_by(generate_ca()?, self.agent_lifetime),
             (ROTATE, Some(name)) => bail!("the CA comes from Secret {name}; put the next one there"),
-            _ => Err(anyhow!("{REQUEST} must be {ROTATE} or {RETIRE}")),
+            _ => Err(anyhow!("{REQUEST} must be {ROTATE}, {RETIRE} or {FORCE_RETIRE}")),
         }
     }
 
     fn adopt(&self, ca: Ca, keys: &Keys) -> Result<Keys> {
         if ca.0 == keys.ca { Ok(keys.clone()) } else { keys.succeeded_by(ca, self.agent_lifetime) }
+    }
+}
+
+/// What a term knows of the agents holds only for its own CA, and a rotation is stored before that term ends.
+fn ensure_all_moved(stored: &Keys, in_use: Option<&Keys>, behind: &[String]) -> Result<()> {
+    if stored.former.is_empty() {
+        return Ok(());
+    }
+    ensure!(in_use == Some(stored), "agents have had no time to connect with the current CA; try again");
+    let named = behind[..behind.len().min(MAX_LISTED)].join(", ");
+    ensure!(
+        behind.is_empty(),
+        "clusters may still rely on a former CA ({} in all: {named}); wait for their agents to connect, or pass --force",
+        behind.len(),
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_term_of_the_current_ca_can_tell_that_all_agents_have_moved() {
+        let first = Keys::generate().unwrap();
+        let second = first.succeeded_by(generate_ca().unwrap(), Duration::ZERO).unwrap();
+        let away = ["west".to_owned()];
+        for in_use in [None, Some(&first)] {
+            assert!(ensure_all_moved(&second, in_use, &[]).is_err());
+        }
+        assert!(ensure_all_moved(&second, Some(&second), &away).unwrap_err().to_string().contains("west"));
+        ensure_all_moved(&second, Some(&second), &[]).unwrap();
+        ensure_all_moved(&first, Some(&first), &away).unwrap();
     }
 }

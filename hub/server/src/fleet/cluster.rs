@@ -162,6 +162,13 @@ impl Fleet {
         cluster.is_some_and(|cluster| cluster.membership.as_deref() == Some(membership))
     }
 
+    /// The members that have not connected in this term with a certificate of its CA.
+    pub fn members_behind_ca(&self) -> Vec<String> {
+        let behind =
+            self.clusters.iter().filter(|(_, it)| it.membership.is_some() && !it.certificate_is_current);
+        behind.map(|(name, _)| name.to_string()).collect()
+    }
+
     pub(super) fn end_grace_if_over(&mut self, name: &str) {
         let (now, cluster) = (self.now.instant, self.clusters.get_mut(name));
         if cluster.and_then(|cluster| cluster.grace_until.take_if(|until| *until <= now)).is_some() {
