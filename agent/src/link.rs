@@ -139,6 +139,7 @@ impl Link {
             let advice = "this agent has not joined a hub: give it --join-token, from `keyfleet cluster add`";
             return Err(Setback::Fatal(anyhow!(advice)));
         };
+        let mut joined = stored.applicant()?;
         // The hub lets the same key repeat a join, so the key must outlive a crash.
         self.keeper.save(stored).await?;
         let hub_url = self.hub_url.as_ref().unwrap_or(&token.hub_url);
@@ -148,7 +149,7 @@ impl Link {
         let request = JoinRequest {
             cluster: token.cluster.clone(),
             secret: token.secret.clone(),
-            certificate_request: stored.certificate_request()?,
+            certificate_request: joined.certificate_request()?,
         };
         let credentials = match in_time(client.join(request)).await {
             Ok(reply) => reply.credentials.unwrap_or_default(),
@@ -163,7 +164,7 @@ impl Link {
             }
             Err(status) => return Err(describe(&status).context("joining").into()),
         };
-        let joined = Stored { identity: Some(Identity::joined(token, credentials)), ..stored.clone() };
+        joined.identity = Some(Identity::joined(token, credentials));
         self.keeper.save(&joined).await?;
         tracing::info!(cluster = token.cluster, "joined");
         *stored = joined;

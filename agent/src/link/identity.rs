@@ -28,8 +28,11 @@ const FORMER_CAS_KEPT: usize = 64;
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stored {
-    pub(super) version: u32,
+    version: u32,
     pub key_pem: String,
+    /// For a join that is to replace `identity`, whose key may have been stolen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next_key_pem: Option<String>,
     /// `None` until the agent has joined.
     pub identity: Option<Identity>,
 }
@@ -53,7 +56,17 @@ pub struct Identity {
 impl Stored {
     pub fn with_new_key() -> Result<Self> {
         let key_pem = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?.serialize_pem();
-        Ok(Self { version: FORMAT_VERSION, key_pem, identity: None })
+        Ok(Self { version: FORMAT_VERSION, key_pem, next_key_pem: None, identity: None })
+    }
+
+    /// The key to join with, the same until a join has succeeded.
+    pub(super) fn applicant(&mut self) -> Result<Self> {
+        let key_pem = match (&self.identity, &self.next_key_pem) {
+            (None, _) => &self.key_pem,
+            (Some(_), Some(next)) => next,
+            (Some(_), None) => self.next_key_pem.insert(Self::with_new_key()?.key_pem),
+        };
+        Ok(Self { version: FORMAT_VERSION, key_pem: key_pem.clone(), next_key_pem: None, identity: None })
     }
 
     pub fn certificate_request(&self) -> Result<Vec<u8>> {
@@ -194,6 +207,18 @@ mod tests {
         let known = [&first, &second, &third, &other].map(|ca| identity.is_of_hub(ca.der()));
         assert_eq!(known, [true, true, true, false]);
         assert_eq!(identity.roots().unwrap(), [third.der().clone()]);
+    }
+
+    #[test]
+    fn a_second_join_has_a_new_key_that_outlasts_a_restart() {
+        let mut stored = Stored::with_new_key().unwrap();
+        let first = stored.key_pem.clone();
+        assert_eq!(stored.applicant().unwrap().key_pem, first);
+        stored.identity = Some(Identity::joined(&JoinToken::default(), Credentials::default()));
+        let second = stored.applicant().unwrap().key_pem;
+        let mut restarted = Stored::decode(&serde_json::to_vec(&stored).unwrap()).unwrap();
+        assert_ne!(second, first);
+        assert_eq!((restarted.applicant().unwrap().key_pem, restarted.key_pem), (second, first));
     }
 
     #[test]

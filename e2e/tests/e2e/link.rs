@@ -155,10 +155,16 @@ async fn an_agent_renews_notices_silence_and_keeps_its_objects_when_revoked() ->
     eventually_eq("it tries again", true, || async { Ok(refusals()? > earlier) }).await?;
     assert!(east.secret(NAMESPACE, "purged").await?.is_none());
     agent.stop().await?;
+    let key = async || {
+        let document = east.secret_value(NAMESPACE, "keyfleet-agent-identity", "identity.json").await?;
+        anyhow::Ok(Stored::decode(document.as_bytes())?.key_pem)
+    };
+    let revoked_key = key().await?;
     let token =
         fleet.dir().write("token", format!("\u{feff}{}\r\n", fleet.add_cluster("east", &[]).await?))?;
     let rejoined = fleet.spawn_agent("rejoined", east, &["--join-token-file", &token.to_string_lossy()])?;
     rejoined.wait_ready().await?;
+    assert!(key().await? != revoked_key);
     fleet.cli("wait --all").await?;
     assert_eq!(version(east, NAMESPACE, "db").await?, delivered);
 
