@@ -1,6 +1,6 @@
 //! `keyfleet-agent`
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc};
+use std::{io::ErrorKind, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -39,8 +39,14 @@ struct Options {
 impl Options {
     fn token(&self) -> Result<Option<JoinToken>> {
         let text = match &self.join_token_file {
-            Some(path) => std::fs::read_to_string(path)
-                .with_context(|| format!("--join-token-file {}", path.display()))?,
+            Some(path) => match std::fs::read_to_string(path) {
+                // An agent that has joined needs none.
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    tracing::warn!("--join-token-file {} does not exist", path.display());
+                    return Ok(None);
+                }
+                read => read.with_context(|| format!("--join-token-file {}", path.display()))?,
+            },
             None => self.join_token.clone().unwrap_or_default(),
         };
         Ok((!text.trim().is_empty()).then(|| JoinToken::from_text(&text)).transpose()?)

@@ -160,6 +160,9 @@ async fn resolve(variable: &EnvVar, cluster: &Cluster, namespace: &str) -> Resul
 async fn fill(dir: &Path, volume: &Volume, cluster: &Cluster, namespace: &str) -> Result<()> {
     let (mut files, items) = if let Some(secret) = &volume.secret {
         let name = secret.secret_name.as_deref().unwrap_or_default();
+        if secret.optional == Some(true) && cluster.secret(namespace, name).await?.is_none() {
+            return Ok(fs::create_dir(dir)?);
+        }
         (cluster.secret_data(namespace, name).await?, &secret.items)
     } else if let Some(source) = &volume.config_map {
         let data = Api::<ConfigMap>::namespaced(cluster.client(), namespace).get(&source.name).await?.data;

@@ -90,6 +90,8 @@ spec:
         - name: join-token
           secret:
             secretName: {{ quote $token.name }}
+            # Once the token is spent, its Secret may be deleted.
+            optional: true
             items: [{key: {{ quote $token.key }}, path: token}]
         {{- end }}
         {{- range .Values.extraVolumes }}

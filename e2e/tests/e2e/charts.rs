@@ -188,8 +188,8 @@ async fn uninstalling_the_charts_or_deleting_the_crds_removes_nothing() -> Resul
     assert_eq!(secrets().await?, delivered);
 
     // Both carry on from what they left behind, with no new token.
-    let no_values = json!({});
-    tokio::try_join!(Chart::Hub.install(management, &values), Chart::Agent.install(east, &no_values))?;
+    let no_token = json!({"joinTokenSecret": {"name": "deleted"}});
+    tokio::try_join!(Chart::Hub.install(management, &values), Chart::Agent.install(east, &no_token))?;
     let hub = fleet.redeploy_hub("again").await?;
     hub.wait_ready().await?;
     let agent = fleet.deploy_agent("again", east, NAMESPACE).await?;
