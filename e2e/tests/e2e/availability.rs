@@ -113,7 +113,7 @@ async fn a_leader_that_was_frozen_rolls_nothing_back() -> Result<()> {
 }
 
 #[tokio::test]
-async fn watches_that_fall_silent_are_opened_again() -> Result<()> {
+async fn silent_watches_are_opened_again_and_a_stopped_agent_finishes_its_writes() -> Result<()> {
     // A Lease that outlasts the silence, or a new term would open new watches anyway.
     let fleet = Fleet::builder().api_proxy().hub_args(&["--lease-duration", "10m"]).cluster("east", &[]);
     let fleet = fleet.start().await?;
@@ -132,5 +132,21 @@ async fn watches_that_fall_silent_are_opened_again() -> Result<()> {
     kubectl(east, "delete secret/db -n keyfleet-system").await?;
     fleet.deliver("later", json!({})).await?;
     becomes(east, NAMESPACE, "db", "one").await?;
-    becomes(east, NAMESPACE, "later", "one").await
+    becomes(east, NAMESPACE, "later", "one").await?;
+
+    // A new type takes a deletion and a create, and the first request is still held when SIGTERM comes.
+    fleet.cli("wait --all").await?;
+    east_proxy.freeze();
+    let namespaces = json!({"namespaces": [NAMESPACE, "default"]});
+    fleet.deliver("db", json!({"target": {"template": {"type": "other"}}, "placement": namespaces})).await?;
+    measures(&agent, "keyfleet_agent_objects", &[], 3.0).await?;
+    let release = async {
+        logs(&agent, "stopping").await?;
+        ensure!(agent.get("/readyz").await.is_err() && agent.get("/healthz").await.is_ok());
+        east_proxy.release();
+        Ok(())
+    };
+    tokio::try_join!(agent.stop(), release)?;
+    assert_eq!(east.get(NAMESPACE, "secret/db").await?["type"], "other");
+    Ok(())
 }

@@ -93,11 +93,15 @@ async fn strangers_an_agent_and_a_tenant_that_misbehave_keep_no_one_else_out() -
     for _ in 0..1100 {
         silent.push(TcpStream::connect(fleet.hub_address()).await?);
     }
+    let evicts = async |least: u32| {
+        eventually_eq("room is made", true, || async { Ok(evicted().await? >= least.into()) }).await
+    };
+    evicts(1100 - 1024).await?;
     let mut idle = Vec::new();
     for _ in 0..300 {
         idle.push(stranger().await?);
     }
-    eventually_eq("room is made", true, || async { Ok(evicted().await? >= (300 - 256) as f64) }).await?;
+    evicts((1100 - 1024) + (300 - 256)).await?;
     fleet.agent("east")?.restart().await?;
     fleet.agent("east")?.process().cap_memory(AGENT_MEMORY)?;
     fleet.cli("wait --all").await?;

@@ -154,5 +154,11 @@ async fn a_lost_label_or_a_deleted_crd_holds_every_removal_but_no_delivery() -> 
     fleet.settles("anywhere", "Synced").await?;
     assert_eq!(version(east, NAMESPACE, "a").await?, restored);
     assert_eq!(gauge(&fleet).await?, 0.0);
+
+    // What goes with the hub's own namespace leaves no tombstone. No controller empties it here.
+    kubectl(management, "delete namespace/keyfleet-system --wait=false").await?;
+    kubectl(management, "delete kfes/a -n keyfleet-system").await?;
+    measures(fleet.leader().await?, "keyfleet_hub_targets", &[("state", "orphaned")], 1.0).await?;
+    assert_eq!(version(east, NAMESPACE, "a").await?, restored);
     Ok(())
 }
