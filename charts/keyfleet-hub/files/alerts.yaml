@@ -42,4 +42,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The CA of the keyfleet hub expires within 30 days.
-          description: Rotate it, or no agent will be able to connect.
+          description: Rotate it. Agents would carry on, but other clients of the Fleet API refuse an expired CA.
