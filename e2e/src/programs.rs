@@ -41,15 +41,16 @@ async fn build() -> Result<Vec<PathBuf>> {
             cargo.env_remove(name);
         }
     }
+    // `--examples` turns on the features of dev-dependencies, so the libraries of `cargo test` are reused.
     let child = cargo
-        .args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"])
+        .args(["build", "--workspace", "--bins", "--examples", "--message-format=json-render-diagnostics"])
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
         .context("starting cargo")?;
     let output = child.wait_with_output().await?;
-    ensure!(output.status.success(), "`cargo build --workspace --bins` ended with {}", output.status);
+    ensure!(output.status.success(), "`cargo build` ended with {}", output.status);
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let messages = messages.collect::<Result<Vec<_>, _>>().context("reading cargo's messages")?;
     Ok(messages.iter().filter_map(|message| message["executable"].as_str()).map(PathBuf::from).collect())
