@@ -1,8 +1,8 @@
 //! A marker travels every path, failing ones too, and must end up in targets only.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
-use keyfleet_e2e::{Fleet, NAMESPACE, eventually_eq};
+use keyfleet_e2e::{Fleet, NAMESPACE, eventually, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -109,6 +109,13 @@ async fn all_output(fleet: &Fleet) -> Result<Vec<(String, String)>> {
         let reply = fleet.grpcurl(Some(&token), &[], &[&format!("keyfleet.v1.Fleet/{method}")]).await?;
         output.push((method.to_owned(), reply.success()?));
     }
+    // The stream never ends by itself.
+    let watched = eventually("Watch has answered", || async {
+        let watched = fleet.grpcurl(Some(&token), &["-max-time", "2"], &["keyfleet.v1.Fleet/Watch"]).await?;
+        ensure!(!watched.stdout.is_empty(), "{}", watched.stderr);
+        Ok(watched.stdout)
+    });
+    output.push(("Watch".to_owned(), watched.await?));
     Ok(output)
 }
 
