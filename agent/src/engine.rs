@@ -54,6 +54,7 @@ pub struct Engine {
     now: Now,
     paused: bool,
     removals_held: bool,
+    resolving: bool,
     link: Link,
     resources: Resources,
     slots: BTreeMap<ObjectRef, Box<Slot>>,
@@ -82,6 +83,7 @@ impl Engine {
             now,
             paused: false,
             removals_held: false,
+            resolving: false,
             link: Link::Behind,
             resources: BTreeMap::new(),
             slots: BTreeMap::new(),
@@ -126,8 +128,9 @@ impl Engine {
     }
 
     pub fn receive(&mut self, update: Update) {
-        if (self.paused, self.removals_held) != (update.paused, update.removals_held) {
-            (self.paused, self.removals_held) = (update.paused, update.removals_held);
+        let restraints = (update.paused, update.removals_held, update.resolving);
+        if (self.paused, self.removals_held, self.resolving) != restraints {
+            (self.paused, self.removals_held, self.resolving) = restraints;
             self.enqueue_all();
         }
         for directive in update.directives {
@@ -145,7 +148,7 @@ impl Engine {
     pub fn link_lost(&mut self) {
         self.link = Link::Behind;
         for resource in self.resources.values_mut() {
-            resource.current = false;
+            (resource.current, resource.is_carried_over) = (false, true);
             resource.must_report = true;
         }
     }
@@ -239,6 +242,7 @@ impl Engine {
                 now: self.now,
                 paused: self.paused,
                 removals_held: self.removals_held,
+                resolving: self.resolving,
                 kinds: &self.kinds,
                 namespaces: &self.namespaces,
             };

@@ -126,6 +126,9 @@ impl Engine {
         if matches!(changed, Changed::All) {
             let objects: Vec<_> = self.resources.get(owner)?.objects().cloned().collect();
             objects.iter().for_each(|at| self.enqueue(at));
+        } else if let Changed::One(name) = changed {
+            // The successor that one waits for may no longer be wanted there.
+            self.resources.get(owner)?.leftovers_in(name).iter().for_each(|at| self.reconsider(owner, at));
         }
         Some(())
     }

@@ -49,6 +49,8 @@ pub struct Resource {
     leftovers: usize,
     /// Whether the hub has vouched for the directive on the present stream.
     pub current: bool,
+    /// Whether the directive came on an earlier stream.
+    pub is_carried_over: bool,
     pub must_report: bool,
     /// Sorted. Most resources have one object, for which a B-tree's node would be ten times too large.
     objects: Vec<(ObjectRef, Interest)>,
@@ -68,7 +70,7 @@ impl Resource {
         self.has_one_object = objects.len() == 1;
         let listed = objects.iter().filter(|_| disposal == Disposal::DeleteMisplaced);
         self.listed = listed.map(|object| object.reference("")).collect();
-        self.current = true;
+        (self.current, self.is_carried_over) = (true, false);
         self.must_report = true;
         self.problems.clear();
     }
@@ -126,6 +128,14 @@ impl Resource {
 
     pub fn objects(&self) -> impl Iterator<Item = &ObjectRef> {
         self.objects.iter().map(|(at, _)| at)
+    }
+
+    pub fn leftovers_in(&self, namespace: &str) -> Vec<ObjectRef> {
+        let objects = self.objects.iter().take_while(|_| self.leftovers > 0);
+        objects
+            .filter(|(at, tie)| !tie.claimed && at.namespace == namespace)
+            .map(|(at, _)| at.clone())
+            .collect()
     }
 
     /// Whether that changed anything.

@@ -67,6 +67,7 @@ pub struct Surroundings<'a> {
     pub now: Now,
     pub paused: bool,
     pub removals_held: bool,
+    pub resolving: bool,
     pub kinds: &'a Kinds,
     pub namespaces: &'a Namespaces,
 }
@@ -411,6 +412,10 @@ fn dispose(
     if surroundings.removals_held {
         let message = "kept, because a mass removal is held until `keyfleet approve`";
         return Verdict::problem(State::Removing, "RemovalHeld", message);
+    }
+    // The resource may have been edited while the hub was away.
+    if surroundings.resolving && resource.is_carried_over && !surroundings.paused {
+        return Verdict::Stand(Standing::Pending);
     }
     Verdict::unless(surroundings.kinds.is_watched(&live.kind))
         .unwrap_or_else(|| Verdict::write(step, surroundings))

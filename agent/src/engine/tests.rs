@@ -206,7 +206,12 @@ impl Rig {
     /// Gives the engine a directive, and lets nothing follow yet.
     fn tell(&mut self, directive: Directive) {
         let Engine { paused, removals_held, .. } = self.engine;
-        self.engine.receive(Update { paused, removals_held, directives: vec![directive], caught_up: false });
+        self.engine.receive(Update {
+            paused,
+            removals_held,
+            directives: vec![directive],
+            ..Update::default()
+        });
     }
 
     fn send(&mut self, directive: Directive) {

@@ -194,6 +194,9 @@ impl Fleet {
         let is_counted =
             !is_hearsay && cluster.record.is_some() && (resource.record.is_some() || is_unseen_deletion);
         let loss = target.loss_by(&role).filter(|_| is_counted);
+        if let Some(session) = cluster.session.as_mut().filter(|_| !matches!(role, Role::Undecided { .. })) {
+            session.mark_resolved(key);
+        }
         let is_forbidden = matches!(role, Role::Forbidden);
         target.assume(role, name, cluster, is_held, now.wall);
         let after = target.is_needed().then(|| target.tally()).flatten();

@@ -113,3 +113,29 @@ fn a_namespace_that_no_grant_allows_is_left_as_it_is() {
     rig.namespace("team-c", &["ok"]);
     assert_eq!((rig.problem(), rig.passwords(&["team-b", "team-c"]).as_str()), (None, "22"));
 }
+
+#[test]
+fn an_old_name_goes_when_its_blocked_successor_is_no_longer_wanted() {
+    let mut rig = Rig::holding(db("1"));
+    rig.namespace("apps", &["db"]);
+    rig.edit("taken", json!({"data": {"theirs": "x"}}));
+    rig.send(apply(&[Object { name: "taken".into(), ..spread("1", set(&[], Some("db"))) }]));
+    assert_eq!(rig.passwords(&["apps"]), "1");
+    rig.namespace("apps", &[]);
+    assert_eq!(rig.passwords(&["apps"]), "-");
+}
+
+#[test]
+fn a_directive_from_an_earlier_stream_prunes_only_once_the_hub_has_resolved() {
+    let mut rig = Rig::new();
+    rig.namespace("apps", &["db"]);
+    rig.send(apply(&[spread("1", set(&[], Some("db")))]));
+    rig.engine.link_lost();
+    rig.namespace("apps", &[]);
+    rig.engine.receive(Update { caught_up: true, resolving: true, ..Update::default() });
+    rig.settle();
+    assert_eq!(rig.passwords(&["apps"]), "1");
+    rig.engine.receive(Update::default());
+    rig.settle();
+    assert_eq!(rig.passwords(&["apps"]), "-");
+}

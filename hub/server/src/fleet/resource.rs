@@ -217,12 +217,14 @@ impl Fleet {
     }
 
     /// Once every cluster has confirmed that the absent sources take nothing away, they no longer stand in
-    /// the way of later edits.
+    /// the way of later edits. That is not so if they leave no object, or else a cluster that comes back
+    /// with one would lose it to a typo.
     pub(super) fn accept_absences(&mut self, resource: &ResourceRef, uid: &str) -> Option<()> {
         let record = self.record(resource, uid)?;
         let Published { publication, check_time, .. } = record.published.as_ref()?;
         let proven_before = record.proven.len();
-        record.proven.extend(publication.deliveries().flat_map(|delivery| &delivery.absent).cloned());
+        let yielding = publication.deliveries().filter(|delivery| !delivery.objects.is_empty());
+        record.proven.extend(yielding.flat_map(|delivery| &delivery.absent).cloned());
         let (publication, check_time) =
             (record.proven.len() > proven_before).then(|| (publication.clone(), *check_time))?;
         self.republish(resource, publication, check_time);

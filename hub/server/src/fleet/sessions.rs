@@ -1,6 +1,11 @@
 //! What is sent to a connected agent, and what is made of its reports.
 
-use std::{collections::BTreeSet, mem, sync::Arc, time::SystemTime};
+use std::{
+    collections::BTreeSet,
+    mem,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
 use keyfleet_api::LOCAL_CLUSTER;
 use keyfleet_proto::{
@@ -27,6 +32,11 @@ pub struct Session {
     dirty: BTreeSet<Key>,
     told_paused: Option<bool>,
     told_held: bool,
+    /// The resources whose directive the agent brought along, and for which the hub has none to compare yet.
+    unresolved: BTreeSet<Key>,
+    /// Those that are still unresolved then are told to keep, so that they delay the others no longer.
+    patient_until: Instant,
+    told_resolving: bool,
     caught_up: bool,
     complete: bool,
     strangers: usize,
@@ -36,6 +46,21 @@ impl Session {
     pub fn mark_dirty(&mut self, key: &Key) {
         self.dirty.insert(key.clone());
         self.wake.notify_one();
+    }
+
+    /// Also says whether it is due only for having stayed unresolved.
+    fn next_due(&mut self, now: Instant) -> Option<(Key, bool)> {
+        match self.dirty.pop_first() {
+            Some(key) => Some((key, false)),
+            None if now < self.patient_until => None,
+            None => Some((self.unresolved.pop_first()?, true)),
+        }
+    }
+
+    pub fn mark_resolved(&mut self, key: &Key) {
+        if self.unresolved.remove(key) && self.unresolved.is_empty() {
+            self.wake.notify_one();
+        }
     }
 }
 
@@ -86,6 +111,9 @@ impl Fleet {
             dirty: BTreeSet::new(),
             told_paused: None,
             told_held: is_held,
+            unresolved: BTreeSet::new(),
+            patient_until: self.now.instant + self.gate.limits.window,
+            told_resolving: true,
             caught_up: false,
             complete: false,
             strangers,
@@ -95,9 +123,13 @@ impl Fleet {
         cluster.certificate_is_current = greeting.certificate_is_current;
         cluster.status_due.notify_one();
         for Held { resource, revision } in greeting.held {
-            if let Some((_, target)) = resource.and_then(|resource| self.reported_target(&resource, &name)) {
+            if let Some((key, target)) = resource.and_then(|resource| self.reported_target(&resource, &name))
+            {
                 // A revision of another form matches none of ours.
                 target.sent = Some(revision.try_into().unwrap_or_default());
+                if matches!(target.role, Role::Undecided { .. }) {
+                    self.session(&id)?.unresolved.insert(key);
+                }
             }
         }
         self.decide_cluster(&name);
@@ -145,14 +177,16 @@ impl Fleet {
     pub fn next_update(&mut self, id: &SessionId) -> Result<Option<Update>, Ended> {
         let paused = self.clusters.get(&id.cluster).ok_or(Ended)?.is_paused();
         let mut update = Update { paused, ..Update::default() };
+        let now = self.now.instant;
         let mut size = 0;
         while size < CHUNK_BYTES
-            && let Some(key) = self.session(id)?.dirty.pop_first()
+            && let Some((key, is_overdue)) = self.session(id)?.next_due(now)
         {
             let target =
                 self.resources.get_mut(&key).and_then(|resource| resource.targets.get_mut(&id.cluster));
             let Some(target) = target else { continue };
-            let Some(order) = target.due_order(&self.orders) else { continue };
+            let order = if is_overdue { Some(&self.orders.keep) } else { target.due_order(&self.orders) };
+            let Some(order) = order else { continue };
             let directive = order.directive(&key);
             (target.sent, target.confirmed) = (Some(order.revision), None);
             size += directive.encoded_len();
@@ -163,16 +197,28 @@ impl Fleet {
         // The agent may hold a directive that would prune what one still to be sent lists again.
         update.removals_held = is_held || (session.told_held && !session.dirty.is_empty());
         let hold_changed = mem::replace(&mut session.told_held, update.removals_held) != update.removals_held;
+        update.resolving =
+            !session.unresolved.is_empty() || (session.told_resolving && !session.dirty.is_empty());
+        let has_resolved = mem::replace(&mut session.told_resolving, update.resolving) != update.resolving;
         update.caught_up = session.dirty.is_empty() && !mem::replace(&mut session.caught_up, true);
         let pause_changed = session.told_paused.replace(paused) != Some(paused);
-        let is_news = pause_changed || hold_changed || update.caught_up || !update.directives.is_empty();
+        let is_news = pause_changed
+            || hold_changed
+            || has_resolved
+            || update.caught_up
+            || !update.directives.is_empty();
         Ok(is_news.then_some(update))
     }
 
     /// An update that says nothing new.
     pub fn heartbeat(&mut self, id: &SessionId) -> Result<Update, Ended> {
-        let Session { told_paused, told_held, .. } = *self.session(id)?;
-        Ok(Update { paused: told_paused.unwrap_or(true), removals_held: told_held, ..Update::default() })
+        let Session { told_paused, told_held, told_resolving, .. } = *self.session(id)?;
+        Ok(Update {
+            paused: told_paused.unwrap_or(true),
+            removals_held: told_held,
+            resolving: told_resolving,
+            ..Update::default()
+        })
     }
 
     /// Whatever an agent says, it bears only on the targets of its own cluster.

@@ -89,7 +89,7 @@ fn promises_hold_and_the_fleet_converges() {
             print!("{trace}");
             let failure =
                 violation.map(|Violation { promise, what }| format!("seed {seed}: {promise:?}: {what}"));
-            failures.lock().extend(failure);
+            failures.lock().extend(failure.inspect(|failure| println!("{failure}")));
         }
     };
     let threads = thread::available_parallelism().map_or(1, usize::from);

@@ -164,6 +164,14 @@ impl Target {
             Role::Unplaced { .. } if self.sent.is_some() && self.state() == State::RemovalHeld => {
                 &orders.keep
             }
+            // Until the release is ordered, the last directive could delete what is to stay.
+            Role::Unplaced { on_removal: OnRemoval::Keep, .. }
+                if self
+                    .sent
+                    .is_some_and(|sent| sent != orders.release.revision && sent != orders.leave.revision) =>
+            {
+                &orders.keep
+            }
             Role::Forbidden | Role::Orphaned if self.sent.is_some() => &orders.leave,
             _ => return None,
         };

@@ -18,10 +18,10 @@ fn value_of(object: &Object) -> &str {
 }
 
 pub fn update(world: &World, cluster: Name, stream: &mut Stream, update: &Update) {
-    let Update { paused, removals_held, caught_up, directives } = update;
-    let (phase, recent) = (world.phase(), world.recent(Instant::now()));
+    let Update { paused, removals_held, resolving, caught_up, directives } = update;
+    let phase = world.phase();
     world.note(format_args!(
-        "hub: tells {cluster}: paused {paused}, held {removals_held}, caught up {caught_up}"
+        "hub: tells {cluster}: paused {paused}, held {removals_held}, resolving {resolving}, caught up {caught_up}"
     ));
     world.require(
         phase < Phase::Idle,
@@ -44,6 +44,7 @@ pub fn update(world: &World, cluster: Name, stream: &mut Stream, update: &Update
 
         // The hub's watches lag apart, so each fact may be from another recent state.
         let Some(value) = value else { continue };
+        let recent = world.recent_for(name, Instant::now());
         let is_member =
             recent.iter().any(|truth| truth.memberships.get(cluster) == stream.certificate.as_ref());
         require(is_member, Promise::OnlyItsOwn, "its certificate is void");

@@ -17,8 +17,8 @@ use super::{
     link::PATIENCE,
     rest,
     truth::{
-        CLUSTERS, Clusters, FAN_OUT_LABELS, Grant, NAMESPACES, Name, REGIONS, RESOURCES, Resource, Site,
-        Truth, WORKLOADS, Wish, pick,
+        CLUSTERS, Clusters, FAN_OUT_LABELS, Grant, NAMESPACES, Name, Namespaces, REGIONS, RESOURCES,
+        Resource, Site, Truth, WORKLOADS, Wish, pick,
     },
     workers::REFRESH,
     workload::Workload,
@@ -104,7 +104,7 @@ impl Scenario {
     async fn storm(&mut self) {
         (0..6).for_each(|_| self.label_namespace());
         RESOURCES.into_iter().for_each(|name| self.edit(name));
-        let all: [fn(&mut Self); 20] = [
+        let all: [fn(&mut Self); 21] = [
             Self::edit_any,
             Self::edit_any,
             Self::edit_any,
@@ -116,6 +116,7 @@ impl Scenario {
             Self::change_enrolment,
             Self::change_grant,
             Self::label_namespace,
+            Self::move_label,
             Self::meddle,
             Self::meddle,
             Self::approve,
@@ -315,13 +316,39 @@ impl Scenario {
     fn label_namespace(&mut self) {
         let (workload, namespace) = (self.workload(), pick(&mut self.random, &NAMESPACES));
         let labels: Vec<_> = FAN_OUT_LABELS.into_iter().filter(|_| self.random.bool()).collect();
+        self.label(&workload, namespace, &labels);
+    }
+
+    /// Moves a resource to another namespace label, and its namespaces too, at times while the hub is away.
+    fn move_label(&mut self) {
+        let (name, [from, to]) = (pick(&mut self.random, &RESOURCES), FAN_OUT_LABELS);
+        let (from, to) = if self.random.bool() { (from, to) } else { (to, from) };
+        let truth = self.world.truth();
+        let Some(mut resource) = truth.resources.get(name).copied().filter(|it| !it.terminating) else {
+            return;
+        };
+        (resource.wish.namespaces, resource.generation) = (Namespaces::Labelled(to), resource.generation + 1);
+        if self.random.bool() {
+            self.kill(LOCAL_CLUSTER, seconds(17));
+        }
+        self.world.note(format_args!("user: {name} is {resource:?}"));
+        self.world.change(|truth| truth.resources.insert(name, resource));
+        for workload in &self.workloads {
+            let labelled = NAMESPACES
+                .into_iter()
+                .filter(|it| truth.namespace_labels.contains(&(workload.name, it, from)));
+            labelled.for_each(|namespace| self.label(workload, namespace, &[to]));
+        }
+    }
+
+    fn label(&self, workload: &Workload, namespace: Name, labels: &[Name]) {
         let cluster = workload.name;
         self.world.note(format_args!("user: labels {namespace} in {cluster} {labels:?}"));
         self.world.change(|truth| {
             truth.namespace_labels.retain(|label| (label.0, label.1) != (cluster, namespace));
             truth.namespace_labels.extend(labels.iter().map(|label| (cluster, namespace, *label)));
         });
-        workload.memory.label_namespace(namespace, &labels);
+        workload.memory.label_namespace(namespace, labels);
     }
 
     /// Someone else changes, deletes or makes an object that a resource has or could want.

@@ -135,6 +135,9 @@ fn terms(wish: &Wish) -> Terms {
 }
 
 async fn resolve(term: &Term, name: Name, wish: &Wish, terms: &Terms) -> Vec<Variant> {
+    if term.world.mishap(5) {
+        sleep(millis(term.world.random().u64(..3000))).await;
+    }
     let mut reads = ClusterReads::default();
     let mut clusters = vec![Arc::<Cluster>::default()];
     if wish.is_regional {

@@ -162,6 +162,16 @@ impl World {
         history[first..].iter().map(|(_, truth)| truth.clone()).collect()
     }
 
+    /// Like [`recent`](Self::recent), but a resource that is being deleted is not resolved again, and so
+    /// stays as it was before that began.
+    pub fn recent_for(&self, name: Name, time: Instant) -> Vec<Arc<Truth>> {
+        let ending = |truth: &Truth| truth.resources.get(name).filter(|it| it.terminating).map(|it| it.uid);
+        let began = self.recent(time).iter().find_map(|truth| ending(truth)).and_then(|uid| {
+            self.state().history.iter().find(|(_, truth)| ending(truth) == Some(uid)).map(|(began, _)| *began)
+        });
+        self.recent(began.map_or(time, |began| began.min(time)))
+    }
+
     /// Whether something that happens once in `odds` in a storm happens now.
     pub fn mishap(&self, odds: u32) -> bool {
         self.phase() == Phase::Storm && self.random().u32(..odds) == 0

@@ -68,7 +68,7 @@ pub fn check(
     let now = Instant::now();
     let is_felt = |(silenced, since): &&(Name, Instant)| silenced == cluster && *since + PATIENCE + LAG > now;
     let informed = world.state().silences.iter().find(is_felt).map_or(now, |(_, since)| *since);
-    let write = Write { workload, at, resource, recent: world.recent(informed) };
+    let write = Write { workload, at, resource, recent: world.recent_for(resource, informed) };
 
     write.require(world.phase() < Phase::Unchanged, Promise::NoChangeNoWrite, "nothing had changed");
     // Keys that others added take an apply, and then a patch.

@@ -8,14 +8,14 @@ fn spent(rig: &Rig) -> usize {
 
 #[test]
 fn a_label_change_removes_only_once_it_is_checked_and_delivers_again_when_undone() {
-    for (on_removal, order) in [("Delete", DELETE), ("Keep", RELEASE)] {
+    for (on_removal, meanwhile, order) in [("Delete", vec![], DELETE), ("Keep", vec![KEEP], RELEASE)] {
         let (mut rig, mut placement) = (Rig::synced(), prod());
         placement["onRemoval"] = on_removal.into();
         rig.place(&db(), 2, placement, Ok(delivery("a")));
         let _ = (rig.sync("eu"), rig.sync("us"), was_woken(&rig.fleet.chores));
         rig.label("eu", "test");
         assert!(was_woken(&rig.fleet.chores));
-        assert_eq!((rig.sync("eu"), rig.states()), (vec![], vec![Removing, Synced]));
+        assert_eq!((rig.sync("eu"), rig.states()), (meanwhile, vec![Removing, Synced]));
         rig.check_removals();
         assert_eq!((rig.sync("eu"), rig.sync("us"), rig.states()), (vec![order], vec![], vec![Synced]));
         rig.label("eu", "prod");
@@ -178,7 +178,11 @@ fn an_absence_is_accepted_only_once_no_cluster_would_lose_by_it() {
     let proven = |rig: &mut Rig| {
         rig.fleet.status_change(&db(), "uid", &Default::default()).unwrap().status.resolved_references
     };
-    rig.publish(absent("optional"));
+    rig.publish(Ok(Delivery {
+        absent: ["optional".to_owned()].into(),
+        present: BTreeSet::new(),
+        ..delivery("a")
+    }));
     rig.sync("us");
     assert!(proven(&mut rig).is_empty());
     let revision = rig.read("eu").remove(0).revision;
@@ -186,4 +190,36 @@ fn an_absence_is_accepted_only_once_no_cluster_would_lose_by_it() {
     assert!(proven(&mut rig).is_empty());
     rig.tell("eu", vec![report(&db(), &revision, 0)]);
     assert_eq!(proven(&mut rig), ["optional"]);
+}
+
+#[test]
+fn a_typo_deletes_nothing_in_a_cluster_that_comes_back() {
+    let mut rig = Rig::synced();
+    rig.fleet.set_cluster("eu", None);
+    rig.publish(absent("typo"));
+    rig.sync("us");
+    assert_eq!(rig.states(), [State::Synced]);
+    rig.fleet.status_change(&db(), "uid", &Default::default()).unwrap();
+    rig.label("eu", "prod");
+    assert_eq!(rig.join("eu"), [(Verb::Apply, Disposal::Refuse, 0)]);
+}
+
+#[test]
+fn an_agent_prunes_nothing_under_a_directive_that_a_new_hub_has_not_compared() {
+    for is_resolved in [true, false] {
+        let mut rig = Rig::synced();
+        rig.restart();
+        rig.fleet.set_resource(&db(), "uid", false, &["source".to_owned()]);
+        let id = rig.connect("eu");
+        let update = rig.fleet.next_update(&id).unwrap().unwrap();
+        assert!(update.caught_up && update.resolving && rig.fleet.heartbeat(&id).unwrap().resolving);
+        if is_resolved {
+            rig.publish(Ok(delivery("a")));
+        } else {
+            rig.fleet.now.instant += NO_WAIT.window;
+        }
+        let update = rig.fleet.next_update(&id).unwrap().unwrap();
+        let expected = if is_resolved { vec![] } else { vec![KEEP] };
+        assert_eq!((update.resolving, gists(&update.directives)), (false, expected));
+    }
 }
