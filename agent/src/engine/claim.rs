@@ -162,13 +162,15 @@ impl Claim {
         if let Some(conflict) = self.conflict(live) {
             return Verdict::problem(State::Conflict, "Conflict", conflict);
         }
-        if self.uid.is_none()
-            && !resource.may_spread()
-            && !live.marks.iter().any(|mark| mark.is_by(&self.desired.mark))
-        {
+        let own = &self.desired.mark;
+        let mark = live.marks.iter().find(|mark| mark.is_by(own));
+        if self.uid.is_none() && !resource.may_spread() && mark.is_none() {
             return Verdict::FINE;
         }
-        self.uid = Some(live.uid.clone());
+        // An adoption counts from its write, as the policy may be withdrawn before that.
+        if mark.is_some_and(|mark| own.merged || !mark.merged) {
+            self.uid = Some(live.uid.clone());
+        }
         if self.confirmed != Some(live.version())
             && let Some(verdict) = self.judge_content(live, resource, surroundings)
         {
@@ -319,8 +321,9 @@ impl Claim {
             Step::Update(desired, before) | Step::Rehearse(desired, before) => (desired, Some(before)),
             _ => return None,
         };
+        let is_rehearsal = matches!(step, Step::Rehearse(..));
         // The policy may have changed meanwhile, and to have merged into an object is not to own it.
-        if self.desired.mark.merged || !desired.mark.merged {
+        if !is_rehearsal && (self.desired.mark.merged || !desired.mark.merged) {
             self.uid = Some(reply.uid.clone());
         }
         if desired.mark != self.desired.mark {
@@ -328,7 +331,7 @@ impl Claim {
         }
         let version = reply.version();
         self.baseline = Some(reply);
-        if matches!(step, Step::Rehearse(..)) {
+        if is_rehearsal {
             return None;
         }
         self.confirmed = Some(version);

@@ -240,3 +240,35 @@ fn a_merge_that_is_answered_after_a_change_of_policy_gives_no_ownership() {
     assert_eq!(rig.get("db")["data"], json!({"password": "one", "theirs": "x"}));
     assert_eq!(rig.problem(), Some((State::Conflict, "Conflict")));
 }
+
+#[test]
+fn an_adoption_that_is_withdrawn_before_its_write_gives_no_ownership() {
+    for has_merged in [false, true] {
+        let mut rig = Rig::new();
+        rig.edit("db", json!({"data": {"theirs": "x"}}));
+        if has_merged {
+            rig.send(apply(&[Object { ownership: Ownership::Merge.into(), ..db("one") }]));
+        }
+        let before = rig.get("db");
+        rig.pause(true);
+        rig.send(apply(&[Object { ownership: Ownership::Adopt.into(), ..db("two") }]));
+        rig.wait(1);
+        rig.send(apply(&[db("three")]));
+        rig.pause(false);
+        assert_eq!(rig.get("db"), before, "{has_merged}");
+        assert_eq!(rig.problem(), Some((State::Conflict, "Conflict")), "{has_merged}");
+    }
+}
+
+#[test]
+fn an_adoption_that_is_withdrawn_after_a_refusal_gives_no_ownership() {
+    let mut rig = Rig::new();
+    rig.edit("db", json!({"data": {"theirs": "x"}}));
+    rig.send(apply(&[db("one")]));
+    rig.cluster.refuse(Call::Apply, Some(Cause::Forbidden));
+    rig.send(apply(&[Object { ownership: Ownership::Adopt.into(), ..db("two") }]));
+    rig.cluster.refuse(Call::Apply, None);
+    rig.send(apply(&[db("three")]));
+    assert_eq!(rig.get("db")["data"], json!({"theirs": "x"}));
+    assert_eq!(rig.problem(), Some((State::Conflict, "Conflict")));
+}
