@@ -16,7 +16,7 @@ use super::{
     Planted, checks,
     hub::{Term, cluster_terms, labels, stored_tombstone},
     truth::{CLUSTERS, Name, Namespaces, Policy, REGIONS, Resource, Truth, Wish, key, name_of, reference},
-    world::{Service, Unavailable, millis, seconds},
+    world::{Service, StoreRead, Unavailable, millis, seconds},
 };
 use crate::fleet::{
     Connection, Delivery, Failure, HoldChore, Publication, StoredHold, Terms, Variant, Version, namespace_set,
@@ -154,7 +154,11 @@ async fn resolve(term: &Term, name: Name, wish: &Wish, terms: &Terms) -> Vec<Var
         let region = cluster.variables.get("REGION").map_or("", String::as_str);
         let region = REGIONS.into_iter().find(|known| *known == region).unwrap();
         let reference = BTreeSet::from([reference(wish, region)]);
-        let outcome = match term.read(Service::Store).await.map(|truth| truth.value(name, wish, region)) {
+        let answer = term.read(Service::Store).await.map(|truth| truth.value(name, wish, region));
+        let proves_absence = answer == Ok(None) && !wish.is_mistyped;
+        let read = StoreRead { resource: name, region, time: Instant::now(), proves_absence };
+        term.world.state().store_reads.push(read);
+        let outcome = match answer {
             Ok(Some(value)) => {
                 let objects = vec![render(term, name, wish, terms, &value)];
                 Ok(Delivery { objects, present: reference, ..Delivery::default() })

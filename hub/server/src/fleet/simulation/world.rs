@@ -78,6 +78,14 @@ pub enum Service {
 #[derive(Debug, PartialEq)]
 pub struct Unavailable;
 
+/// The outcome of the hub's request for one key of the store.
+pub struct StoreRead {
+    pub resource: Name,
+    pub region: Name,
+    pub time: Instant,
+    pub proves_absence: bool,
+}
+
 #[derive(Default)]
 pub struct State {
     pub phase: Phase,
@@ -91,6 +99,7 @@ pub struct State {
     pub wires: BTreeMap<Name, Arc<Wire>>,
     /// When the link to a cluster began to swallow what the hub sent.
     pub silences: Vec<(Name, Instant)>,
+    pub store_reads: Vec<StoreRead>,
     /// The objects of each directive that was ever sent, by its revision.
     pub contents: BTreeMap<Vec<u8>, Vec<Object>>,
     pub violation: Option<Violation>,
@@ -165,11 +174,25 @@ impl World {
     /// Like [`recent`](Self::recent), but a resource that is being deleted is not resolved again, and so
     /// stays as it was before that began.
     pub fn recent_for(&self, name: Name, time: Instant) -> Vec<Arc<Truth>> {
+        self.recent(self.resolved_until(name, time))
+    }
+
+    /// Whether the store told the hub, in the span of [`recent_for`](Self::recent_for), that a key is absent.
+    /// The last answer before the span counts too: the hub learns of a key's return only at a refresh.
+    pub fn was_read_absent(&self, name: Name, region: Name, time: Instant) -> bool {
+        let time = self.resolved_until(name, time);
+        let state = self.state();
+        let reads = state.store_reads.iter().filter(|read| (read.resource, read.region) == (name, region));
+        let (before, within): (Vec<_>, Vec<_>) = reads.partition(|read| read.time + LAG <= time);
+        before.last().into_iter().chain(&within).any(|read| read.proves_absence)
+    }
+
+    fn resolved_until(&self, name: Name, time: Instant) -> Instant {
         let ending = |truth: &Truth| truth.resources.get(name).filter(|it| it.terminating).map(|it| it.uid);
         let began = self.recent(time).iter().find_map(|truth| ending(truth)).and_then(|uid| {
             self.state().history.iter().find(|(_, truth)| ending(truth) == Some(uid)).map(|(began, _)| *began)
         });
-        self.recent(began.map_or(time, |began| began.min(time)))
+        began.map_or(time, |began| began.min(time))
     }
 
     /// Whether something that happens once in `odds` in a storm happens now.

@@ -36,6 +36,8 @@ struct Write<'a> {
     workload: &'a Workload,
     at: &'a ObjectRef,
     resource: Name,
+    /// Until when the agent heard all that the hub sent.
+    informed: Instant,
     /// The states that the agent may be acting on.
     recent: Vec<Arc<Truth>>,
 }
@@ -68,7 +70,7 @@ pub fn check(
     let now = Instant::now();
     let is_felt = |(silenced, since): &&(Name, Instant)| silenced == cluster && *since + PATIENCE + LAG > now;
     let informed = world.state().silences.iter().find(is_felt).map_or(now, |(_, since)| *since);
-    let write = Write { workload, at, resource, recent: world.recent_for(resource, informed) };
+    let write = Write { workload, at, resource, informed, recent: world.recent_for(resource, informed) };
 
     write.require(world.phase() < Phase::Unchanged, Promise::NoChangeNoWrite, "nothing had changed");
     // Keys that others added take an apply, and then a patch.
@@ -145,7 +147,8 @@ impl Write<'_> {
     /// To take a resource off a cluster needs a state in which both together called for it. What else a
     /// removal rests on is read at other times, so any recent state of that will do.
     fn check_removal(&self, deletes: bool) {
-        let Self { workload: Workload { name: cluster, .. }, at, resource: name, recent } = self;
+        let Self { workload: Workload { world, name: cluster, .. }, at, resource: name, informed, recent } =
+            self;
         let suffices = |on_removal| !deletes || on_removal == OnRemoval::Delete;
         let sites = || recent.iter().filter_map(|truth| truth.sites.get(cluster));
         let is_evidence = |truth: &Arc<Truth>| {
@@ -155,7 +158,7 @@ impl Write<'_> {
                 return site.is_some() && tombstone.is_some_and(|(on_removal, _)| suffices(*on_removal));
             };
             let is_dropped = |other: &Arc<Truth>, site| {
-                let is_absent = other.value(name, wish, wish.region(site)).is_none();
+                let is_absent = world.was_read_absent(name, wish.region(site), *informed);
                 !wish.objects(cluster, other).contains(at)
                     || (is_absent && wish.follows_absence && !wish.is_mistyped)
             };
