@@ -2296,6 +2296,329 @@ spec:
                 provider:
                   description: Exactly one provider.
                   properties:
+                    aws:
+                      nullable: true
+                      properties:
+                        additionalRoles:
+                          description: "Assumed in order, before `role`."
+                          items:
+                            type: string
+                          type: array
+                        auth:
+                          description: "`jwt` wins over `secretRef`. With neither, a ClusterSecretStore uses the hub's identity."
+                          properties:
+                            jwt:
+                              nullable: true
+                              properties:
+                                serviceAccountRef:
+                                  description: "Its annotation `eks.amazonaws.com/role-arn` names the role."
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - serviceAccountRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            secretRef:
+                              nullable: true
+                              properties:
+                                accessKeyIDSecretRef:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                secretAccessKeySecretRef:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                sessionTokenSecretRef:
+                                  description: One key of a Secret.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - accessKeyIDSecretRef
+                                - secretAccessKeySecretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        customSessionTags:
+                          additionalProperties:
+                            type: string
+                          description: "Added under the policy `Custom`."
+                          type: object
+                        externalID:
+                          description: "Sent when `role` is assumed, as are the tags."
+                          type: string
+                        prefix:
+                          description: "Goes before each key. It does not apply to `find`."
+                          type: string
+                        region:
+                          type: string
+                        role:
+                          description: The ARN of the role that is assumed last.
+                          type: string
+                        secretsManager:
+                          description: How a pushed secret is deleted.
+                          properties:
+                            forceDeleteWithoutRecovery:
+                              type: boolean
+                            recoveryWindowInDays:
+                              description: "7 to 30. Default: 30."
+                              format: int64
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        service:
+                          enum:
+                            - SecretsManager
+                            - ParameterStore
+                          type: string
+                        sessionTags:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              value:
+                                type: string
+                            required:
+                              - key
+                              - value
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        sessionTagsPolicy:
+                          description: "`Simple` and `Custom` replace `sessionTags` with esoNamespace, esoStoreName and esoStoreKind."
+                          enum:
+                            - None
+                            - Simple
+                            - Custom
+                          type: string
+                        transitiveTagKeys:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                        - region
+                        - service
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    azurekv:
+                      nullable: true
+                      properties:
+                        authSecretRef:
+                          properties:
+                            clientCertificate:
+                              description: A certificate and its RSA key, in PEM.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            clientId:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            clientSecret:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            tenantId:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        authType:
+                          description: "Default: `ServicePrincipal`."
+                          enum:
+                            - ServicePrincipal
+                            - ManagedIdentity
+                            - WorkloadIdentity
+                          type: string
+                        caBundle:
+                          description: "Trusted in place of the system's roots: PEM, or base64 of PEM. Wins over `caProvider`."
+                          nullable: true
+                          type: string
+                        caProvider:
+                          description: The key that holds the certificates which a server is checked against.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Required on a ClusterSecretStore.
+                              nullable: true
+                              type: string
+                            type:
+                              enum:
+                                - Secret
+                                - ConfigMap
+                              type: string
+                          required:
+                            - name
+                            - type
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        customCloudConfig:
+                          description: "Wins over `environmentType`."
+                          nullable: true
+                          properties:
+                            activeDirectoryEndpoint:
+                              type: string
+                            keyVaultDNSSuffix:
+                              nullable: true
+                              type: string
+                            keyVaultEndpoint:
+                              description: "What tokens are asked for, such as `https://vault.azure.net`. Wins over `keyVaultDNSSuffix`."
+                              nullable: true
+                              type: string
+                            resourceManagerEndpoint:
+                              description: Accepted. Key Vault has no use for it.
+                              nullable: true
+                              type: string
+                          required:
+                            - activeDirectoryEndpoint
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        environmentType:
+                          description: "Default: `PublicCloud`."
+                          enum:
+                            - PublicCloud
+                            - USGovernmentCloud
+                            - ChinaCloud
+                            - GermanCloud
+                            - AzureStackCloud
+                          type: string
+                        identityId:
+                          description: "For `ManagedIdentity`: the client ID of a user-assigned identity."
+                          nullable: true
+                          type: string
+                        serviceAccountRef:
+                          description: "For `WorkloadIdentity`. Without it, a ClusterSecretStore uses the hub's identity."
+                          nullable: true
+                          properties:
+                            audiences:
+                              description: "Default: the audience of the API server."
+                              items:
+                                type: string
+                              type: array
+                            name:
+                              type: string
+                            namespace:
+                              description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                              nullable: true
+                              type: string
+                          required:
+                            - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        tenantId:
+                          nullable: true
+                          type: string
+                        useAzureSDK:
+                          description: Accepted for manifests from External Secrets Operator. It has no effect.
+                          type: boolean
+                        vaultUrl:
+                          description: "Such as `https://payments.vault.azure.net`."
+                          type: string
+                      required:
+                        - vaultUrl
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     fake:
                       nullable: true
                       properties:
@@ -2322,6 +2645,155 @@ spec:
                           type: integer
                       required:
                         - data
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    gcpsm:
+                      nullable: true
+                      properties:
+                        auth:
+                          description: |-
+                            The first of `secretRef`, `workloadIdentity` and `workloadIdentityFederation` that is set is used. With
+                            none, a ClusterSecretStore uses the hub's identity.
+                          properties:
+                            secretRef:
+                              nullable: true
+                              properties:
+                                secretAccessKeySecretRef:
+                                  description: The JSON key of a service account.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - secretAccessKeySecretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            workloadIdentity:
+                              description: "What is not given of the hub's cluster is asked of the metadata server."
+                              nullable: true
+                              properties:
+                                clusterLocation:
+                                  type: string
+                                clusterName:
+                                  type: string
+                                clusterProjectID:
+                                  type: string
+                                serviceAccountRef:
+                                  description: "Its annotation `iam.gke.io/gcp-service-account` may name a service account to act as."
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - serviceAccountRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            workloadIdentityFederation:
+                              description: "Exactly one of `serviceAccountRef`, `awsSecurityCredentials` and `credConfig`."
+                              nullable: true
+                              properties:
+                                audience:
+                                  description: "The full name of the pool's provider. Wins over that in `credConfig`."
+                                  type: string
+                                awsSecurityCredentials:
+                                  nullable: true
+                                  properties:
+                                    awsCredentialsSecretRef:
+                                      description: "With the keys `aws_access_key_id`, `aws_secret_access_key` and perhaps `aws_session_token`."
+                                      properties:
+                                        name:
+                                          type: string
+                                        namespace:
+                                          description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                          nullable: true
+                                          type: string
+                                      required:
+                                        - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    region:
+                                      type: string
+                                  required:
+                                    - awsCredentialsSecretRef
+                                    - region
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                credConfig:
+                                  description: The key of a ConfigMap that holds a credential configuration whose source is a URL.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                externalTokenEndpoint:
+                                  description: "Must repeat the URL in `credConfig`."
+                                  type: string
+                                gcpServiceAccountEmail:
+                                  description: A service account to act as.
+                                  type: string
+                                serviceAccountRef:
+                                  nullable: true
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        location:
+                          description: For regional secrets.
+                          type: string
+                        projectID:
+                          description: "Default, except with a key: the project of the cluster that the hub runs in."
+                          type: string
+                        secretVersionSelectionPolicy:
+                          enum:
+                            - LatestOrFail
+                            - LatestOrFetch
+                          type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     kubernetes:
@@ -2471,7 +2943,7 @@ spec:
                       nullable: true
                       properties:
                         auth:
-                          description: "The first of `tokenSecretRef`, `appRole` and `kubernetes` that is set is used."
+                          description: "The first of `tokenSecretRef`, `appRole`, `kubernetes`, `ldap`, `userPass`, `jwt` and `cert` that is set is used."
                           properties:
                             appRole:
                               nullable: true
@@ -2517,6 +2989,114 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               required:
                                 - secretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            cert:
+                              nullable: true
+                              properties:
+                                clientCert:
+                                  description: "The key defaults to `tls.crt`."
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                path:
+                                  description: "Default: `cert`."
+                                  nullable: true
+                                  type: string
+                                secretRef:
+                                  description: "The certificate's private key. The key defaults to `tls.key`."
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                vaultRole:
+                                  description: "Default: any role that trusts the certificate."
+                                  type: string
+                              required:
+                                - clientCert
+                                - secretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            jwt:
+                              nullable: true
+                              properties:
+                                kubernetesServiceAccountToken:
+                                  nullable: true
+                                  properties:
+                                    audiences:
+                                      description: "Besides those of `serviceAccountRef`. Default: `vault`."
+                                      items:
+                                        type: string
+                                      nullable: true
+                                      type: array
+                                    expirationSeconds:
+                                      description: At least 600, which is the default.
+                                      format: int32
+                                      nullable: true
+                                      type: integer
+                                    serviceAccountRef:
+                                      properties:
+                                        audiences:
+                                          description: "Default: the audience of the API server."
+                                          items:
+                                            type: string
+                                          type: array
+                                        name:
+                                          type: string
+                                        namespace:
+                                          description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                          nullable: true
+                                          type: string
+                                      required:
+                                        - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  required:
+                                    - serviceAccountRef
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                path:
+                                  description: "Default: `jwt`."
+                                  nullable: true
+                                  type: string
+                                role:
+                                  description: "Default: the mount's default role."
+                                  type: string
+                                secretRef:
+                                  description: "A JWT. Wins over `kubernetesServiceAccountToken`."
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             kubernetes:
@@ -2568,6 +3148,35 @@ spec:
                                 - role
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            ldap:
+                              nullable: true
+                              properties:
+                                path:
+                                  description: "Default: `ldap` or `userpass`."
+                                  nullable: true
+                                  type: string
+                                secretRef:
+                                  description: The password.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                username:
+                                  type: string
+                              required:
+                                - secretRef
+                                - username
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             namespace:
                               description: "The Vault namespace to log in to. Default: that of the store."
                               nullable: true
@@ -2586,6 +3195,35 @@ spec:
                                   type: string
                               required:
                                 - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            userPass:
+                              nullable: true
+                              properties:
+                                path:
+                                  description: "Default: `ldap` or `userpass`."
+                                  nullable: true
+                                  type: string
+                                secretRef:
+                                  description: The password.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                username:
+                                  type: string
+                              required:
+                                - secretRef
+                                - username
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
@@ -2694,6 +3332,107 @@ spec:
                         - server
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    webhook:
+                      description: "The URL, headers, body and JSONPath are templates over `.remoteRef` and each of `secrets`."
+                      nullable: true
+                      properties:
+                        body:
+                          description: "Text in a spec that may be a secret, and so can't be printed."
+                          type: string
+                        caBundle:
+                          description: "PEM, or base64 of PEM. Wins over `caProvider`."
+                          nullable: true
+                          type: string
+                        caProvider:
+                          description: The key that holds the certificates which a server is checked against.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Required on a ClusterSecretStore.
+                              nullable: true
+                              type: string
+                            type:
+                              enum:
+                                - Secret
+                                - ConfigMap
+                              type: string
+                          required:
+                            - name
+                            - type
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        headers:
+                          additionalProperties:
+                            description: "Text in a spec that may be a secret, and so can't be printed."
+                            type: string
+                          type: object
+                        method:
+                          description: "Default: GET."
+                          type: string
+                        result:
+                          properties:
+                            jsonPath:
+                              description: "Default: the whole reply, which then need not be JSON."
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        secrets:
+                          items:
+                            description: "A Secret labelled `external-secrets.io/type: webhook`. Templates see all of its keys, as `.NAME.KEY`."
+                            properties:
+                              name:
+                                type: string
+                              secretRef:
+                                description: One key of a Secret.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                    nullable: true
+                                    type: string
+                                required:
+                                  - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                              - name
+                              - secretRef
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        timeout:
+                          description: "At most 1m. Default: 10s."
+                          nullable: true
+                          type: string
+                        url:
+                          description: "Text in a spec that may be a secret, and so can't be printed."
+                          type: string
+                      required:
+                        - url
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                rateLimit:
+                  description: How fast the hub may call the store, with each credential.
+                  properties:
+                    burst:
+                      description: "How many calls may go at once after a quiet time. Default: as many as in a second."
+                      format: int32
+                      nullable: true
+                      type: integer
+                    callsPerSecond:
+                      description: The default depends on the provider.
+                      format: int32
+                      nullable: true
+                      type: integer
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 refreshInterval:
@@ -2853,6 +3592,329 @@ spec:
                 provider:
                   description: Exactly one provider.
                   properties:
+                    aws:
+                      nullable: true
+                      properties:
+                        additionalRoles:
+                          description: "Assumed in order, before `role`."
+                          items:
+                            type: string
+                          type: array
+                        auth:
+                          description: "`jwt` wins over `secretRef`. With neither, a ClusterSecretStore uses the hub's identity."
+                          properties:
+                            jwt:
+                              nullable: true
+                              properties:
+                                serviceAccountRef:
+                                  description: "Its annotation `eks.amazonaws.com/role-arn` names the role."
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - serviceAccountRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            secretRef:
+                              nullable: true
+                              properties:
+                                accessKeyIDSecretRef:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                secretAccessKeySecretRef:
+                                  description: One key of a Secret.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                sessionTokenSecretRef:
+                                  description: One key of a Secret.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - accessKeyIDSecretRef
+                                - secretAccessKeySecretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        customSessionTags:
+                          additionalProperties:
+                            type: string
+                          description: "Added under the policy `Custom`."
+                          type: object
+                        externalID:
+                          description: "Sent when `role` is assumed, as are the tags."
+                          type: string
+                        prefix:
+                          description: "Goes before each key. It does not apply to `find`."
+                          type: string
+                        region:
+                          type: string
+                        role:
+                          description: The ARN of the role that is assumed last.
+                          type: string
+                        secretsManager:
+                          description: How a pushed secret is deleted.
+                          properties:
+                            forceDeleteWithoutRecovery:
+                              type: boolean
+                            recoveryWindowInDays:
+                              description: "7 to 30. Default: 30."
+                              format: int64
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        service:
+                          enum:
+                            - SecretsManager
+                            - ParameterStore
+                          type: string
+                        sessionTags:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              value:
+                                type: string
+                            required:
+                              - key
+                              - value
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        sessionTagsPolicy:
+                          description: "`Simple` and `Custom` replace `sessionTags` with esoNamespace, esoStoreName and esoStoreKind."
+                          enum:
+                            - None
+                            - Simple
+                            - Custom
+                          type: string
+                        transitiveTagKeys:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                        - region
+                        - service
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    azurekv:
+                      nullable: true
+                      properties:
+                        authSecretRef:
+                          properties:
+                            clientCertificate:
+                              description: A certificate and its RSA key, in PEM.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            clientId:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            clientSecret:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            tenantId:
+                              description: One key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                  nullable: true
+                                  type: string
+                              required:
+                                - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        authType:
+                          description: "Default: `ServicePrincipal`."
+                          enum:
+                            - ServicePrincipal
+                            - ManagedIdentity
+                            - WorkloadIdentity
+                          type: string
+                        caBundle:
+                          description: "Trusted in place of the system's roots: PEM, or base64 of PEM. Wins over `caProvider`."
+                          nullable: true
+                          type: string
+                        caProvider:
+                          description: The key that holds the certificates which a server is checked against.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Required on a ClusterSecretStore.
+                              nullable: true
+                              type: string
+                            type:
+                              enum:
+                                - Secret
+                                - ConfigMap
+                              type: string
+                          required:
+                            - name
+                            - type
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        customCloudConfig:
+                          description: "Wins over `environmentType`."
+                          nullable: true
+                          properties:
+                            activeDirectoryEndpoint:
+                              type: string
+                            keyVaultDNSSuffix:
+                              nullable: true
+                              type: string
+                            keyVaultEndpoint:
+                              description: "What tokens are asked for, such as `https://vault.azure.net`. Wins over `keyVaultDNSSuffix`."
+                              nullable: true
+                              type: string
+                            resourceManagerEndpoint:
+                              description: Accepted. Key Vault has no use for it.
+                              nullable: true
+                              type: string
+                          required:
+                            - activeDirectoryEndpoint
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        environmentType:
+                          description: "Default: `PublicCloud`."
+                          enum:
+                            - PublicCloud
+                            - USGovernmentCloud
+                            - ChinaCloud
+                            - GermanCloud
+                            - AzureStackCloud
+                          type: string
+                        identityId:
+                          description: "For `ManagedIdentity`: the client ID of a user-assigned identity."
+                          nullable: true
+                          type: string
+                        serviceAccountRef:
+                          description: "For `WorkloadIdentity`. Without it, a ClusterSecretStore uses the hub's identity."
+                          nullable: true
+                          properties:
+                            audiences:
+                              description: "Default: the audience of the API server."
+                              items:
+                                type: string
+                              type: array
+                            name:
+                              type: string
+                            namespace:
+                              description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                              nullable: true
+                              type: string
+                          required:
+                            - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        tenantId:
+                          nullable: true
+                          type: string
+                        useAzureSDK:
+                          description: Accepted for manifests from External Secrets Operator. It has no effect.
+                          type: boolean
+                        vaultUrl:
+                          description: "Such as `https://payments.vault.azure.net`."
+                          type: string
+                      required:
+                        - vaultUrl
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     fake:
                       nullable: true
                       properties:
@@ -2879,6 +3941,155 @@ spec:
                           type: integer
                       required:
                         - data
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    gcpsm:
+                      nullable: true
+                      properties:
+                        auth:
+                          description: |-
+                            The first of `secretRef`, `workloadIdentity` and `workloadIdentityFederation` that is set is used. With
+                            none, a ClusterSecretStore uses the hub's identity.
+                          properties:
+                            secretRef:
+                              nullable: true
+                              properties:
+                                secretAccessKeySecretRef:
+                                  description: The JSON key of a service account.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - secretAccessKeySecretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            workloadIdentity:
+                              description: "What is not given of the hub's cluster is asked of the metadata server."
+                              nullable: true
+                              properties:
+                                clusterLocation:
+                                  type: string
+                                clusterName:
+                                  type: string
+                                clusterProjectID:
+                                  type: string
+                                serviceAccountRef:
+                                  description: "Its annotation `iam.gke.io/gcp-service-account` may name a service account to act as."
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                                - serviceAccountRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            workloadIdentityFederation:
+                              description: "Exactly one of `serviceAccountRef`, `awsSecurityCredentials` and `credConfig`."
+                              nullable: true
+                              properties:
+                                audience:
+                                  description: "The full name of the pool's provider. Wins over that in `credConfig`."
+                                  type: string
+                                awsSecurityCredentials:
+                                  nullable: true
+                                  properties:
+                                    awsCredentialsSecretRef:
+                                      description: "With the keys `aws_access_key_id`, `aws_secret_access_key` and perhaps `aws_session_token`."
+                                      properties:
+                                        name:
+                                          type: string
+                                        namespace:
+                                          description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                          nullable: true
+                                          type: string
+                                      required:
+                                        - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    region:
+                                      type: string
+                                  required:
+                                    - awsCredentialsSecretRef
+                                    - region
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                credConfig:
+                                  description: The key of a ConfigMap that holds a credential configuration whose source is a URL.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                externalTokenEndpoint:
+                                  description: "Must repeat the URL in `credConfig`."
+                                  type: string
+                                gcpServiceAccountEmail:
+                                  description: A service account to act as.
+                                  type: string
+                                serviceAccountRef:
+                                  nullable: true
+                                  properties:
+                                    audiences:
+                                      description: "Default: the audience of the API server."
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        location:
+                          description: For regional secrets.
+                          type: string
+                        projectID:
+                          description: "Default, except with a key: the project of the cluster that the hub runs in."
+                          type: string
+                        secretVersionSelectionPolicy:
+                          enum:
+                            - LatestOrFail
+                            - LatestOrFetch
+                          type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     kubernetes:
@@ -3028,7 +4239,7 @@ spec:
                       nullable: true
                       properties:
                         auth:
-                          description: "The first of `tokenSecretRef`, `appRole` and `kubernetes` that is set is used."
+                          description: "The first of `tokenSecretRef`, `appRole`, `kubernetes`, `ldap`, `userPass`, `jwt` and `cert` that is set is used."
                           properties:
                             appRole:
                               nullable: true
@@ -3074,6 +4285,114 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               required:
                                 - secretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            cert:
+                              nullable: true
+                              properties:
+                                clientCert:
+                                  description: "The key defaults to `tls.crt`."
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                path:
+                                  description: "Default: `cert`."
+                                  nullable: true
+                                  type: string
+                                secretRef:
+                                  description: "The certificate's private key. The key defaults to `tls.key`."
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                vaultRole:
+                                  description: "Default: any role that trusts the certificate."
+                                  type: string
+                              required:
+                                - clientCert
+                                - secretRef
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            jwt:
+                              nullable: true
+                              properties:
+                                kubernetesServiceAccountToken:
+                                  nullable: true
+                                  properties:
+                                    audiences:
+                                      description: "Besides those of `serviceAccountRef`. Default: `vault`."
+                                      items:
+                                        type: string
+                                      nullable: true
+                                      type: array
+                                    expirationSeconds:
+                                      description: At least 600, which is the default.
+                                      format: int32
+                                      nullable: true
+                                      type: integer
+                                    serviceAccountRef:
+                                      properties:
+                                        audiences:
+                                          description: "Default: the audience of the API server."
+                                          items:
+                                            type: string
+                                          type: array
+                                        name:
+                                          type: string
+                                        namespace:
+                                          description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                          nullable: true
+                                          type: string
+                                      required:
+                                        - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  required:
+                                    - serviceAccountRef
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                path:
+                                  description: "Default: `jwt`."
+                                  nullable: true
+                                  type: string
+                                role:
+                                  description: "Default: the mount's default role."
+                                  type: string
+                                secretRef:
+                                  description: "A JWT. Wins over `kubernetesServiceAccountToken`."
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             kubernetes:
@@ -3125,6 +4444,35 @@ spec:
                                 - role
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            ldap:
+                              nullable: true
+                              properties:
+                                path:
+                                  description: "Default: `ldap` or `userpass`."
+                                  nullable: true
+                                  type: string
+                                secretRef:
+                                  description: The password.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                username:
+                                  type: string
+                              required:
+                                - secretRef
+                                - username
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             namespace:
                               description: "The Vault namespace to log in to. Default: that of the store."
                               nullable: true
@@ -3143,6 +4491,35 @@ spec:
                                   type: string
                               required:
                                 - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            userPass:
+                              nullable: true
+                              properties:
+                                path:
+                                  description: "Default: `ldap` or `userpass`."
+                                  nullable: true
+                                  type: string
+                                secretRef:
+                                  description: The password.
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                      nullable: true
+                                      type: string
+                                  required:
+                                    - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                username:
+                                  type: string
+                              required:
+                                - secretRef
+                                - username
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
@@ -3251,6 +4628,107 @@ spec:
                         - server
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    webhook:
+                      description: "The URL, headers, body and JSONPath are templates over `.remoteRef` and each of `secrets`."
+                      nullable: true
+                      properties:
+                        body:
+                          description: "Text in a spec that may be a secret, and so can't be printed."
+                          type: string
+                        caBundle:
+                          description: "PEM, or base64 of PEM. Wins over `caProvider`."
+                          nullable: true
+                          type: string
+                        caProvider:
+                          description: The key that holds the certificates which a server is checked against.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Required on a ClusterSecretStore.
+                              nullable: true
+                              type: string
+                            type:
+                              enum:
+                                - Secret
+                                - ConfigMap
+                              type: string
+                          required:
+                            - name
+                            - type
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        headers:
+                          additionalProperties:
+                            description: "Text in a spec that may be a secret, and so can't be printed."
+                            type: string
+                          type: object
+                        method:
+                          description: "Default: GET."
+                          type: string
+                        result:
+                          properties:
+                            jsonPath:
+                              description: "Default: the whole reply, which then need not be JSON."
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        secrets:
+                          items:
+                            description: "A Secret labelled `external-secrets.io/type: webhook`. Templates see all of its keys, as `.NAME.KEY`."
+                            properties:
+                              name:
+                                type: string
+                              secretRef:
+                                description: One key of a Secret.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    description: "For a ClusterSecretStore. Default: the namespace of the resource that uses the store."
+                                    nullable: true
+                                    type: string
+                                required:
+                                  - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                              - name
+                              - secretRef
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        timeout:
+                          description: "At most 1m. Default: 10s."
+                          nullable: true
+                          type: string
+                        url:
+                          description: "Text in a spec that may be a secret, and so can't be printed."
+                          type: string
+                      required:
+                        - url
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                rateLimit:
+                  description: How fast the hub may call the store, with each credential.
+                  properties:
+                    burst:
+                      description: "How many calls may go at once after a quiet time. Default: as many as in a second."
+                      format: int32
+                      nullable: true
+                      type: integer
+                    callsPerSecond:
+                      description: The default depends on the provider.
+                      format: int32
+                      nullable: true
+                      type: integer
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 refreshInterval:

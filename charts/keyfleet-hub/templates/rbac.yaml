@@ -36,7 +36,7 @@ rules:
       {{- end }}
     verbs: [get]
   - apiGroups: [""]
-    resources: [namespaces, configmaps]
+    resources: [namespaces, configmaps, serviceaccounts]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events{{ if .Values.serviceAccountTokens }}, serviceaccounts/token{{ end }}]

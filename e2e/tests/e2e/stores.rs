@@ -11,9 +11,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::join_all;
 use keyfleet_api::external_secret::{MetadataPolicy, RemoteRef, StoreKind};
 use keyfleet_api::lookup::{Found, Lookup};
+use keyfleet_api::placement::Labels;
 use keyfleet_api::value::{SecretData, SecretValue};
 use keyfleet_e2e::{Cluster, Etcd, Kv, Proxy, Vault, WorkDir, eventually, eventually_eq};
-use keyfleet_stores::{AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens};
+use keyfleet_stores::{
+    AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens, Variables,
+};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -28,6 +31,14 @@ impl References for Credential {
     }
 
     async fn config_map(&self, _: &str, _: &str) -> Result<Option<SecretData>, Error> {
+        Ok(None)
+    }
+
+    async fn secret_labels(&self, _: &str, _: &str) -> Result<Option<Labels>, Error> {
+        Ok(None)
+    }
+
+    async fn service_account_annotations(&self, _: &str, _: &str) -> Result<Option<Labels>, Error> {
         Ok(None)
     }
 }
@@ -53,6 +64,10 @@ impl Tokens for Home {
         self.service_account_token("default", "hub", &[], Duration::ZERO).await
     }
 
+    fn is_hub(&self) -> bool {
+        true
+    }
+
     fn own_api_server(&self) -> Option<ApiServer> {
         let cluster = self.0.as_ref()?;
         let root = CertificateDer::from_pem_slice(cluster.ca_pem().as_bytes()).ok()?;
@@ -61,12 +76,12 @@ impl Tokens for Home {
 }
 
 fn pool(policy: AddressPolicy, cluster: Option<&Arc<Cluster>>) -> Stores {
-    Stores::new(policy, Arc::new(Home(cluster.cloned())))
+    Stores::new(policy, Arc::new(Home(cluster.cloned())), Variables::default())
 }
 
 async fn open_as(kind: StoreKind, stores: &Stores, provider: Value, credential: &str) -> Result<Store> {
     let spec = keyfleet_api::parse_spec(&json!({"provider": provider}))?;
-    Ok(stores.open(kind, Some("apps"), &spec, &Credential(credential.to_owned())).await?)
+    Ok(stores.open(kind, "store", Some("apps"), &spec, &Credential(credential.to_owned())).await?)
 }
 
 async fn open(stores: &Stores, provider: Value, credential: &str) -> Result<Store> {

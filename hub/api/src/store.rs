@@ -1,11 +1,16 @@
 //! `SecretStore` and `ClusterSecretStore`: where values come from, and the credential that reads them.
 
+pub mod aws;
+pub mod azure;
 pub mod conditions;
 pub mod fake;
+pub mod gcp;
 pub mod kubernetes;
 pub mod pattern;
+pub mod rate;
 pub mod reference;
 pub mod vault;
+pub mod webhook;
 
 use std::{borrow::Cow, fmt, time::Duration};
 
@@ -14,7 +19,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use self::{
-    conditions::StoreCondition, fake::FakeProvider, kubernetes::KubernetesProvider, vault::VaultProvider,
+    aws::AwsProvider,
+    azure::{AzureLogin, AzureProvider},
+    conditions::StoreCondition,
+    fake::FakeProvider,
+    gcp::{GcpLogin, GcpProvider},
+    kubernetes::KubernetesProvider,
+    rate::RateLimit,
+    vault::VaultProvider,
+    webhook::WebhookProvider,
 };
 use crate::{
     Invalid, Validate, duration::GoDuration, external_secret::StoreKind, placement::Labels,
@@ -46,6 +59,8 @@ pub struct StoreSpec {
     pub refresh_interval: Option<CheckInterval>,
     /// For a ClusterSecretStore: the namespaces that may use it. Default: all.
     pub conditions: Vec<StoreCondition>,
+    /// How fast the hub may call the store, with each credential.
+    pub rate_limit: RateLimit,
     /// Accepted for manifests from External Secrets Operator. The hub's own backoff applies.
     pub retry_settings: Option<RetrySettings>,
     /// Must be empty: the hub serves every store.
@@ -63,32 +78,69 @@ pub struct RetrySettings {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ProviderSpec {
+    pub aws: Option<AwsProvider>,
+    pub azurekv: Option<AzureProvider>,
     pub fake: Option<FakeProvider>,
+    pub gcpsm: Option<GcpProvider>,
     pub kubernetes: Option<KubernetesProvider>,
     pub vault: Option<VaultProvider>,
+    pub webhook: Option<WebhookProvider>,
 }
 
 /// The provider that a [`ProviderSpec`] names.
 #[derive(Clone, Copy, Debug)]
 pub enum Provider<'a> {
+    Aws(&'a AwsProvider),
+    Azure(&'a AzureProvider),
     Fake(&'a FakeProvider),
+    Gcp(&'a GcpProvider),
     Kubernetes(&'a KubernetesProvider),
     Vault(&'a VaultProvider),
+    Webhook(&'a WebhookProvider),
+}
+
+impl Provider<'_> {
+    /// Its field in `spec.provider`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Aws(_) => "aws",
+            Self::Azure(_) => "azurekv",
+            Self::Fake(_) => "fake",
+            Self::Gcp(_) => "gcpsm",
+            Self::Kubernetes(_) => "kubernetes",
+            Self::Vault(_) => "vault",
+            Self::Webhook(_) => "webhook",
+        }
+    }
 }
 
 impl ProviderSpec {
     pub fn chosen(&self) -> Result<Provider<'_>, Invalid> {
         let given = [
+            self.aws.as_ref().map(Provider::Aws),
+            self.azurekv.as_ref().map(Provider::Azure),
             self.fake.as_ref().map(Provider::Fake),
+            self.gcpsm.as_ref().map(Provider::Gcp),
             self.kubernetes.as_ref().map(Provider::Kubernetes),
             self.vault.as_ref().map(Provider::Vault),
+            self.webhook.as_ref().map(Provider::Webhook),
         ];
         let mut given = given.into_iter().flatten();
         match (given.next(), given.next()) {
             (Some(provider), None) => Ok(provider),
-            _ => Err(Invalid::new("spec.provider", "needs exactly one of fake, kubernetes and vault")),
+            _ => Err(Invalid::new(
+                "spec.provider",
+                "needs exactly one of aws, azurekv, fake, gcpsm, kubernetes, vault and webhook",
+            )),
         }
     }
+}
+
+pub struct HubLogin {
+    /// Below `spec.provider`.
+    pub field: &'static str,
+    /// What would give the store an identity of its own.
+    pub instead: &'static str,
 }
 
 impl StoreSpec {
@@ -103,7 +155,50 @@ impl StoreSpec {
         if kind == StoreKind::SecretStore && !self.conditions.is_empty() {
             return Err(Invalid::new("spec.conditions", "only a ClusterSecretStore can have conditions"));
         }
-        self.validate()
+        self.validate()?;
+        match self.hub_login().filter(|_| kind == StoreKind::SecretStore) {
+            Some(HubLogin { field, instead }) => Err(Invalid::new(
+                format!("spec.provider.{field}"),
+                format!("needs {instead}, as only a ClusterSecretStore may log in as the hub"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Set if the store names no credential, and so has the hub's own identity.
+    pub fn hub_login(&self) -> Option<HubLogin> {
+        let (field, instead) = match self.provider.chosen().ok()? {
+            Provider::Aws(aws) if aws.auth.jwt.is_none() && aws.auth.secret_ref.is_none() => {
+                ("aws.auth", "jwt or secretRef")
+            }
+            Provider::Azure(azure)
+                if matches!(azure.login(), Ok(AzureLogin::HubManaged | AzureLogin::HubWorkload)) =>
+            {
+                ("azurekv.authType", "ServicePrincipal, or WorkloadIdentity with a serviceAccountRef")
+            }
+            Provider::Gcp(gcp) if matches!(gcp.auth.login(), GcpLogin::Hub) => {
+                ("gcpsm.auth", "secretRef, workloadIdentity or workloadIdentityFederation")
+            }
+            Provider::Vault(vault) if vault.auth.is_hub() => {
+                ("vault.auth.kubernetes", "serviceAccountRef or secretRef")
+            }
+            _ => return None,
+        };
+        Some(HubLogin { field, instead })
+    }
+
+    /// Whether, as a ClusterSecretStore, its credential depends on the namespace of each consumer.
+    pub fn needs_consumer(&self) -> bool {
+        let namespaces = match self.provider.chosen() {
+            Ok(Provider::Aws(provider)) if provider.tags_its_consumer() => return true,
+            Ok(Provider::Aws(provider)) => provider.credential_namespaces(),
+            Ok(Provider::Azure(provider)) => provider.credential_namespaces(),
+            Ok(Provider::Gcp(provider)) => Vec::from_iter(provider.credential_namespace()),
+            Ok(Provider::Kubernetes(provider)) => provider.credential_namespaces(),
+            Ok(Provider::Vault(provider)) => provider.credential_namespaces(),
+            Ok(Provider::Fake(_) | Provider::Webhook(_)) | Err(_) => Vec::new(),
+        };
+        namespaces.into_iter().any(|namespace| namespace.as_deref().is_none_or(str::is_empty))
     }
 
     pub fn check_interval(&self) -> Duration {
@@ -119,12 +214,23 @@ impl Validate for StoreSpec {
             return Err(Invalid::new("spec.controller", cause));
         }
         conditions::validate(&self.conditions)?;
+        self.rate_limit.validate()?;
         match self.provider.chosen()? {
+            Provider::Aws(provider) => provider.validate(),
+            Provider::Azure(provider) => provider.validate(),
             Provider::Fake(provider) => provider.validate(),
+            Provider::Gcp(provider) => provider.validate(),
             Provider::Kubernetes(provider) => provider.validate(),
             Provider::Vault(provider) => provider.validate(),
+            Provider::Webhook(provider) => provider.validate(),
         }
     }
+}
+
+/// For text that becomes part of a host's name, such as a region.
+fn is_host_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// A number of seconds, or a duration.
@@ -184,7 +290,8 @@ mod tests {
     fn a_provider_that_we_lack_is_refused_with_the_list_of_ours() {
         let message = refusal(json!({"doppler": {}}));
         assert!(
-            message.contains("`doppler`") && message.contains("`fake`, `kubernetes`, `vault`"),
+            message.contains("`doppler`")
+                && message.contains("`aws`, `azurekv`, `fake`, `gcpsm`, `kubernetes`, `vault`, `webhook`"),
             "{message}"
         );
         assert!(refusal(json!({})).starts_with("spec.provider: needs exactly one"));
@@ -229,6 +336,77 @@ mod tests {
         assert_eq!(parse_spec::<StoreSpec>(&spec).unwrap_err().field, "spec.controller");
         let message = refusal(json!({"fake": {"data": [], "validationResult": 3}}));
         assert!(message.starts_with("spec.provider.fake.validationResult: "), "{message}");
+    }
+
+    #[test]
+    fn a_cloud_store_that_cannot_work_is_refused_at_its_field() {
+        let aws = |field: &str, value: Value| {
+            let mut aws = json!({"service": "SecretsManager", "region": "eu-west-1"});
+            aws[field] = value;
+            json!({"aws": aws})
+        };
+        let federation = |fields| json!({"gcpsm": {"auth": {"workloadIdentityFederation": fields}}});
+        let key = json!({"name": "n", "key": "k"});
+        let both = json!({"clientId": key, "clientSecret": key, "clientCertificate": key});
+        for (provider, field) in [
+            (aws("region", json!("other.example/")), "aws.region"),
+            (aws("service", json!("CertificateManager")), "aws.service"),
+            (aws("role", json!("reader")), "aws.role"),
+            (aws("additionalRoles", json!(["arn:aws:iam::1:user/a"])), "aws.additionalRoles[0]"),
+            (
+                aws("secretsManager", json!({"recoveryWindowInDays": 3})),
+                "aws.secretsManager.recoveryWindowInDays",
+            ),
+            (json!({"gcpsm": {"projectID": "a/../b"}}), "gcpsm.projectID"),
+            (json!({"gcpsm": {"location": "other.example#"}}), "gcpsm.location"),
+            (json!({"gcpsm": {"auth": {"secretRef": {"secretAccessKeySecretRef": key}}}}), "gcpsm.projectID"),
+            (federation(json!({})), "gcpsm.auth.workloadIdentityFederation"),
+            (
+                federation(json!({"serviceAccountRef": {"name": "a"}})),
+                "gcpsm.auth.workloadIdentityFederation.audience",
+            ),
+            (json!({"azurekv": {"vaultUrl": "https://v", "authSecretRef": both}}), "azurekv.authSecretRef"),
+            (json!({"webhook": {"url": "https://w", "timeout": "2m"}}), "webhook.timeout"),
+            (json!({"webhook": {"url": "https://w", "auth": {"ntlm": {}}}}), "webhook.auth"),
+            (json!({"vault": {"server": "https://v", "auth": {"iam": {}}}}), "vault.auth.iam"),
+        ] {
+            let message = refusal(provider);
+            assert!(message.starts_with(&format!("spec.provider.{field}: ")), "{message}");
+        }
+    }
+
+    #[test]
+    fn only_a_cluster_store_may_log_in_as_the_hub() {
+        let azure = |login| json!({"azurekv": {"vaultUrl": "https://v", "authType": login}});
+        let role = "arn:aws:iam::123456789012:role/reader";
+        for (provider, field) in [
+            (json!({"aws": {"service": "ParameterStore", "region": "eu-west-1", "role": role}}), "aws.auth"),
+            (azure("ManagedIdentity"), "azurekv.authType"),
+            (azure("WorkloadIdentity"), "azurekv.authType"),
+            (json!({"gcpsm": {"projectID": "shop"}}), "gcpsm.auth"),
+            (
+                json!({"vault": {"server": "https://v", "auth": {"kubernetes": {"role": "r"}}}}),
+                "vault.auth.kubernetes",
+            ),
+        ] {
+            let spec = parse_spec::<StoreSpec>(&json!({"provider": provider})).unwrap();
+            assert_eq!(spec.validate_as(StoreKind::ClusterSecretStore), Ok(()));
+            let refusal = spec.validate_as(StoreKind::SecretStore).unwrap_err();
+            assert_eq!(refusal.field, format!("spec.provider.{field}"));
+        }
+    }
+
+    #[test]
+    fn the_rate_has_a_default_for_each_provider() {
+        let rate = |limit: Value| {
+            let provider = json!({"aws": {"service": "ParameterStore", "region": "eu-west-1"}});
+            let spec = parse_spec::<StoreSpec>(&json!({"provider": provider, "rateLimit": limit}));
+            spec.map(|spec| (spec.rate().per_second, spec.rate().burst)).map_err(|invalid| invalid.field)
+        };
+        assert_eq!(rate(json!({})), Ok((20, 20)));
+        assert_eq!(rate(json!({"callsPerSecond": 5})), Ok((5, 5)));
+        assert_eq!(rate(json!({"burst": 1})), Ok((20, 1)));
+        assert_eq!(rate(json!({"callsPerSecond": 0})), Err("spec.rateLimit.callsPerSecond".to_owned()));
     }
 
     #[test]

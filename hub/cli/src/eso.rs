@@ -5,14 +5,11 @@ mod tests;
 
 use keyfleet_api::{
     GROUP, Invalid, Validate,
-    external_secret::ExternalSecretSpec,
+    external_secret::{ExternalSecretSpec, StoreKind},
     generator::{PasswordSpec, SshKeySpec, UuidSpec},
     parse_spec,
     push_secret::PushSecretSpec,
-    store::{
-        StoreSpec,
-        vault::{VaultKubernetesAuth, VaultLogin},
-    },
+    store::StoreSpec,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -207,9 +204,15 @@ fn escape_templates(value: &mut Value) {
 
 fn store(spec: &mut Value) {
     // ESO writes some of these back into stored objects. When empty they do nothing.
-    for field in
-        ["controller", "provider.kubernetes.auth", "provider.vault.auth.appRole.roleId", "provider.vault.tls"]
-    {
+    for field in [
+        "controller",
+        "provider.aws.auth",
+        "provider.gcpsm.auth",
+        "provider.kubernetes.auth",
+        "provider.vault.auth.appRole.roleId",
+        "provider.vault.tls",
+        "provider.webhook.result",
+    ] {
         drop_where(spec, field, is_empty);
     }
     // The CRD's default. It means the cluster's own API server, as no URL does in keyfleet.
@@ -228,18 +231,7 @@ fn check<T: DeserializeOwned + Validate>(spec: &Value) -> Result<(), Invalid> {
 }
 
 fn check_namespaced_store(spec: &Value) -> Result<(), Invalid> {
-    let vault = parse_spec::<StoreSpec>(spec)?.provider.vault;
-    match vault.as_ref().map(|vault| vault.auth.login()).transpose()? {
-        Some(VaultLogin::Kubernetes(VaultKubernetesAuth {
-            service_account_ref: None,
-            secret_ref: None,
-            ..
-        })) => Err(Invalid::new(
-            "spec.provider.vault.auth.kubernetes",
-            "needs serviceAccountRef or secretRef, as a SecretStore can't log in as the hub",
-        )),
-        _ => Ok(()),
-    }
+    parse_spec::<StoreSpec>(spec)?.validate_as(StoreKind::SecretStore)
 }
 
 fn is_empty(value: &Value) -> bool {

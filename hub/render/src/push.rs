@@ -124,6 +124,7 @@ fn of_source(
             content,
             metadata,
             source: source.traits.clone(),
+            policy: None,
         });
     }
     let named: BTreeSet<_> = spec.data.iter().map(|entry| &entry.pairing.secret_key).collect();
@@ -141,6 +142,7 @@ fn of_source(
                 content,
                 metadata: entry.metadata.clone(),
                 source: source.traits.clone(),
+                policy: None,
             });
         }
     }

@@ -14,7 +14,6 @@ mod leadership;
 mod management;
 pub mod metrics;
 mod options;
-mod pace;
 mod push;
 mod references;
 mod resolve;

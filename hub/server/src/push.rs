@@ -45,10 +45,15 @@ impl Spot {
 }
 
 /// Makes the stores hold `pushes`, and gives a summary such as "pushed 4 entries to 2 stores".
-pub async fn push(sources: &Sources<'_>, spec: &PushSecretSpec, pushes: &[Push]) -> Result<String, Failure> {
+pub async fn push(
+    sources: &Sources<'_>,
+    spec: &PushSecretSpec,
+    mut pushes: Vec<Push>,
+) -> Result<String, Failure> {
+    sources.add_policies(&mut pushes).await?;
     let replaces = spec.update_policy == UpdatePolicy::Replace;
     let writing = Writing::new(sources, spec.selector.secret.clone(), replaces).await?;
-    let plan = Plan::of(sources, &spec.secret_store_refs, pushes).await;
+    let plan = Plan::of(sources, &spec.secret_store_refs, &pushes).await;
     let deletes = spec.deletion_policy == PushDeletionPolicy::Delete;
     let is_held = sources.hub.fleet().removals_held();
     let pass = Pass { writing, plan, deletes, is_held };

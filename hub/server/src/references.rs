@@ -1,17 +1,18 @@
-//! The stores, Secrets and ConfigMaps that resources refer to, and telling them when one changes.
+//! The stores, Secrets, ConfigMaps and ServiceAccounts that resources refer to, and telling them when one changes.
 
 use std::{
     collections::HashMap,
+    fmt::Debug,
     sync::{Arc, Weak},
 };
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::FuturesUnordered};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use keyfleet_agent::{
-    cluster::{Refusal, in_time},
-    marks::owner_of,
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{ConfigMap, Secret, ServiceAccount},
 };
+use keyfleet_agent::{cluster::in_time, marks::owner_of};
 use keyfleet_api::{
     Invalid,
     external_secret::is_valid_name,
@@ -21,8 +22,9 @@ use keyfleet_api::{
 };
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::{Error, ErrorKind, References};
-use kube::{Api, Client};
+use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
 
@@ -34,7 +36,7 @@ pub fn every(kind: &str, namespace: &str) -> ResourceRef {
     ResourceRef::new(kind, namespace, "*")
 }
 
-/// Holds a Secret or ConfigMap only while a resource depends on it.
+/// Holds any object but a store only while a resource depends on it.
 pub struct Catalog {
     client: Client,
     stores: Mutex<HashMap<ResourceRef, ParsedStore>>,
@@ -51,9 +53,35 @@ struct Entry {
     content: OnceCell<Option<Content>>,
 }
 
+#[derive(Default)]
 struct Content {
     data: SecretData,
     owner: Option<ResourceRef>,
+    /// A Secret's labels or a ServiceAccount's annotations.
+    marks: Labels,
+}
+
+impl From<Secret> for Content {
+    fn from(secret: Secret) -> Self {
+        Self {
+            owner: owner_of(&secret.metadata),
+            data: secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect(),
+            marks: secret.metadata.labels.unwrap_or_default(),
+        }
+    }
+}
+
+impl From<ConfigMap> for Content {
+    fn from(map: ConfigMap) -> Self {
+        let data = map.data.into_iter().flatten().map(|(key, value)| (key, SecretValue::from(value)));
+        Self { owner: owner_of(&map.metadata), data: data.collect(), ..Self::default() }
+    }
+}
+
+impl From<ServiceAccount> for Content {
+    fn from(account: ServiceAccount) -> Self {
+        Self { marks: account.metadata.annotations.unwrap_or_default(), ..Self::default() }
+    }
 }
 
 impl Drop for Entry {
@@ -181,18 +209,25 @@ impl Reader<'_> {
         }
     }
 
-    async fn content(
+    async fn part<K, T>(
         &self,
-        key: ResourceRef,
-        fetch: impl Future<Output = Result<Option<Content>, Refusal>>,
-    ) -> Result<Option<SecretData>, Error> {
-        if !is_valid_name(&key.namespace) || !is_valid_name(&key.name) {
+        namespace: &str,
+        name: &str,
+        select: fn(&Content) -> T,
+    ) -> Result<Option<T>, Error>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+        Content: From<K>,
+    {
+        if !is_valid_name(namespace) || !is_valid_name(name) {
             return Ok(None);
         }
-        let entry = self.entry(&key);
-        let content = entry.content.get_or_try_init(|| fetch).await;
+        let key = ResourceRef::new(K::kind(&()), namespace, name);
+        let (entry, api) = (self.entry(&key), Api::<K>::namespaced(self.catalog.client.clone(), namespace));
+        let fetch = async || in_time(api.get_opt(name)).await.map(|object| object.map(Content::from));
+        let content = entry.content.get_or_try_init(fetch).await;
         content
-            .map(|content| content.as_ref().map(|content| content.data.clone()))
+            .map(|content| content.as_ref().map(select))
             .map_err(|refusal| Error::new(ErrorKind::Unavailable, format!("reading {key}: {refusal}")))
     }
 }
@@ -200,33 +235,22 @@ impl Reader<'_> {
 #[async_trait]
 impl References for Reader<'_> {
     async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>, Error> {
-        let fetch = async {
-            let secret =
-                in_time(Api::<Secret>::namespaced(self.catalog.client.clone(), namespace).get_opt(name))
-                    .await?;
-            Ok(secret.map(|secret| Content {
-                owner: owner_of(&secret.metadata),
-                data: secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect(),
-            }))
-        };
-        self.content(ResourceRef::new("Secret", namespace, name), fetch).await
+        self.part::<Secret, _>(namespace, name, |content| content.data.clone()).await
     }
 
     async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<SecretData>, Error> {
-        let fetch = async {
-            let map =
-                in_time(Api::<ConfigMap>::namespaced(self.catalog.client.clone(), namespace).get_opt(name))
-                    .await?;
-            Ok(map.map(|map| Content {
-                owner: owner_of(&map.metadata),
-                data: map
-                    .data
-                    .into_iter()
-                    .flatten()
-                    .map(|(key, value)| (key, SecretValue::from(value)))
-                    .collect(),
-            }))
-        };
-        self.content(ResourceRef::new("ConfigMap", namespace, name), fetch).await
+        self.part::<ConfigMap, _>(namespace, name, |content| content.data.clone()).await
+    }
+
+    async fn secret_labels(&self, namespace: &str, name: &str) -> Result<Option<Labels>, Error> {
+        self.part::<Secret, _>(namespace, name, |content| content.marks.clone()).await
+    }
+
+    async fn service_account_annotations(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Labels>, Error> {
+        self.part::<ServiceAccount, _>(namespace, name, |content| content.marks.clone()).await
     }
 }

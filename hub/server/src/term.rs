@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::ConfigMap;
 use keyfleet_agent::{Now, cluster::in_time};
 use keyfleet_api::records::hub_info;
-use keyfleet_stores::Stores;
+use keyfleet_stores::{Stores, Variables};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::{
@@ -100,8 +100,8 @@ impl Term {
         let management = Management::new(client.clone(), config, namespace);
         let (custodian, authority) = Custodian::load(management.own(), options).await?;
         let authority = Arc::new(authority);
-        let stores =
-            Stores::new(options.address_policy(), Arc::new(ClusterTokens::new(client, config.clone())));
+        let tokens = Arc::new(ClusterTokens::new(client, config.clone()));
+        let stores = Stores::new(options.address_policy(), tokens, Variables::of_process());
         let fleet = Fleet::new(
             namespace,
             authority.hash_key.clone(),

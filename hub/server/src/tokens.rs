@@ -66,6 +66,10 @@ impl Tokens for ClusterTokens {
         Ok(token.map_err(failure)?.trim().to_owned().into())
     }
 
+    fn is_hub(&self) -> bool {
+        true
+    }
+
     fn own_api_server(&self) -> Option<ApiServer> {
         Some(self.api_server.clone())
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use k8s_openapi::{
-    api::core::v1::{ConfigMap, Namespace, Secret},
+    api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use keyfleet_agent::watching::{Event, keep_watching, watch};
@@ -74,6 +74,7 @@ pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     starter.pins();
     starter.references::<Secret>();
     starter.references::<ConfigMap>();
+    starter.references::<ServiceAccount>();
     drop(starter);
     all_listed.recv().await;
 }

@@ -49,15 +49,25 @@ impl<T> Read<T> {
 }
 
 pub(crate) struct Cache {
+    pub address: String,
     pub provider: Box<dyn Provider>,
     pub backoff: Backoff,
     secrets: Slots<Key, Arc<dyn Secret>>,
     listings: Slots<Folder, Arc<Listing>>,
+    /// Held during a batch, so that finds which run together read each key once.
+    batch_turn: tokio::sync::Mutex<()>,
 }
 
 impl Cache {
-    pub fn start(provider: Box<dyn Provider>, backoff: Backoff) -> Arc<Self> {
-        let cache = Arc::new(Self { provider, backoff, secrets: Slots::new(), listings: Slots::new() });
+    pub fn start(address: String, provider: Box<dyn Provider>, backoff: Backoff) -> Arc<Self> {
+        let cache = Arc::new(Self {
+            address,
+            provider,
+            backoff,
+            secrets: Slots::new(),
+            listings: Slots::new(),
+            batch_turn: Default::default(),
+        });
         tokio::spawn(sweep(Arc::downgrade(&cache)));
         cache
     }
@@ -70,6 +80,30 @@ impl Cache {
     pub async fn list(self: &Arc<Self>, folder: Folder, not_before: Instant) -> Read<Arc<Listing>> {
         let (cache, slot) = (Arc::clone(self), self.listings.slot(&folder));
         slot.get(not_before, &self.backoff, async move { cache.all_pages(&folder).await }).await
+    }
+
+    /// Reads in one call those of the keys that [`Self::read`] would fetch. Gives whether the store took it.
+    pub async fn read_ahead(&self, keys: &[&Key], not_before: Instant) -> bool {
+        let _turn = self.batch_turn.lock().await;
+        let mut slots: HashMap<_, _> = keys.iter().map(|key| (*key, self.secrets.slot(key))).collect();
+        slots.retain(|_, slot| slot.reuse(not_before).is_none());
+        if slots.len() < 2 {
+            return true;
+        }
+        let keys = Vec::from_iter(slots.keys().copied());
+        let Read { outcome: Ok(secrets), started } = self.call(self.provider.fetch_batch(&keys)).await else {
+            return false;
+        };
+        for (key, secret) in secrets {
+            slots.get(&key).inspect(|slot| slot.fill(Read { outcome: Ok(secret), started }));
+        }
+        true
+    }
+
+    /// From now on, only new reads will do for this secret, and for listings, which it may have joined or left.
+    pub fn outdate(&self, name: &str) {
+        self.secrets.outdate(|key| key.name == name);
+        self.listings.outdate(|_| true);
     }
 
     /// After a write. A read that is under way fills a slot that no later one finds.
@@ -118,9 +152,16 @@ impl<K: Clone + Eq + Hash, T> Slots<K, T> {
     }
 
     fn slot(&self, key: &K) -> Arc<Slot<T>> {
-        let state = Mutex::new(SlotState { entry: None, wanted_until: None });
+        let state = Mutex::new(SlotState { entry: None, wanted_until: None, outdated: None });
         let empty = || Arc::new(Slot { state, turn: Arc::default() });
         Arc::clone(self.0.lock().entry(key.clone()).or_insert_with(empty))
+    }
+
+    fn outdate(&self, is_meant: impl Fn(&K) -> bool) {
+        let now = Some(Instant::now());
+        for (_, slot) in self.0.lock().iter().filter(|(key, _)| is_meant(key)) {
+            slot.state.lock().outdated = now;
+        }
     }
 
     fn drop_unwanted(&self) {
@@ -138,6 +179,8 @@ struct Slot<T> {
 struct SlotState<T> {
     entry: Option<Read<T>>,
     wanted_until: Option<Instant>,
+    /// A read that started earlier is used by no one.
+    outdated: Option<Instant>,
 }
 
 impl<T: Clone + Send + 'static> Slot<T> {
@@ -177,9 +220,16 @@ impl<T: Clone + Send + 'static> Slot<T> {
         // The backoff remembers a failure of the whole store, and knows when it is over.
         if !entry.outcome.as_ref().is_err_and(|error| error.retry_at.is_some()) {
             *last_start = Some(entry.started);
-            self.state.lock().entry = Some(entry.clone());
+            self.fill(entry.clone());
         }
         entry
+    }
+
+    fn fill(&self, entry: Read<T>) {
+        let mut state = self.state.lock();
+        if state.entry.as_ref().is_none_or(|known| known.started <= entry.started) {
+            state.entry = Some(entry);
+        }
     }
 
     fn reuse(&self, not_before: Instant) -> Option<Read<T>> {
@@ -188,7 +238,7 @@ impl<T: Clone + Send + 'static> Slot<T> {
         let retention = (now - not_before).clamp(SHORTEST_RETENTION, LONGEST_RETENTION);
         let mut state = self.state.lock();
         state.wanted_until = state.wanted_until.max(Some(now + retention));
-        state.entry.clone().filter(|entry| entry.started >= not_before)
+        state.entry.clone().filter(|entry| Some(entry.started) >= state.outdated.max(Some(not_before)))
     }
 }
 

@@ -1,16 +1,24 @@
 //! Resolves the references in a store's spec, within the namespaces that the store may reach.
 
-use std::time::Duration;
+use std::{
+    hash::{Hash, Hasher},
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use keyfleet_api::{
     external_secret::{StoreKind, is_valid_name},
+    placement::Labels,
     store::reference::{CaKind, CaProvider, SecretKeyRef, ServiceAccountRef},
     value::{SecretData, SecretValue},
 };
+use ring::digest;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use crate::{Error, References, Tokens, guard::Guard};
+use crate::{Error, References, Tokens, Variables, guard::Guard, http::Endpoint};
+
+/// The shortest that the API server grants.
+pub(crate) const JWT_LIFETIME: Duration = Duration::from_secs(600);
 
 /// Text that logs in somewhere, and so can't be printed.
 #[derive(Clone, Hash)]
@@ -31,11 +39,11 @@ impl Credential {
     }
 }
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub(crate) struct ServiceAccount {
-    namespace: String,
-    name: String,
-    audiences: Vec<String>,
+    pub namespace: String,
+    pub name: String,
+    pub audiences: Vec<String>,
 }
 
 impl ServiceAccount {
@@ -51,10 +59,12 @@ impl ServiceAccount {
 /// One store's view of the cluster. Each method takes the path of the field, to name it in errors.
 pub(crate) struct Scope<'a> {
     pub kind: StoreKind,
+    pub name: &'a str,
     /// A SecretStore's own, or that of a ClusterSecretStore's consumer.
     pub namespace: Option<&'a str>,
     pub references: &'a dyn References,
     pub tokens: &'a dyn Tokens,
+    pub variables: &'a Variables,
     pub guard: Guard,
 }
 
@@ -69,6 +79,21 @@ impl Scope<'_> {
         let ServiceAccountRef { name, namespace, audiences } = account;
         let namespace = self.namespace_of(namespace, name).map_err(|error| error.within(field))?;
         Ok(ServiceAccount { namespace, name: name.clone(), audiences: audiences.clone() })
+    }
+
+    pub async fn annotations(&self, field: &str, account: &ServiceAccount) -> Result<Labels, Error> {
+        let ServiceAccount { namespace, name, .. } = account;
+        let found = self.references.service_account_annotations(namespace, name).await;
+        let missing = || Error::invalid(format!("ServiceAccount {namespace}/{name} does not exist"));
+        found.and_then(|found| found.ok_or_else(missing)).map_err(|error| error.never_absent().within(field))
+    }
+
+    /// A cloud's own server. No store names it, so no guard applies, and the first of `variables` that is set moves it.
+    pub fn cloud_endpoint(&self, variables: &[&str], usual: &str) -> Result<Endpoint, Error> {
+        match variables.iter().find_map(|name| Some((name, self.variables.get(name)?))) {
+            Some((name, url)) => Endpoint::new(url, Guard::none()).map_err(|error| error.within(name)),
+            None => Endpoint::new(usual, Guard::none()),
+        }
     }
 
     /// The roots, in DER, that `caBundle` or `caProvider` under `parent` give. None if neither is set.
@@ -98,25 +123,37 @@ impl Scope<'_> {
         certificates(self.key_of(*kind, namespace, name, key).await?.expose())
     }
 
-    async fn key_of(
+    pub async fn key_of(
         &self,
         kind: CaKind,
         namespace: &Option<String>,
         name: &str,
         key: &str,
     ) -> Result<SecretValue, Error> {
-        let namespace = self.namespace_of(namespace, name)?;
-        let object: Option<SecretData> = match kind {
-            CaKind::Secret => self.references.secret(&namespace, name).await,
-            CaKind::ConfigMap => self.references.config_map(&namespace, name).await,
-        }
-        .map_err(Error::never_absent)?;
-        let invalid = |cause: &str| Error::invalid(format!("{kind:?} {namespace}/{name} {cause}"));
-        let value = object.ok_or_else(|| invalid("does not exist"))?.remove(key);
-        value.ok_or_else(|| invalid(&format!("has no key {key:?}")))
+        let (title, mut object) = self.object(kind, namespace, name).await?;
+        object.remove(key).ok_or_else(|| Error::invalid(format!("{title} has no key {key:?}")))
     }
 
-    fn namespace_of(&self, named: &Option<String>, name: &str) -> Result<String, Error> {
+    /// Its title for errors, and its content.
+    pub async fn object(
+        &self,
+        kind: CaKind,
+        namespace: &Option<String>,
+        name: &str,
+    ) -> Result<(String, SecretData), Error> {
+        let namespace = self.namespace_of(namespace, name)?;
+        let object = match kind {
+            CaKind::Secret => self.references.secret(&namespace, name).await,
+            CaKind::ConfigMap => self.references.config_map(&namespace, name).await,
+        };
+        let title = format!("{kind:?} {namespace}/{name}");
+        match object.map_err(Error::never_absent)? {
+            Some(object) => Ok((title, object)),
+            None => Err(Error::invalid(format!("{title} does not exist"))),
+        }
+    }
+
+    pub fn namespace_of(&self, named: &Option<String>, name: &str) -> Result<String, Error> {
         let namespace = match (self.kind, given(named), self.namespace) {
             (StoreKind::ClusterSecretStore, Some(named), _) => named,
             (_, None, Some(own)) => own,
@@ -157,4 +194,29 @@ pub(crate) fn certificates(text: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     let found: Result<Vec<_>, _> =
         CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec())).collect();
     found.ok().filter(|found| !found.is_empty()).ok_or_else(|| Error::invalid("holds no certificates in PEM"))
+}
+
+/// Tells settings apart within one process. It is not stable across releases.
+pub(crate) fn fingerprint(parts: &impl Hash) -> String {
+    let mut hasher = Sha256(digest::Context::new(&digest::SHA256));
+    parts.hash(&mut hasher);
+    hex::encode(hasher.0.finish())
+}
+
+/// A collision would give one tenant another's session, so 64 bits won't do.
+struct Sha256(digest::Context);
+
+impl Hasher for Sha256 {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.clone().finish().as_ref().first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    }
+}
+
+/// Stands for bytes in an address, which must hold no credential and stay the same in every release.
+pub(crate) fn stable_digest(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
 }

@@ -33,9 +33,10 @@ impl Store {
     /// Reads the secret at a place, past the cache.
     pub async fn draft<'a>(&'a self, place: &'a str) -> Result<Draft<'a>, Error> {
         let cache = &*self.0;
-        let entry = cache.backoff.call(cache.provider.writer()?.inspect(place)).await;
-        let entry = entry.map_err(|error| about(error, place))?;
-        Ok(Draft { cache, place, members: entry.members().cloned(), entry, has_other_changes: false })
+        let writer = cache.provider.writer()?;
+        let entry = cache.backoff.call(writer.inspect(place)).await.map_err(|error| about(error, place))?;
+        let (members, has_properties) = (entry.members().cloned(), writer.has_properties());
+        Ok(Draft { cache, place, members, entry, has_properties, has_other_changes: false })
     }
 }
 
@@ -45,6 +46,7 @@ pub struct Draft<'a> {
     place: &'a str,
     entry: Box<dyn Entry + 'a>,
     members: Option<SecretData>,
+    has_properties: bool,
     has_other_changes: bool,
 }
 
@@ -52,10 +54,14 @@ impl Draft<'_> {
     /// The members that a property stands for, fit only for comparing. `None` if it does not exist.
     pub fn content(&self, property: &str) -> Option<SecretData> {
         let members = self.members.as_ref()?;
-        match property {
-            "" => Some(members.clone()),
-            _ => Some([(property.to_owned(), members.get(property)?.clone())].into()),
+        match self.is_whole(property) {
+            true => Some(members.clone()),
+            false => Some([(property.to_owned(), members.get(property)?.clone())].into()),
         }
+    }
+
+    fn is_whole(&self, property: &str) -> bool {
+        property.is_empty() || !self.has_properties
     }
 
     /// Whether the store itself says that the secret came from a push.
@@ -76,9 +82,9 @@ impl Draft<'_> {
     /// The secret goes with its last property. One that lacks our marker is left alone.
     pub fn remove(&mut self, property: &str) {
         if self.entry.marker() != Marker::Foreign {
-            self.members.take_if(|members| {
-                property.is_empty() || (members.remove(property).is_some() && members.is_empty())
-            });
+            let is_whole = self.is_whole(property);
+            self.members
+                .take_if(|members| is_whole || (members.remove(property).is_some() && members.is_empty()));
         }
     }
 
@@ -104,8 +110,8 @@ impl Draft<'_> {
         if !self.is_changed() {
             return Ok(Saved::Done);
         }
-        let Cache { provider, backoff, .. } = self.cache;
-        let turn = turn(backoff.address(), self.place);
+        let Cache { address, provider, backoff, .. } = self.cache;
+        let turn = turn(address, self.place);
         let _turn = turn.lock().await;
         let saved = backoff.call(self.entry.save(self.members.as_ref())).await;
         // Even a write that failed may have got through.

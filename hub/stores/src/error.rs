@@ -62,11 +62,13 @@ impl From<Invalid> for Error {
 }
 
 /// A failed call to a provider, and how far the failure reaches.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Failure {
     /// The store works, and this is its answer to this request.
+    #[error("{0}")]
     Request(Error),
     /// Any other request would fail too.
+    #[error("{error}")]
     Store { error: Error, retry_after: Option<Duration> },
 }
 
@@ -79,6 +81,30 @@ impl Failure {
         Self::Store { error: error.never_absent(), retry_after: None }
     }
 
+    /// The one that an SDK has wrapped in errors of its own.
+    pub fn inside(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        causes(error).find_map(|cause| cause.downcast_ref().cloned())
+    }
+
+    pub fn is(&self, kind: ErrorKind) -> bool {
+        matches!(self, Self::Request(error) if error.kind == kind)
+    }
+
+    pub fn within(self, context: impl Display) -> Self {
+        match self {
+            Self::Request(error) => Self::Request(error.within(context)),
+            Self::Store { error, retry_after } => Self::Store { error: error.within(context), retry_after },
+        }
+    }
+
+    /// For a call that can't say that a secret is absent, such as a listing.
+    pub fn never_absent(self) -> Self {
+        match self {
+            Self::Request(error) => Self::Request(error.never_absent()),
+            store => store,
+        }
+    }
+
     /// For a request that every other depends on, such as a login.
     pub fn of_whole_store(self) -> Self {
         match self {
@@ -86,4 +112,17 @@ impl Failure {
             store => store,
         }
     }
+}
+
+/// The error, and then what caused it.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+/// What a service calls an error, unless it is more than a word and so may quote what was sent.
+pub(crate) fn error_code(text: &str) -> Option<&str> {
+    let is_word = text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+    (is_word && (1..=64).contains(&text.len())).then_some(text)
 }

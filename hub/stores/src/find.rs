@@ -17,7 +17,7 @@ use crate::{
     Error, ErrorKind, Read,
     backoff::CONCURRENCY,
     cache::Cache,
-    provider::{Folder, Listed, MAX_LISTED, Search},
+    provider::{Folder, Listed, ListedTags, MAX_LISTED, Search},
 };
 
 const MAX_SELECTOR_BYTES: usize = 4096;
@@ -111,7 +111,7 @@ impl Finder<'_> {
                 level.extend(below.map(|(name, folder)| (format!("{prefix}{name}"), folder.clone())));
                 for secret in &listing.secrets {
                     let name = format!("{prefix}{}", secret.name);
-                    if pattern.matches(&name) {
+                    if self.may_have_tags(secret) && pattern.matches(&name) {
                         matches.push(Listed { name, ..secret.clone() });
                     }
                     consume_budget().await;
@@ -131,8 +131,8 @@ impl Finder<'_> {
         }
         let read = |secret: Listed| async move {
             match secret.tags.clone() {
-                Some(key) => (secret, Some(self.cache.read(key, self.not_before).await)),
-                None => (secret, None),
+                ListedTags::At(key) => (secret, Some(self.cache.read(key, self.not_before).await)),
+                _ => (secret, None),
             }
         };
         let mut reads = stream::iter(secrets).map(read).buffered(AT_ONCE);
@@ -149,19 +149,39 @@ impl Finder<'_> {
         Ok(kept)
     }
 
+    fn may_have_tags(&self, secret: &Listed) -> bool {
+        match &secret.tags {
+            ListedTags::Known(tags) => self.find.tags.iter().all(|(key, value)| tags.get(key) == Some(value)),
+            ListedTags::Settled | ListedTags::At(_) => true,
+        }
+    }
+
     fn is_among(&self, tags: &SecretData) -> bool {
         let mut wanted = self.find.tags.iter();
         wanted.all(|(key, value)| tags.get(key).map(SecretValue::expose) == Some(value.as_bytes()))
     }
 
     async fn read_values(&self, secrets: Vec<Listed>, oldest: &mut Oldest) -> Result<SecretData, Error> {
-        let read =
-            |secret: Listed| async move { (secret.name, self.cache.read(secret.key, self.not_before).await) };
-        let mut reads = stream::iter(secrets).map(read).buffered(AT_ONCE);
         let (mut found, mut bytes) = (SecretData::new(), 0);
-        while let Some((name, read)) = reads.next().await {
-            let value = oldest.note(read.and_then(|secret| secret.value("")));
-            if let Some(value) = value.map_err(|error| error.about(format_args!("find: key {name:?}")))? {
+        let batch_size = self.cache.provider.batch_size();
+        let mut takes_batches = batch_size.is_some();
+        for batch in secrets.chunks(batch_size.unwrap_or(MAX_READ)) {
+            let unread = batch.iter().filter(|secret| secret.value.is_none()).map(|secret| &secret.key);
+            let unread = Vec::from_iter(unread);
+            takes_batches = takes_batches && self.cache.read_ahead(&unread, self.not_before).await;
+            let read = |secret: Listed| async move {
+                let read = match secret.value {
+                    Some(value) => Read { outcome: Ok(value), started: Instant::now() },
+                    None => {
+                        self.cache.read(secret.key, self.not_before).await.and_then(|read| read.value(""))
+                    }
+                };
+                (secret.name, read)
+            };
+            let mut reads = stream::iter(batch.to_vec()).map(read).buffered(AT_ONCE);
+            while let Some((name, read)) = reads.next().await {
+                let about = |error: Error| error.about(format_args!("find: key {name:?}"));
+                let Some(value) = oldest.note(read).map_err(about)? else { continue };
                 bytes += name.len() + value.expose().len();
                 if bytes > MAX_TOTAL_BYTES {
                     return Err(too_many(MAX_TOTAL_BYTES >> 20, "MiB of secrets"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{
     Certificate, Identity, Method, Proxy, RequestBuilder, StatusCode,
-    header::{HeaderMap, HeaderValue, RETRY_AFTER},
+    header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
     redirect::{Action, Attempt, Policy},
 };
 use serde::Deserialize;
@@ -13,15 +13,19 @@ use url::Url;
 use crate::{
     Error, ErrorKind,
     credentials::Credential,
-    error::Failure,
+    error::{Failure, causes},
     guard::{Guard, literal_address},
 };
 
 pub(crate) const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_REDIRECTS: usize = 3;
+/// They frame the request, so with them a store could slip a second one into it.
+const RESERVED_HEADERS: [&str; 4] = ["connection", "content-length", "transfer-encoding", "upgrade"];
+/// Where AWS and Azure say when to try again, in milliseconds.
+const MILLISECOND_HINTS: [&str; 3] = ["retry-after-ms", "x-amz-retry-after", "x-ms-retry-after-ms"];
 
 /// A server, and how to reach and recognise it.
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub(crate) struct Endpoint {
     url: Url,
     guard: Guard,
@@ -30,10 +34,19 @@ pub(crate) struct Endpoint {
     /// A certificate chain and its key, in PEM.
     pub identity: Option<Credential>,
     pub route: Route,
-    pub follows_redirects: bool,
+    pub redirects: Redirects,
 }
 
-#[derive(Hash)]
+/// Which are followed. The credential goes along.
+#[derive(Clone, Copy, Hash)]
+pub(crate) enum Redirects {
+    None,
+    /// Those by which a standby names its leader.
+    ToLeader,
+    WithinOrigin,
+}
+
+#[derive(Clone, Hash)]
 pub(crate) enum Route {
     /// As `HTTPS_PROXY` and its kin say.
     Environment,
@@ -51,7 +64,7 @@ impl Endpoint {
         // A proxy would resolve names out of the guard's sight, and has a loopback of its own.
         let is_direct = guard.checks_addresses() || literal_address(&url).is_some_and(|ip| ip.is_loopback());
         let route = if is_direct { Route::Direct } else { Route::Environment };
-        Ok(Self { url, guard, roots: Vec::new(), identity: None, route, follows_redirects: false })
+        Ok(Self { url, guard, roots: Vec::new(), identity: None, route, redirects: Redirects::None })
     }
 
     pub fn address(&self) -> &str {
@@ -60,14 +73,15 @@ impl Endpoint {
 
     pub fn client(self) -> Result<Client, Error> {
         install_crypto_provider();
-        let Self { url, guard, roots, identity, route, follows_redirects } = self;
+        let Self { url, guard, roots, identity, route, redirects } = self;
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("keyfleet/", env!("CARGO_PKG_VERSION")))
             .referer(false)
             .dns_resolver(guard.clone())
-            .redirect(match follows_redirects {
-                true => Policy::custom(move |attempt| redirect(attempt, &guard)),
-                false => Policy::none(),
+            .redirect(match redirects {
+                Redirects::None => Policy::none(),
+                Redirects::ToLeader => Policy::custom(move |attempt| to_leader(attempt, &guard)),
+                Redirects::WithinOrigin => Policy::custom(within_origin),
             });
         // Plain HTTP has to work on a system that has no roots.
         if !roots.is_empty() || url.scheme() == "http" {
@@ -104,8 +118,12 @@ pub(crate) fn install_crypto_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// The credential goes along, so only the redirects by which a standby names its leader are followed.
-fn redirect(attempt: Attempt, guard: &Guard) -> Action {
+fn within_origin(attempt: Attempt) -> Action {
+    let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+}
+
+fn to_leader(attempt: Attempt, guard: &Guard) -> Action {
     let leaves_tls =
         attempt.url().scheme() != "https" && attempt.previous().iter().any(|url| url.scheme() == "https");
     if !matches!(attempt.status().as_u16(), 307 | 308) || attempt.previous().len() > MAX_REDIRECTS {
@@ -127,6 +145,11 @@ pub(crate) fn segments(path: &str) -> Result<Vec<&str>, Error> {
         return Err(Error::invalid("a path must not hold control characters, or `.` or `..` as a segment"));
     }
     Ok(segments)
+}
+
+pub(crate) fn header_name(text: &str) -> Result<HeaderName, Error> {
+    let name = HeaderName::try_from(text).ok().filter(|name| !RESERVED_HEADERS.contains(&name.as_str()));
+    name.ok_or_else(|| Error::invalid("is not a header that a store can set"))
 }
 
 pub(crate) fn sensitive_header(text: &str) -> Result<HeaderValue, Error> {
@@ -155,6 +178,21 @@ impl Client {
         self.inner.request(method, url)
     }
 
+    /// For a URL that a template or an SDK made. The guard has admitted only the server's own origin.
+    pub fn request_to(&self, method: Method, url: Url) -> Result<RequestBuilder, Error> {
+        match url.origin() == self.base.origin() {
+            true => Ok(self.inner.request(method, url)),
+            false => {
+                Err(Error::invalid(format!("refused to leave {}", self.base.origin().ascii_serialization())))
+            }
+        }
+    }
+
+    /// For an SDK that picks among its cloud's servers, none of which a store names.
+    pub fn request_anywhere(&self, method: Method, url: &str) -> RequestBuilder {
+        self.inner.request(method, url)
+    }
+
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply, Failure> {
         let mut response = request.send().await.map_err(|error| self.broken(&error))?;
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
@@ -170,24 +208,24 @@ impl Client {
     }
 
     fn broken(&self, error: &reqwest::Error) -> Failure {
-        let refusal = chain(error).find_map(|error| error.downcast_ref::<Error>()).cloned();
+        let refusal = causes(error).find_map(|error| error.downcast_ref::<Error>()).cloned();
         Failure::store(refusal.unwrap_or_else(|| {
-            let origin = self.base.origin().ascii_serialization();
+            let origin = error.url().unwrap_or(&self.base).origin().ascii_serialization();
             Error::new(ErrorKind::Unavailable, format!("no answer from {origin}: {}", cause(error)))
         }))
     }
 }
 
-fn chain(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
-    std::iter::successors(std::error::Error::source(error), |error| error.source())
-}
-
 /// The innermost error says what happened. The outer ones only add the URL.
-fn cause(error: &reqwest::Error) -> String {
-    chain(error).last().map_or_else(|| "the request failed".to_owned(), ToString::to_string)
+pub(crate) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).skip(1).last().map_or_else(|| "the request failed".to_owned(), ToString::to_string)
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let millis = MILLISECOND_HINTS.iter().find_map(|name| headers.get(*name)?.to_str().ok()?.parse().ok());
+    if let Some(millis) = millis {
+        return Some(Duration::from_millis(millis));
+    }
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     text.parse().map(Duration::from_secs).ok().or_else(|| {
         let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
@@ -198,7 +236,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 pub(crate) struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
 impl Reply {
@@ -207,20 +245,21 @@ impl Reply {
         serde_json::from_slice(&self.body).ok()
     }
 
-    /// What the status means where a provider knows no better.
     pub fn failure(&self, message: String) -> Failure {
-        let store = |kind, message| Failure::Store {
-            error: Error::new(kind, message),
-            retry_after: retry_after(&self.headers),
-        };
-        match self.status.as_u16() {
-            401 => store(ErrorKind::Denied, message),
-            429 => store(ErrorKind::Throttled, message),
-            408 | 500.. => store(ErrorKind::Unavailable, message),
-            403 => Failure::request(ErrorKind::Denied, message),
-            400 | 405 | 414 | 422 => Failure::request(ErrorKind::Invalid, message),
-            _ => Failure::request(ErrorKind::Unavailable, message),
-        }
+        failure_of_status(self.status.as_u16(), retry_after(&self.headers), message)
+    }
+}
+
+/// What a status means where a provider knows no better. It is never `Absent`.
+pub(crate) fn failure_of_status(status: u16, retry_after: Option<Duration>, message: String) -> Failure {
+    let store = |kind, message| Failure::Store { error: Error::new(kind, message), retry_after };
+    match status {
+        401 => store(ErrorKind::Denied, message),
+        429 => store(ErrorKind::Throttled, message),
+        408 | 500.. => store(ErrorKind::Unavailable, message),
+        403 => Failure::request(ErrorKind::Denied, message),
+        400 | 405 | 414 | 422 => Failure::request(ErrorKind::Invalid, message),
+        _ => Failure::request(ErrorKind::Unavailable, message),
     }
 }
 

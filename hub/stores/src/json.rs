@@ -6,12 +6,14 @@ mod number;
 mod path;
 mod query;
 mod scan;
+pub(crate) mod standard_path;
 
 use std::collections::BTreeMap;
 
 use keyfleet_api::value::{SecretData, SecretValue};
 use serde_json::value::RawValue;
 
+pub(crate) use self::scan::object;
 use crate::{Error, http::MAX_REPLY_BYTES};
 
 const MAX_DEPTH: usize = 64;
@@ -30,9 +32,8 @@ pub(crate) fn members(
     object: &[u8],
     text: impl Fn(&str) -> Result<String, Error>,
 ) -> Result<SecretData, Error> {
-    let object = object.strip_prefix("\u{feff}".as_bytes()).unwrap_or(object);
-    let members: BTreeMap<String, &RawValue> =
-        serde_json::from_slice(object).map_err(|_| Error::invalid("the value is not a JSON object"))?;
+    let members: BTreeMap<String, &RawValue> = serde_json::from_slice(without_bom(object))
+        .map_err(|_| Error::invalid("the value is not a JSON object"))?;
     let mut size = 0;
     let member = |(name, json): (String, &RawValue)| {
         let text = text(json.get())?;
@@ -40,6 +41,10 @@ pub(crate) fn members(
         check_size(size).map(|()| (name, text.into()))
     };
     members.into_iter().map(member).collect()
+}
+
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 /// Escapes and numbers written in full can make output many times the size of its input.

@@ -4,6 +4,9 @@
 //! backoff, and then to the provider, which knows only how to talk to its service. A write starts
 //! as a [`Draft`], and goes through the same backoff.
 
+// What only a cloud uses is left in a build without it.
+#![cfg_attr(not(all(feature = "aws", feature = "azure", feature = "gcp")), allow(dead_code))]
+
 mod backoff;
 mod cache;
 mod credentials;
@@ -14,17 +17,20 @@ mod find;
 mod guard;
 mod http;
 mod json;
+mod pace;
 mod pool;
 mod provider;
+mod session;
 mod store;
 #[cfg(test)]
 mod testing;
 
 pub use cache::Read;
 pub use draft::Draft;
-pub use environment::{ApiServer, References, Tokens};
+pub use environment::{ApiServer, References, Tokens, Variables};
 pub use error::{Error, ErrorKind};
 pub use guard::{AddressPolicy, UrlPattern};
-pub use pool::{Stores, needs_consumer};
+pub use pace::Pace;
+pub use pool::Stores;
 pub use provider::Saved;
 pub use store::Store;

@@ -5,35 +5,35 @@ mod tests;
 
 use std::{
     collections::HashMap,
-    hash::{Hash, Hasher},
     sync::{Arc, Weak},
 };
 
 use keyfleet_api::{
     external_secret::StoreKind,
-    store::{Provider, StoreSpec},
+    store::{Provider, StoreSpec, rate::Rate},
 };
 use parking_lot::Mutex;
-use ring::digest;
 
 use crate::{
-    AddressPolicy, Error, References, Store, Tokens,
+    AddressPolicy, Error, References, Store, Tokens, Variables,
+    backoff::Backoff,
     cache::Cache,
-    credentials::Scope,
+    credentials::{Scope, fingerprint},
     guard::Guard,
-    provider::{Settings, fake, kubernetes, vault},
+    provider::{self, Settings},
 };
 
 pub struct Stores {
     guard: Guard,
     tokens: Arc<dyn Tokens>,
-    open: Mutex<HashMap<Vec<u8>, Weak<Cache>>>,
+    variables: Variables,
+    open: Mutex<HashMap<String, Weak<Cache>>>,
 }
 
 impl Stores {
     /// `policy` applies to namespaced stores only.
-    pub fn new(policy: AddressPolicy, tokens: Arc<dyn Tokens>) -> Self {
-        Self { guard: Guard::new(policy), tokens, open: Mutex::default() }
+    pub fn new(policy: AddressPolicy, tokens: Arc<dyn Tokens>, variables: Variables) -> Self {
+        Self { guard: Guard::new(policy), tokens, variables, open: Mutex::default() }
     }
 
     /// Resolves the store's references, without calling the store.
@@ -43,6 +43,7 @@ impl Stores {
     pub async fn open(
         &self,
         kind: StoreKind,
+        name: &str,
         namespace: Option<&str>,
         spec: &StoreSpec,
         references: &dyn References,
@@ -52,26 +53,44 @@ impl Stores {
             StoreKind::SecretStore => self.guard.clone(),
             StoreKind::ClusterSecretStore => Guard::none(),
         };
-        let scope = Scope { kind, namespace, references, tokens: &*self.tokens, guard };
+        let (tokens, variables, rate) = (&*self.tokens, &self.variables, spec.rate());
+        let scope = &Scope { kind, name, namespace, references, tokens, variables, guard };
         match spec.provider.chosen()? {
-            Provider::Fake(spec) => self.share(fake::FakeSettings::new(spec)),
-            Provider::Kubernetes(spec) => {
-                self.share(kubernetes::KubernetesSettings::resolve(spec, &scope).await?)
+            #[cfg(feature = "aws")]
+            Provider::Aws(spec) => self.share(provider::aws::AwsSettings::resolve(spec, scope).await?, rate),
+            #[cfg(feature = "azure")]
+            Provider::Azure(spec) => {
+                self.share(provider::azure::AzureSettings::resolve(spec, scope).await?, rate)
             }
-            Provider::Vault(spec) => self.share(vault::VaultSettings::resolve(spec, &scope).await?),
+            Provider::Fake(spec) => self.share(provider::fake::FakeSettings::new(spec), rate),
+            #[cfg(feature = "gcp")]
+            Provider::Gcp(spec) => self.share(provider::gcp::GcpSettings::resolve(spec, scope).await?, rate),
+            Provider::Kubernetes(spec) => {
+                self.share(provider::kubernetes::KubernetesSettings::resolve(spec, scope).await?, rate)
+            }
+            Provider::Vault(spec) => {
+                self.share(provider::vault::VaultSettings::resolve(spec, scope).await?, rate)
+            }
+            Provider::Webhook(spec) => {
+                self.share(provider::webhook::WebhookSettings::resolve(spec, scope).await?, rate)
+            }
+            #[allow(unreachable_patterns, reason = "a build may lack a cloud")]
+            other => Err(Error::invalid(format!(
+                "spec.provider.{}: this build of keyfleet was made without that provider",
+                other.name()
+            ))),
         }
     }
 
-    fn share<S: Settings>(&self, settings: S) -> Result<Store, Error> {
-        let mut hasher = Sha256(digest::Context::new(&digest::SHA256));
-        (std::any::type_name::<S>(), &settings).hash(&mut hasher);
-        let fingerprint = hasher.0.finish().as_ref().to_vec();
+    fn share<S: Settings>(&self, settings: S, rate: Rate) -> Result<Store, Error> {
+        let fingerprint = fingerprint(&(std::any::type_name::<S>(), &settings, rate));
         if let Some(shared) = self.open.lock().get(&fingerprint).and_then(Weak::upgrade) {
             return Ok(Store(shared));
         }
 
         // Outside the lock, as it may load the system's certificates.
-        let store = Store::new(settings.address(), settings.provider(&self.tokens)?);
+        let backoff = Backoff::new(settings.label(), rate, settings.deadline());
+        let store = Store::new(settings.address(), settings.provider(&self.tokens)?, backoff);
         let mut open = self.open.lock();
         if let Some(shared) = open.get(&fingerprint).and_then(Weak::upgrade) {
             return Ok(Store(shared));
@@ -81,28 +100,5 @@ impl Stores {
         }
         open.insert(fingerprint, Arc::downgrade(&store.0));
         Ok(store)
-    }
-}
-
-/// Whether, as a ClusterSecretStore, it takes its credential from the namespace of each consumer.
-pub fn needs_consumer(spec: &StoreSpec) -> bool {
-    let namespaces = match spec.provider.chosen() {
-        Ok(Provider::Kubernetes(spec)) => kubernetes::credential_namespaces(spec),
-        Ok(Provider::Vault(spec)) => vault::credential_namespaces(spec),
-        Ok(Provider::Fake(_)) | Err(_) => Vec::new(),
-    };
-    namespaces.into_iter().any(|namespace| namespace.as_deref().is_none_or(str::is_empty))
-}
-
-/// A collision would give one tenant another's session, so 64 bits won't do.
-struct Sha256(digest::Context);
-
-impl Hasher for Sha256 {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.clone().finish().as_ref().first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
 }

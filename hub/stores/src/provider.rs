@@ -1,10 +1,18 @@
 //! What a provider implements. Caching, deadlines and backoff are done for it.
 
+#[cfg(feature = "aws")]
+pub(crate) mod aws;
+#[cfg(feature = "azure")]
+pub(crate) mod azure;
+mod document;
 pub(crate) mod fake;
+#[cfg(feature = "gcp")]
+pub(crate) mod gcp;
 pub(crate) mod kubernetes;
 pub(crate) mod vault;
+pub(crate) mod webhook;
 
-use std::{hash::Hash, sync::Arc};
+use std::{collections::BTreeMap, hash::Hash, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use keyfleet_api::{
@@ -13,16 +21,33 @@ use keyfleet_api::{
     value::{SecretData, SecretValue},
 };
 
-use crate::{Error, ErrorKind, Tokens, credentials::given, error::Failure};
+use crate::{Error, ErrorKind, Tokens, backoff::DEADLINE, credentials::given, error::Failure};
 
 /// The most names that one find may list.
 pub(crate) const MAX_LISTED: usize = 50_000;
+/// What a check asks a cloud about. It need not exist.
+const PROBE: &str = "keyfleet-check";
+/// The name of the marker on what a push made.
+const MANAGED_BY: &str = "managed-by";
+const KEYFLEET: &str = "keyfleet";
+/// What ESO pushed is carried on.
+const MANAGERS: [&str; 2] = [KEYFLEET, "external-secrets"];
 
 /// A store's spec with its references resolved. Stores whose settings hash alike share everything, so the
 /// hash must cover all that the provider uses, the credential above all.
 pub(crate) trait Settings: Hash {
     /// Hashed into the status of resources: once its text changes, an absent key deletes nothing.
     fn address(&self) -> String;
+
+    /// Names the store in the log.
+    fn label(&self) -> String {
+        self.address()
+    }
+
+    /// For one call, with the login that it may need.
+    fn deadline(&self) -> Duration {
+        DEADLINE
+    }
 
     /// Makes no call.
     fn provider(self, tokens: &Arc<dyn Tokens>) -> Result<Box<dyn Provider>, Error>;
@@ -35,6 +60,21 @@ pub(crate) trait Provider: Send + Sync {
 
     /// May fail with `Absent` only on the service's own word that this very secret does not exist.
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure>;
+
+    /// How many keys [`Self::fetch_batch`] takes. `None` if the service reads one at a time.
+    fn batch_size(&self) -> Option<usize> {
+        None
+    }
+
+    /// For the keys that a listing gave. Any that it leaves out is then fetched by itself.
+    async fn fetch_batch(&self, _keys: &[&Key]) -> Result<Vec<(Key, Arc<dyn Secret>)>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// Whether a secret that is not there is absent, not an error, when only its metadata is asked for.
+    fn metadata_can_be_absent(&self) -> bool {
+        false
+    }
 
     /// Where a find starts. It must refuse a `path` or `tags` that it can't honour; `name` is done for it.
     fn search(&self, find: &Find) -> Result<Search, Error>;
@@ -56,7 +96,14 @@ pub(crate) trait Writer: Send + Sync {
     fn place(&self, push: &Push, kind: StoreKind) -> Result<String, Error>;
 
     /// The [`Key::name`] under which reads keep that secret.
-    fn key_name<'a>(&self, place: &'a str) -> &'a str;
+    fn key_name<'a>(&self, place: &'a str) -> &'a str {
+        place
+    }
+
+    /// If not, every property stands for the whole secret.
+    fn has_properties(&self) -> bool {
+        true
+    }
 
     /// Reads the secret, which need not exist.
     async fn inspect<'a>(&'a self, place: &'a str) -> Result<Box<dyn Entry + 'a>, Failure>;
@@ -118,6 +165,10 @@ impl Key {
     pub fn versioned(name: impl Into<String>, version: &str) -> Self {
         Self { name: name.into(), version: version.to_owned(), is_metadata: false }
     }
+
+    pub fn metadata(name: impl Into<String>) -> Self {
+        Self { is_metadata: true, ..Self::named(name) }
+    }
 }
 
 pub(crate) struct Search {
@@ -142,6 +193,13 @@ pub(crate) struct Page {
     pub next: Option<String>,
 }
 
+impl Page {
+    /// For a service without folders. An empty cursor marks the last page.
+    pub fn of(secrets: Vec<Listed>, next: Option<String>) -> Self {
+        Self { listing: Listing { secrets, folders: Vec::new() }, next: next.filter(|next| !next.is_empty()) }
+    }
+}
+
 /// Names are relative to the folder listed, and those of folders end in their separator.
 #[derive(Default)]
 pub(crate) struct Listing {
@@ -153,8 +211,25 @@ pub(crate) struct Listing {
 pub(crate) struct Listed {
     pub name: String,
     pub key: Key,
-    /// Where its tags are. `None` if the search has applied or refused them.
-    pub tags: Option<Key>,
+    pub tags: ListedTags,
+    /// If it came with the listing.
+    pub value: Option<SecretValue>,
+}
+
+impl Listed {
+    pub fn new(name: impl Into<String>, key: Key) -> Self {
+        Self { name: name.into(), key, tags: ListedTags::Settled, value: None }
+    }
+}
+
+pub(crate) type Tags = BTreeMap<String, String>;
+
+#[derive(Clone)]
+pub(crate) enum ListedTags {
+    /// The search has applied or refused them.
+    Settled,
+    Known(Tags),
+    At(Key),
 }
 
 /// A fetched secret, with its provider's rules for properties. An empty property means all of it.
@@ -178,8 +253,31 @@ fn refuse_path(find: &Find, provider: &str) -> Result<(), Error> {
     }
 }
 
+/// For a provider whose find would otherwise read all that the credential can.
+fn require_name_or_tags(find: &Find, provider: &str) -> Result<(), Error> {
+    match find.name.is_none() && find.tags.is_empty() {
+        true => Err(Error::invalid(format!("find: the {provider} provider needs name or tags"))),
+        false => Ok(()),
+    }
+}
+
+/// For a success that lacks what the service always sends, as one from a proxy may.
+fn incomplete_reply() -> Failure {
+    Failure::request(ErrorKind::Unavailable, "the reply lacks what was asked for")
+}
+
 pub(crate) fn takes_no_push(provider: &str) -> Error {
     Error::invalid(format!("the {provider} provider can't take a push"))
+}
+
+/// For a check that reads [`PROBE`]. Any answer about that secret shows that the service took the credential.
+fn probed<T>(outcome: Result<T, Failure>) -> Result<(), Failure> {
+    match outcome {
+        Err(failure) if !failure.is(ErrorKind::Absent) && !failure.is(ErrorKind::Denied) => {
+            Err(failure.of_whole_store())
+        }
+        _ => Ok(()),
+    }
 }
 
 fn no_such_secret() -> Failure {

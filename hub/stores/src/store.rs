@@ -17,7 +17,7 @@ use crate::{
     backoff::Backoff,
     cache::Cache,
     find,
-    provider::{Provider, Secret},
+    provider::{Key, Provider, Secret},
 };
 
 pub(crate) const MAX_KEY_BYTES: usize = 2048;
@@ -27,8 +27,8 @@ pub(crate) const MAX_KEY_BYTES: usize = 2048;
 pub struct Store(pub(crate) Arc<Cache>);
 
 impl Store {
-    pub(crate) fn new(address: String, provider: Box<dyn Provider>) -> Self {
-        Self(Cache::start(provider, Backoff::new(address)))
+    pub(crate) fn new(address: String, provider: Box<dyn Provider>, backoff: Backoff) -> Self {
+        Self(Cache::start(address, provider, backoff))
     }
 
     /// Answers from reads that started at or after `not_before`. A sure absence is an answer, not an error.
@@ -57,17 +57,49 @@ impl Store {
 
     /// Tries the address and the credential, reading no secret.
     pub async fn check(&self) -> Result<(), Error> {
-        self.0.backoff.call(self.0.provider.check()).await
+        self.0.backoff.check(self.0.provider.check()).await
     }
 
-    /// Where the keys live. It holds no credential, and stays the same when the credential changes.
+    /// Where the keys live. It holds no credential, and changes with one only if that may lead elsewhere.
     pub fn address(&self) -> &str {
-        self.0.backoff.address()
+        &self.0.address
     }
 
     /// Resolves when a call next ends a backoff. It makes no call itself.
     pub async fn recovered(&self) {
         self.0.backoff.recovered().await;
+    }
+
+    /// Whether it is in a backoff, which lasts until a call succeeds.
+    pub fn is_failing(&self) -> bool {
+        self.0.backoff.is_failing()
+    }
+
+    /// Resolves when a call next starts a backoff.
+    pub async fn failing(&self) {
+        self.0.backoff.failing().await;
+    }
+
+    /// Names the secret behind a key, alike for every spelling, version and property. Makes no call.
+    pub fn secret_name(&self, key: &str) -> Result<String, Error> {
+        Ok(self.locate(&RemoteRef { key: key.to_owned(), ..RemoteRef::default() })?.name)
+    }
+
+    /// Makes the next read of that secret, and the next find, go to the store.
+    pub fn outdate(&self, secret_name: &str) {
+        self.0.outdate(secret_name);
+    }
+
+    /// The same for handles that share a cache, while one of them lives.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    fn locate(&self, reference: &RemoteRef) -> Result<Key, Error> {
+        if reference.key.len() + reference.version.len() > MAX_KEY_BYTES {
+            return Err(Error::invalid(format!("the key and version are over {MAX_KEY_BYTES} bytes")));
+        }
+        self.0.provider.locate(reference)
     }
 
     async fn select<T>(
@@ -76,13 +108,10 @@ impl Store {
         not_before: Instant,
         select: impl FnOnce(&dyn Secret) -> Result<T, Error>,
     ) -> Read<T> {
-        if reference.key.len() + reference.version.len() > MAX_KEY_BYTES {
-            return Read::failed(Error::invalid(format!(
-                "the key and version are over {MAX_KEY_BYTES} bytes"
-            )));
-        }
-        let read = match self.0.provider.locate(reference) {
-            Ok(key) if key.is_metadata => self.0.read(key, not_before).await.map_err(Error::never_absent),
+        let read = match self.locate(reference) {
+            Ok(key) if key.is_metadata && !self.0.provider.metadata_can_be_absent() => {
+                self.0.read(key, not_before).await.map_err(Error::never_absent)
+            }
             Ok(key) => self.0.read(key, not_before).await,
             Err(error) => Read::failed(error),
         };
@@ -91,6 +120,7 @@ impl Store {
             _ => select(&*secret),
         });
         read.map_err(|error| match reference.version.as_str() {
+            _ if reference.key.len() + reference.version.len() > MAX_KEY_BYTES => error,
             "" => error.about(format_args!("key {:?}", reference.key)),
             version => error.about(format_args!("key {:?}, version {version:?}", reference.key)),
         })

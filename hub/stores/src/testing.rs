@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use keyfleet_api::{
     external_secret::{RemoteRef, StoreKind},
     parse_spec,
+    placement::Labels,
     store::StoreSpec,
     value::{SecretData, SecretValue},
 };
@@ -24,7 +25,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens,
+    AddressPolicy, ApiServer, Error, ErrorKind, References, Store, Stores, Tokens, Variables,
     http::install_crypto_provider,
 };
 
@@ -48,6 +49,14 @@ impl References for Objects {
     async fn config_map(&self, _: &str, _: &str) -> Result<Option<SecretData>, Error> {
         Err(Error::new(ErrorKind::Absent, "there are no ConfigMaps"))
     }
+
+    async fn secret_labels(&self, _: &str, _: &str) -> Result<Option<Labels>, Error> {
+        Ok(Some(Labels::new()))
+    }
+
+    async fn service_account_annotations(&self, _: &str, _: &str) -> Result<Option<Labels>, Error> {
+        Ok(None)
+    }
 }
 
 struct NoTokens;
@@ -68,13 +77,17 @@ impl Tokens for NoTokens {
         Err(Error::new(ErrorKind::Absent, "there is no identity"))
     }
 
+    fn is_hub(&self) -> bool {
+        true
+    }
+
     fn own_api_server(&self) -> Option<ApiServer> {
         None
     }
 }
 
 pub fn stores(policy: AddressPolicy) -> Stores {
-    Stores::new(policy, Arc::new(NoTokens))
+    Stores::new(policy, Arc::new(NoTokens), Variables::default())
 }
 
 pub fn spec(provider: Value) -> StoreSpec {
@@ -83,7 +96,7 @@ pub fn spec(provider: Value) -> StoreSpec {
 
 /// A SecretStore in `apps`.
 pub async fn open(policy: AddressPolicy, provider: Value, objects: &Objects) -> Store {
-    stores(policy).open(StoreKind::SecretStore, Some("apps"), &spec(provider), objects).await.unwrap()
+    stores(policy).open(StoreKind::SecretStore, "s", Some("apps"), &spec(provider), objects).await.unwrap()
 }
 
 pub fn key(key: &str) -> RemoteRef {

@@ -26,6 +26,18 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// A hundredth of the usual, for a render that can't have a thread of its own.
+    pub fn small() -> Self {
+        let spent = |limit: usize| limit - limit / 100;
+        Self {
+            steps: spent(MAX_STEPS),
+            memory: spent(MAX_MEMORY),
+            output: spent(MAX_OUTPUT),
+            crypto: spent(MAX_CRYPTO),
+            rehearsing: false,
+        }
+    }
+
     pub(crate) fn for_rehearsal(&self) -> Self {
         Self { rehearsing: true, ..self.clone() }
     }

@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use self::variables::Variables;
-use crate::Context;
 use crate::env::Env;
 use crate::error::{Fault, Locate, Located};
 use crate::go::format::to_text;
 use crate::syntax::{Branch, Node, NodeKind, Pipeline, Tree};
 use crate::value::{Map, MapType, Value};
+use crate::{Context, Groups};
 
 /// Counts blocks, parentheses and template calls together. With the deepest function on top of them,
 /// they fit a 2 MiB stack even without optimisation.
@@ -21,7 +21,7 @@ const MAX_DEPTH: usize = 150;
 
 type Result<T> = std::result::Result<T, Located>;
 
-pub(crate) fn render(tree: &Tree, context: &mut Context<'_>) -> Result<Vec<u8>> {
+pub(crate) fn render(tree: &Tree, context: &mut Context<'_>, groups: Option<&Groups>) -> Result<Vec<u8>> {
     let mut evaluator = Evaluator {
         tree,
         data: context.data,
@@ -32,9 +32,19 @@ pub(crate) fn render(tree: &Tree, context: &mut Context<'_>) -> Result<Vec<u8>> 
         out: Vec::new(),
         env: Env::new(context),
     };
-    evaluator.variables.enter_template(Item::Root);
-    evaluator.nodes(&tree.main, &Item::Root)?;
+    let root = groups.map_or(Item::Root, |groups| Item::Value(map_of_maps(groups)));
+    evaluator.variables.enter_template(root.clone());
+    evaluator.nodes(&tree.main, &root)?;
     Ok(evaluator.out)
+}
+
+fn map_of_maps(groups: &Groups) -> Value {
+    let name = |text: &String| Bytes::from(text.clone());
+    let group = |members: &BTreeMap<String, Bytes>| {
+        let members = members.iter().map(|(key, value)| (name(key), Value::String(value.clone())));
+        Value::Map(Map::new(MapType::String, members))
+    };
+    Value::Map(Map::new(MapType::Any, groups.iter().map(|(key, members)| (name(key), group(members)))))
 }
 
 /// What dot, a variable or a pipeline holds.

@@ -28,6 +28,8 @@ pub use functions::extended::{GoRegex, RegexError};
 
 const SLOW_GENERATORS: [&str; 4] = ["genPrivateKey", "genCA", "genSelfSignedCert", "genSignedCert"];
 
+pub type Groups = BTreeMap<String, BTreeMap<String, Bytes>>;
+
 /// A parsed template. It can be rendered many times, from any thread.
 pub struct Template {
     source: Bytes,
@@ -44,8 +46,17 @@ impl Template {
 
     /// Runs the template. `context.usage` and `context.budget` are updated even if it fails.
     pub fn render(&self, context: &mut Context<'_>) -> Result<Vec<u8>, Error> {
+        self.run(context, None)
+    }
+
+    /// Like [`Self::render`], with a map of maps as the root value in place of `context.data`.
+    pub fn render_groups(&self, groups: &Groups, context: &mut Context<'_>) -> Result<Vec<u8>, Error> {
+        self.run(context, Some(groups))
+    }
+
+    fn run(&self, context: &mut Context<'_>, groups: Option<&Groups>) -> Result<Vec<u8>, Error> {
         let run = |context: &mut Context<'_>| {
-            evaluator::render(&self.tree, context).map_err(|error| error.in_source(&self.source))
+            evaluator::render(&self.tree, context, groups).map_err(|error| error.in_source(&self.source))
         };
         // One large key can take seconds, so a template that would run out of budget is found out without it.
         if SLOW_GENERATORS

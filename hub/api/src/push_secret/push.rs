@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{PushRemoteRef, PushStoreRef};
@@ -13,6 +13,7 @@ use crate::{
     names::{is_identity_type, is_valid_key, is_valid_name},
     parse_spec,
     placement::Labels,
+    store::reference::CaKind,
     value::{SecretData, SecretValue},
 };
 
@@ -28,6 +29,8 @@ pub struct Push {
     pub content: Content,
     pub metadata: Option<PushMetadata>,
     pub source: SourceTraits,
+    /// The text of the resource policy that `metadata` refers to, once the hub has read it.
+    pub policy: Option<SecretValue>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +65,15 @@ pub struct PushMetadata {
     #[serde(default)]
     #[schemars(schema_with = "any_object")]
     pub spec: Value,
+}
+
+/// The key, in the PushSecret's namespace, that holds a resource policy for Secrets Manager.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicySource {
+    pub kind: CaKind,
+    pub name: String,
+    pub key: String,
 }
 
 /// The `spec` of [`PushMetadata`] for the Kubernetes provider and the fleet.
@@ -200,12 +212,22 @@ impl Push {
         Ok(())
     }
 
+    /// `None` also if it is malformed, which [`Self::options`] reports.
+    pub fn policy_source(&self) -> Option<PolicySource> {
+        PolicySource::deserialize(self.metadata.as_ref()?.spec.pointer("/resourcePolicy/policySourceRef")?)
+            .ok()
+    }
+
+    /// The `spec` of its metadata, in the form that its destination takes.
+    pub fn options<T: DeserializeOwned + Validate>(&self) -> Result<T, Invalid> {
+        parse_spec(self.metadata.as_ref().map_or(&Value::Null, |given| &given.spec)).map_err(
+            |Invalid { field, cause }| Invalid::new(format!("{}.metadata.{field}", self.field), cause),
+        )
+    }
+
     /// The labels and annotations are those after `sourceMergePolicy`.
     pub fn secret_metadata(&self) -> Result<SecretMetadata, Invalid> {
-        let mut own: SecretMetadata =
-            parse_spec(self.metadata.as_ref().map_or(&Value::Null, |given| &given.spec)).map_err(
-                |Invalid { field, cause }| Invalid::new(format!("{}.metadata.{field}", self.field), cause),
-            )?;
+        let mut own: SecretMetadata = self.options()?;
         if own.source_merge_policy == SourceMergePolicy::Merge {
             own.labels = self.source.labels.clone().into_iter().chain(own.labels).collect();
             own.annotations = self.source.annotations.clone().into_iter().chain(own.annotations).collect();

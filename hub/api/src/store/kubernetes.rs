@@ -81,6 +81,15 @@ impl KubernetesProvider {
             )),
         }
     }
+
+    pub(super) fn credential_namespaces(&self) -> Vec<&Option<String>> {
+        match self.login() {
+            Ok(KubernetesLogin::Kubeconfig(key) | KubernetesLogin::Token(key)) => vec![&key.namespace],
+            Ok(KubernetesLogin::Cert(cert)) => vec![&cert.client_cert.namespace, &cert.client_key.namespace],
+            Ok(KubernetesLogin::ServiceAccount(account)) => vec![&account.namespace],
+            Err(_) => Vec::new(),
+        }
+    }
 }
 
 impl Validate for KubernetesProvider {

@@ -67,13 +67,17 @@ pub enum KvVersion {
     V2,
 }
 
-/// The first of `tokenSecretRef`, `appRole` and `kubernetes` that is set is used.
+/// The first of `tokenSecretRef`, `appRole`, `kubernetes`, `ldap`, `userPass`, `jwt` and `cert` that is set is used.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct VaultAuth {
     pub token_secret_ref: Option<SecretKeyRef>,
     pub app_role: Option<AppRoleAuth>,
     pub kubernetes: Option<VaultKubernetesAuth>,
+    pub ldap: Option<PasswordAuth>,
+    pub user_pass: Option<PasswordAuth>,
+    pub jwt: Option<JwtAuth>,
+    pub cert: Option<VaultCertAuth>,
     /// The Vault namespace to log in to. Default: that of the store.
     pub namespace: Option<String>,
 }
@@ -102,12 +106,63 @@ pub struct VaultKubernetesAuth {
     pub secret_ref: Option<SecretKeyRef>,
 }
 
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PasswordAuth {
+    /// Default: `ldap` or `userpass`.
+    pub path: Option<String>,
+    pub username: String,
+    /// The password.
+    pub secret_ref: SecretKeyRef,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct JwtAuth {
+    /// Default: `jwt`.
+    pub path: Option<String>,
+    /// Default: the mount's default role.
+    #[serde(default)]
+    pub role: String,
+    /// A JWT. Wins over `kubernetesServiceAccountToken`.
+    pub secret_ref: Option<SecretKeyRef>,
+    pub kubernetes_service_account_token: Option<MintedJwt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MintedJwt {
+    pub service_account_ref: ServiceAccountRef,
+    /// Besides those of `serviceAccountRef`. Default: `vault`.
+    pub audiences: Option<Vec<String>>,
+    /// At least 600, which is the default.
+    pub expiration_seconds: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct VaultCertAuth {
+    /// Default: `cert`.
+    pub path: Option<String>,
+    /// Default: any role that trusts the certificate.
+    #[serde(default)]
+    pub vault_role: String,
+    /// The key defaults to `tls.crt`.
+    pub client_cert: SecretKeyRef,
+    /// The certificate's private key. The key defaults to `tls.key`.
+    pub secret_ref: SecretKeyRef,
+}
+
 /// The login that a [`VaultAuth`] names.
 #[derive(Clone, Copy, Debug)]
 pub enum VaultLogin<'a> {
     Token(&'a SecretKeyRef),
     AppRole(&'a AppRoleAuth),
     Kubernetes(&'a VaultKubernetesAuth),
+    Ldap(&'a PasswordAuth),
+    UserPass(&'a PasswordAuth),
+    Jwt(&'a JwtAuth),
+    Cert(&'a VaultCertAuth),
 }
 
 impl VaultAuth {
@@ -115,9 +170,58 @@ impl VaultAuth {
         (self.token_secret_ref.as_ref().map(VaultLogin::Token))
             .or(self.app_role.as_ref().map(VaultLogin::AppRole))
             .or(self.kubernetes.as_ref().map(VaultLogin::Kubernetes))
+            .or(self.ldap.as_ref().map(VaultLogin::Ldap))
+            .or(self.user_pass.as_ref().map(VaultLogin::UserPass))
+            .or(self.jwt.as_ref().map(VaultLogin::Jwt))
+            .or(self.cert.as_ref().map(VaultLogin::Cert))
             .ok_or_else(|| {
-                Invalid::new("spec.provider.vault.auth", "needs tokenSecretRef, appRole or kubernetes")
+                Invalid::new(
+                    "spec.provider.vault.auth",
+                    "needs tokenSecretRef, appRole, kubernetes, ldap, userPass, jwt or cert",
+                )
             })
+    }
+
+    pub(super) fn is_hub(&self) -> bool {
+        matches!(
+            self.login(),
+            Ok(VaultLogin::Kubernetes(VaultKubernetesAuth {
+                service_account_ref: None,
+                secret_ref: None,
+                ..
+            }))
+        )
+    }
+}
+
+impl AppRoleAuth {
+    /// `None` if `roleId` is used instead.
+    pub fn role_reference(&self) -> Option<&SecretKeyRef> {
+        self.role_ref.as_ref().filter(|_| self.role_id.as_ref().is_none_or(|id| id.expose().is_empty()))
+    }
+}
+
+impl VaultProvider {
+    pub(super) fn credential_namespaces(&self) -> Vec<&Option<String>> {
+        let (keys, account) = match self.auth.login() {
+            Ok(VaultLogin::Token(token)) => ([Some(token), None], None),
+            Ok(VaultLogin::AppRole(auth)) => ([auth.role_reference(), Some(&auth.secret_ref)], None),
+            Ok(VaultLogin::Kubernetes(VaultKubernetesAuth {
+                service_account_ref: Some(account), ..
+            })) => ([None, None], Some(account)),
+            Ok(VaultLogin::Kubernetes(auth)) => ([auth.secret_ref.as_ref(), None], None),
+            Ok(VaultLogin::Ldap(auth) | VaultLogin::UserPass(auth)) => ([Some(&auth.secret_ref), None], None),
+            Ok(VaultLogin::Jwt(JwtAuth { secret_ref: Some(jwt), .. })) => ([Some(jwt), None], None),
+            Ok(VaultLogin::Jwt(auth)) => (
+                [None, None],
+                auth.kubernetes_service_account_token.as_ref().map(|jwt| &jwt.service_account_ref),
+            ),
+            Ok(VaultLogin::Cert(auth)) => ([Some(&auth.client_cert), Some(&auth.secret_ref)], None),
+            Err(_) => ([None, None], None),
+        };
+        let tls = self.tls.cert_secret_ref.iter().chain(&self.tls.key_secret_ref);
+        let keys = keys.into_iter().flatten().chain(tls).map(|key| &key.namespace);
+        keys.chain(account.map(|account| &account.namespace)).collect()
     }
 }
 

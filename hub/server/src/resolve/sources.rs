@@ -7,7 +7,8 @@ use keyfleet_api::{
     Spec,
     external_secret::{StoreKind, StoreRef},
     lookup::{Found, Lookup},
-    store::StoreSpec,
+    push_secret::{PolicySource, Push},
+    store::{StoreSpec, reference::CaKind},
 };
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use keyfleet_render::{Source, TemplateKind, TemplateObjects, template_objects};
@@ -99,6 +100,20 @@ impl<'a> Sources<'a> {
         Ok(objects)
     }
 
+    /// Gives each push the resource policy that it refers to. One that is missing is for its store to report.
+    pub async fn add_policies(&self, pushes: &mut [Push]) -> Result<(), Failure> {
+        for push in pushes {
+            let Some(PolicySource { kind, name, key }) = push.policy_source() else { continue };
+            let content = match kind {
+                CaKind::ConfigMap => self.reader.config_map(&self.key.namespace, &name).await,
+                CaKind::Secret => self.reader.secret(&self.key.namespace, &name).await,
+            };
+            let content = content.map_err(|error| Failure::new("Unavailable", error))?;
+            push.policy = content.and_then(|mut content| content.remove(&key));
+        }
+        Ok(())
+    }
+
     /// Whether this resource owns an object that [`Self::templates`] read.
     pub(super) fn is_own(&self, ObjectRef { kind, namespace, name, .. }: &ObjectRef) -> bool {
         self.reader.owner(&ResourceRef::new(kind, namespace, name)).as_ref() == Some(self.key)
@@ -134,7 +149,8 @@ impl<'a> Sources<'a> {
                 ));
             }
         }
-        let store = self.hub.stores.open(reference.kind, Some(consumer), spec, &self.reader).await;
+        let store =
+            self.hub.stores.open(reference.kind, &reference.name, Some(consumer), spec, &self.reader).await;
         let reason = |error: &Error| {
             if error.kind == ErrorKind::Invalid { "InvalidStore" } else { failure_reason(error) }
         };

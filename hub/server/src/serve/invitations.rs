@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use keyfleet_api::records::Invitation;
+use keyfleet_stores::Pace;
 use parking_lot::Mutex;
-
-use crate::pace::Pace;
 
 /// A token that the watch has not shown yet is among these.
 const GUESSES_PER_SECOND: u32 = 5;

@@ -7,6 +7,7 @@ use keyfleet_proto::{
     PROTOCOL_VERSION, SILENT_INTERVALS,
     v1::{Report, Reports, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
+use keyfleet_stores::Pace;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout, timeout_at},
@@ -17,7 +18,6 @@ use crate::{
     fleet::{Ended, Greeting, SessionId},
     hub::Hub,
     metrics::METRICS,
-    pace::Pace,
 };
 
 const GREETING_DEADLINE: Duration = Duration::from_secs(60);

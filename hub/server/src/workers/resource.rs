@@ -106,7 +106,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                         pushed.take().filter(|(earlier, _)| *earlier == inputs).map(|(_, outcome)| outcome);
                     publication.pushing = Some(Pushing { revision: revision.clone(), outcome: standing });
                     publish(&worker, publication.clone());
-                    let outcome = async { push::push(sources, spec, &pushes?).await }.await;
+                    let outcome = async { push::push(sources, spec, pushes?).await }.await;
                     has_failed |= outcome.is_err();
                     publication.pushing = Some(Pushing { revision, outcome: Some(outcome.clone()) });
                     pushed = Some((inputs, outcome));

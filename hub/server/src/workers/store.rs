@@ -1,12 +1,12 @@
 //! Looks after a `SecretStore` or `ClusterSecretStore`: checks it, and says how that went.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use keyfleet_agent::backoff::Backoff;
 use keyfleet_api::{external_secret::StoreKind, parse_spec, status::Readiness, store::StoreSpec};
 use keyfleet_proto::v1::ResourceRef;
-use keyfleet_stores::{Error, ErrorKind, Store, needs_consumer};
+use keyfleet_stores::{Error, ErrorKind, Store};
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::sleep;
 
@@ -14,6 +14,8 @@ use super::Worker;
 use crate::{hub::Hub, management::is_terminating, references::Reader, resolve::failure_reason};
 
 const RECHECK: Backoff = Backoff::millis(1000, 60_000);
+/// An outage that ends sooner is not worth a write to the status.
+const BLIP: Duration = Duration::from_secs(2);
 
 pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
     let living = object.filter(|object| !is_terminating(object));
@@ -36,7 +38,7 @@ async fn keep_checking(mut worker: Worker) -> Infallible {
         let spec = parse_spec::<StoreSpec>(&object.data["spec"]);
         let readiness = match &spec {
             Err(invalid) => Readiness::failed("InvalidSpec", invalid.to_string()),
-            Ok(spec) if worker.key.namespace.is_empty() && needs_consumer(spec) => Readiness::ready(
+            Ok(spec) if worker.key.namespace.is_empty() && spec.needs_consumer() => Readiness::ready(
                 "Valid",
                 "the credentials are in each user's namespace, and are checked on use",
             ),
@@ -51,6 +53,7 @@ async fn keep_checking(mut worker: Worker) -> Infallible {
         let interval = spec.unwrap_or_default().check_interval();
         let pause = if readiness.ready { interval } else { RECHECK.jittered(failures).min(interval) };
         failures = if readiness.ready { 0 } else { failures.saturating_add(1) };
+        let watched = store.as_ref().filter(|_| readiness.ready);
         worker.keep_condition(readiness, object.metadata.generation).await;
 
         let edited = async {
@@ -62,7 +65,21 @@ async fn keep_checking(mut worker: Worker) -> Infallible {
             () = edited => failures = 0,
             () = reader.changed() => failures = 0,
             Some(()) = OptionFuture::from(store.as_ref().map(Store::recovered)) => {}
+            Some(()) = OptionFuture::from(watched.map(outage)) => {}
             () = sleep(pause) => {}
+        }
+    }
+}
+
+/// Resolves once reads have found the store down, so that its status need not wait for the next check.
+async fn outage(store: &Store) {
+    loop {
+        if !store.is_failing() {
+            store.failing().await;
+        }
+        sleep(BLIP).await;
+        if store.is_failing() {
+            return;
         }
     }
 }
@@ -77,7 +94,7 @@ async fn check(
         "" => (StoreKind::ClusterSecretStore, None),
         namespace => (StoreKind::SecretStore, Some(namespace)),
     };
-    let store = worker.hub.stores.open(kind, namespace, spec, reader).await;
+    let store = worker.hub.stores.open(kind, &worker.key.name, namespace, spec, reader).await;
     *kept = store.clone().ok();
     store?.check().await
 }

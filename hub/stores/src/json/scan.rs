@@ -67,7 +67,7 @@ pub(super) fn array<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String
 }
 
 /// The names must be quoted.
-pub(super) fn object<N: AsRef<str>, V: AsRef<str>>(members: impl IntoIterator<Item = (N, V)>) -> String {
+pub(crate) fn object<N: AsRef<str>, V: AsRef<str>>(members: impl IntoIterator<Item = (N, V)>) -> String {
     enclose('{', members.into_iter().map(|(name, value)| [name.as_ref(), value.as_ref()].join(":")), '}')
 }
 

@@ -31,8 +31,9 @@ async fn stores_are_shared_only_with_equal_credentials() {
         [("a/token", "one"), ("b/token", "one"), ("c/token", "two")].map(|(k, v)| (k, v.into())).into(),
     );
     let account = vault(json!({"kubernetes": {"role": "r", "serviceAccountRef": {"name": "reader"}}}));
-    let open =
-        async |namespace, spec| pool.open(ClusterSecretStore, Some(namespace), spec, &objects).await.unwrap();
+    let open = async |namespace, spec| {
+        pool.open(ClusterSecretStore, "s", Some(namespace), spec, &objects).await.unwrap()
+    };
     let token = token(None);
 
     let first = open("a", &token).await;
@@ -48,7 +49,7 @@ async fn stores_are_shared_only_with_equal_credentials() {
 #[tokio::test]
 async fn a_guarded_store_never_gets_an_unguarded_client() {
     let (pool, spec, objects) = (stores(AddressPolicy::Public), token(None), Objects::with_token());
-    let open = async |kind| pool.open(kind, Some("apps"), &spec, &objects).await.unwrap();
+    let open = async |kind| pool.open(kind, "s", Some("apps"), &spec, &objects).await.unwrap();
     assert!(!is_shared(&open(ClusterSecretStore).await, &open(SecretStore).await));
 }
 
@@ -57,7 +58,7 @@ async fn unused_stores_leave_the_pool() {
     let pool = stores(AddressPolicy::Public);
     for n in 0..1000 {
         let spec = spec(json!({"fake": {"data": [{"key": "k", "value": n.to_string()}]}}));
-        let store = pool.open(SecretStore, Some("apps"), &spec, &Objects::default()).await.unwrap();
+        let store = pool.open(SecretStore, "s", Some("apps"), &spec, &Objects::default()).await.unwrap();
         assert_eq!(store.value(&key("k"), Instant::now()).await.outcome, Ok(n.to_string().into()));
     }
     assert!(pool.open.lock().len() < 10);
@@ -120,7 +121,7 @@ async fn a_bad_reference_is_invalid_and_names_its_field() {
         ),
         (SecretStore, own_cluster, "server.url: is needed outside a cluster"),
     ] {
-        let error = pool.open(kind, Some("apps"), &spec, &Objects::with_token()).await.err().unwrap();
+        let error = pool.open(kind, "s", Some("apps"), &spec, &Objects::with_token()).await.err().unwrap();
         assert_eq!(error.kind, ErrorKind::Invalid, "{error}");
         assert!(error.message.starts_with("spec.provider.") && error.message.contains(expected), "{error}");
         assert!(!error.message.contains("hunter2"), "{error}");
@@ -133,13 +134,16 @@ fn a_reference_without_a_namespace_needs_a_consumer() {
         let secret = json!({"name": "s", "namespace": "a"});
         vault(json!({"appRole": {"roleId": role_id, "roleRef": {"name": "r"}, "secretRef": secret}}))
     };
-    assert!(needs_consumer(&token(None)) && !needs_consumer(&token(Some("a"))));
-    assert!(needs_consumer(&app_role(Value::Null)) && !needs_consumer(&app_role(json!("id"))));
+    assert!(StoreSpec::needs_consumer(&token(None)) && !StoreSpec::needs_consumer(&token(Some("a"))));
+    assert!(
+        StoreSpec::needs_consumer(&app_role(Value::Null))
+            && !StoreSpec::needs_consumer(&app_role(json!("id")))
+    );
     let mut provider = serde_json::to_value(token(Some("a")).provider).unwrap();
     provider["vault"]["tls"] = json!({"certSecretRef": {"name": "c"}, "keySecretRef": {"name": "c"}});
-    assert!(needs_consumer(&spec(provider)));
-    assert!(!needs_consumer(&vault(json!({"kubernetes": {"role": "r"}}))));
-    assert!(needs_consumer(&spec(json!({"kubernetes": {"authRef": {"name": "config"}}}))));
+    assert!(StoreSpec::needs_consumer(&spec(provider)));
+    assert!(!StoreSpec::needs_consumer(&vault(json!({"kubernetes": {"role": "r"}}))));
+    assert!(StoreSpec::needs_consumer(&spec(json!({"kubernetes": {"authRef": {"name": "config"}}}))));
 }
 
 #[tokio::test]
@@ -149,7 +153,7 @@ async fn each_consumer_reads_with_the_credential_of_its_own_namespace() {
     let spec = spec(json!({"kubernetes": {"server": {"url": server.url()}, "auth": auth}}));
     let objects = Objects([("a/token", "one".to_owned()), ("b/token", "two".to_owned())].into());
     let (pool, start) = (stores(AddressPolicy::Public), Instant::now());
-    let open = async |namespace| pool.open(ClusterSecretStore, Some(namespace), &spec, &objects).await;
+    let open = async |namespace| pool.open(ClusterSecretStore, "s", Some(namespace), &spec, &objects).await;
 
     for store in [open("a").await.unwrap(), open("b").await.unwrap()].iter() {
         assert!(store.value(&key("db"), start).await.outcome.is_ok());
@@ -163,7 +167,7 @@ async fn each_consumer_reads_with_the_credential_of_its_own_namespace() {
 async fn a_namespaced_store_with_conditions_is_not_opened() {
     let spec = StoreSpec { conditions: vec![Default::default()], ..token(None) };
     let pool = stores(AddressPolicy::Public);
-    let error = pool.open(SecretStore, Some("apps"), &spec, &Objects::with_token()).await.err().unwrap();
+    let error = pool.open(SecretStore, "s", Some("apps"), &spec, &Objects::with_token()).await.err().unwrap();
     assert!(error.message.starts_with("spec.conditions: "), "{error}");
 }
 

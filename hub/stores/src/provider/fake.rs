@@ -13,8 +13,8 @@ use keyfleet_api::{
 };
 
 use super::{
-    Folder, Key, Listed, Listing, Page, Provider, Search, Secret, Settings, Writer, no_such_property,
-    no_such_secret, refuse_path, takes_no_push,
+    Folder, Key, Listed, Page, Provider, Search, Secret, Settings, Writer, no_such_property, no_such_secret,
+    refuse_path, takes_no_push,
 };
 use crate::{Error, ErrorKind, Tokens, error::Failure, json};
 
@@ -79,12 +79,8 @@ impl Provider for Fake {
             let greatest = latest.entry(name).or_insert(version);
             *greatest = version.max(greatest);
         }
-        let secrets = latest.into_iter().map(|(name, version)| Listed {
-            name: name.clone(),
-            key: Key::versioned(name, version),
-            tags: None,
-        });
-        Ok(Page { listing: Listing { secrets: secrets.collect(), folders: Vec::new() }, next: None })
+        let listed = |(name, version): (&String, &String)| Listed::new(name, Key::versioned(name, version));
+        Ok(Page::of(latest.into_iter().map(listed).collect(), None))
     }
 
     async fn check(&self) -> Result<(), Failure> {

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 use self::secret::KubernetesSecret;
-pub(crate) use self::settings::{KubernetesSettings, credential_namespaces};
+pub(crate) use self::settings::KubernetesSettings;
 use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret};
 use crate::{
     Error, ErrorKind, Tokens,

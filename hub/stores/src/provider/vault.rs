@@ -17,7 +17,7 @@ use reqwest::{Method, StatusCode, header::HeaderValue};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-pub(crate) use self::settings::{VaultSettings, credential_namespaces};
+pub(crate) use self::settings::VaultSettings;
 use self::{
     api::{Api, Envelope, failure},
     mount::Mount,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{FutureExt, future::join_all};
-use keyfleet_api::external_secret::Find;
+use keyfleet_api::{external_secret::Find, store::rate::Rate};
 use parking_lot::Mutex;
 use tokio::time::{sleep, sleep_until, timeout};
 
@@ -33,9 +33,14 @@ struct Scripted(Arc<Mutex<Script>>);
 
 impl Scripted {
     fn start(latency: Duration) -> (Self, Store) {
+        Self::with_rate(latency, Rate { per_second: 1000, burst: 1000 })
+    }
+
+    fn with_rate(latency: Duration, rate: Rate) -> (Self, Store) {
+        let backoff = Backoff::new("test".to_owned(), rate, DEADLINE);
         let provider = Self::default();
         provider.0.lock().latency = latency;
-        (provider.clone(), Store::new("test".to_owned(), Box::new(provider)))
+        (provider.clone(), Store::new("test".to_owned(), Box::new(provider), backoff))
     }
 
     fn fail(&self, failure: Option<Failure>) {
@@ -70,7 +75,7 @@ impl Provider for Scripted {
     async fn list(&self, _: &Folder, cursor: &str) -> Result<Page, Failure> {
         self.check().await?;
         let names = (0..8).map(|n| format!("{cursor}{n}"));
-        let secrets = names.map(|name| Listed { key: Key::named(&name), name, tags: None }).collect();
+        let secrets = names.map(|name| Listed::new(&name, Key::named(&name))).collect();
         let next = cursor.is_empty().then(|| "more".to_owned());
         Ok(Page { listing: Listing { secrets, folders: Vec::new() }, next })
     }
@@ -251,4 +256,36 @@ async fn values_are_freed_when_nobody_asks_for_them_or_holds_the_store() {
     assert_eq!(provider.cached(), 1);
     drop(store);
     assert_eq!((provider.cached(), Arc::strong_count(&provider.0)), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_keep_to_the_rate_and_waiting_for_it_is_no_failure() {
+    let (provider, store) = Scripted::with_rate(Duration::ZERO, Rate { per_second: 1, burst: 5 });
+    let start = Instant::now();
+    assert!(read_many(&store, 40).await.iter().all(|read| read.outcome.is_ok()));
+    let expected = (0..40u32).map(|call| start + call.saturating_sub(4) * SECOND);
+    assert_eq!(provider.0.lock().calls, Vec::from_iter(expected));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_ends_an_outage_of_reads_only_once_they_have_stopped() {
+    let (provider, store) = Scripted::start(SECOND / 10);
+    provider.fail(outage());
+    let (error, ()) = tokio::join!(failure(&store, "db"), store.failing());
+    provider.fail(None);
+    sleep(20 * SECOND).await;
+    assert_eq!((store.check().await, provider.calls()), (Err(error), 1));
+    sleep(20 * SECOND).await;
+    assert_eq!((store.check().await, store.is_failing()), (Ok(()), false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outdated_secret_is_read_again_once_a_second_at_most_and_no_other_is() {
+    let (provider, store) = Scripted::start(SECOND / 10);
+    let start = Instant::now();
+    let started = async |name| store.value(&key(name), start).await.started;
+    assert_eq!(tokio::join!(started("db"), started("other")), (start, start));
+    store.outdate(&store.secret_name("db").unwrap());
+    let again = tokio::join!(started("db"), started("db"), started("other"));
+    assert_eq!((again, provider.calls()), ((start + SECOND, start + SECOND, start), 3));
 }

@@ -6,6 +6,7 @@ use keyfleet_api::{
     Invalid, LOCAL_CLUSTER,
     external_secret::{CreationPolicy, ExternalSecretSpec},
     parse_spec,
+    store::{HubLogin, StoreSpec},
 };
 use serde_json::{Value, json};
 
@@ -94,6 +95,12 @@ impl<'a> Conversion<'a> {
             let note = "it now reads from and pushes to the management cluster; to reach the cluster that ESO \
                         ran in, give spec.provider.kubernetes that cluster's server and a credential";
             notes.push(note.to_owned());
+        }
+        let store = parse_spec::<StoreSpec>(&object["spec"]).ok();
+        if let Some(HubLogin { field, instead }) = store.as_ref().and_then(StoreSpec::hub_login) {
+            notes.push(format!(
+                "it now logs in as the hub; give the hub ESO's rights, or spec.provider.{field} {instead}"
+            ));
         }
         Ok(Converted { objects: vec![object], generators, notes })
     }

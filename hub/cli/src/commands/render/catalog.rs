@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{eso, input::Document, output};
 
-const CORE_KINDS: [&str; 3] = ["ConfigMap", "Namespace", "Secret"];
+const CORE_KINDS: [&str; 4] = ["ConfigMap", "Namespace", "Secret", "ServiceAccount"];
 /// They yield no objects themselves.
 const SUPPORTING_KINDS: [&str; 7] =
     ["ClusterSecretStore", "Password", "PlacementGrant", "SSHKey", "SecretStore", "UUID", "WorkloadCluster"];
@@ -146,6 +146,18 @@ impl References for Catalog {
 
     async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<SecretData>, Error> {
         self.read("ConfigMap", namespace, name, |found| merged(binary(found, "binaryData")?, found, "data"))
+    }
+
+    async fn secret_labels(&self, namespace: &str, name: &str) -> Result<Option<Labels>, Error> {
+        self.read("Secret", namespace, name, |found| found.strings("metadata.labels"))
+    }
+
+    async fn service_account_annotations(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Labels>, Error> {
+        self.read("ServiceAccount", namespace, name, |found| found.strings("metadata.annotations"))
     }
 }
 

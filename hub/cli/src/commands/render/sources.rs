@@ -7,7 +7,7 @@ use keyfleet_api::{
     lookup::{Found, Lookup},
     store::StoreSpec,
 };
-use keyfleet_stores::{AddressPolicy, Store, Stores};
+use keyfleet_stores::{AddressPolicy, Store, Stores, Variables};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
@@ -27,7 +27,7 @@ pub struct Sources<'a> {
 impl<'a> Sources<'a> {
     pub async fn new(catalog: &'a Catalog, session: &Session) -> Self {
         let tokens = Arc::new(KubeconfigTokens::find(&session.options).await);
-        let stores = Stores::new(AddressPolicy::Unrestricted, tokens);
+        let stores = Stores::new(AddressPolicy::Unrestricted, tokens, Variables::of_process());
         Self { catalog, stores, open: Mutex::default(), started: Instant::now() }
     }
 
@@ -61,7 +61,7 @@ impl<'a> Sources<'a> {
                 "spec.conditions: none admits namespace {namespace}, with the labels that the input gives it"
             )));
         }
-        let store = self.stores.open(*kind, Some(namespace), &spec, self.catalog).await;
+        let store = self.stores.open(*kind, name, Some(namespace), &spec, self.catalog).await;
         store.map_err(|error| refusal(error.message))
     }
 }

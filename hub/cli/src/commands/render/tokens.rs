@@ -64,6 +64,10 @@ impl Tokens for KubeconfigTokens {
         Err(Error::new(ErrorKind::Denied, cause))
     }
 
+    fn is_hub(&self) -> bool {
+        false
+    }
+
     fn own_api_server(&self) -> Option<ApiServer> {
         let config = self.config.as_ref().ok()?;
         let root_certificates = config.root_cert.clone().unwrap_or_default();

@@ -54,7 +54,7 @@ pub(super) fn page(reply: &Reply) -> Option<Page> {
     let table = reply.json().filter(|table: &Table| reply.status.is_success() && table.kind == "Table")?;
     let listed = |row: &Row| {
         let name = row.cells.first()?.as_str().filter(|name| is_valid_name(name))?;
-        Some(Listed { name: name.to_owned(), key: Key::named(name), tags: None })
+        Some(Listed::new(name, Key::named(name)))
     };
     let secrets = table.rows.iter().flatten().map(listed).collect::<Option<_>>()?;
     let next = table.metadata["continue"].as_str().filter(|cursor| !cursor.is_empty());

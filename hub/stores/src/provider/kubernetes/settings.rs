@@ -101,13 +101,3 @@ fn own_server(tokens: &dyn Tokens) -> Result<Endpoint, Error> {
     endpoint.route = Route::Direct;
     Ok(endpoint)
 }
-
-/// The `namespace` of each reference that the login uses.
-pub(crate) fn credential_namespaces(spec: &KubernetesProvider) -> Vec<&Option<String>> {
-    match spec.login() {
-        Ok(KubernetesLogin::Kubeconfig(key) | KubernetesLogin::Token(key)) => vec![&key.namespace],
-        Ok(KubernetesLogin::Cert(auth)) => vec![&auth.client_cert.namespace, &auth.client_key.namespace],
-        Ok(KubernetesLogin::ServiceAccount(account)) => vec![&account.namespace],
-        Err(_) => Vec::new(),
-    }
-}

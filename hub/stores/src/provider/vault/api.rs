@@ -22,12 +22,15 @@ const INDEX_HEADER: &str = "x-vault-index";
 const CATCH_UP_MILLIS: [u64; 3] = [50, 250, 1000];
 
 /// What Vault may say, and what we say for it. Its own text is not passed on, as it can quote the request.
-const REASONS: [(&str, &str); 12] = [
+const REASONS: [(&str, &str); 15] = [
     ("Vault is sealed", "it is sealed"),
     ("no handler for route", "nothing is mounted at this path"),
     ("Invalid path for a versioned K/V", "the mount is KV v2, so the store's version or path is wrong"),
     ("unsupported path", "the engine at this mount has no such path"),
     ("invalid role or secret ID", "the role ID or secret ID is wrong"),
+    ("invalid username or password", "the user name or password is wrong"),
+    ("failed to bind as user", "the user name or password is wrong"),
+    ("failed to match all constraints", "no role trusts the client certificate"),
     ("invalid role name", "there is no such role"),
     ("service account name not authorized", "the role does not admit this ServiceAccount"),
     ("namespace not authorized", "the role does not admit this namespace"),

@@ -5,7 +5,7 @@ use keyfleet_api::external_secret::{Find, MetadataPolicy, RemoteRef};
 use crate::{
     Error,
     http::segments,
-    provider::{Folder, Key, Listed, Listing, Search},
+    provider::{Folder, Key, Listed, ListedTags, Listing, Search},
 };
 
 const MAX_NAME_BYTES: usize = 512;
@@ -57,8 +57,11 @@ impl Mount {
             if name.ends_with('/') {
                 listing.folders.push((name, Folder { path, ..Folder::default() }));
             } else {
-                let tags = self.is_versioned.then(|| metadata_of(path.clone()));
-                listing.secrets.push(Listed { name, key: Key::named(path), tags });
+                let tags = match self.is_versioned {
+                    true => ListedTags::At(metadata_of(path.clone())),
+                    false => ListedTags::Settled,
+                };
+                listing.secrets.push(Listed { tags, ..Listed::new(name, Key::named(path)) });
             }
         }
         Ok(listing)

@@ -23,13 +23,9 @@ use crate::{
     Error, ErrorKind, Saved,
     error::Failure,
     json::{self, Style},
-    provider::{Entry, Marker, Writer},
+    provider::{Entry, KEYFLEET, MANAGED_BY, MANAGERS, Marker, Writer},
 };
 
-const MANAGED_BY: &str = "managed-by";
-const KEYFLEET: &str = "keyfleet";
-/// What ESO pushed is carried on.
-const MANAGERS: [&str; 2] = [KEYFLEET, "external-secrets"];
 /// KV v1 has no metadata, so the marker is in this member of the data.
 const V1_METADATA: &str = "custom_metadata";
 /// From here on a float can't hold every whole number.
@@ -54,10 +50,6 @@ impl Writer for Vault {
         let reference = RemoteRef { key: push.remote.remote_key.clone(), ..RemoteRef::default() };
         let key = self.mount.locate(&reference);
         Ok(key.map_err(|error| error.within(format_args!("{}: remoteKey", push.field)))?.name)
-    }
-
-    fn key_name<'a>(&self, place: &'a str) -> &'a str {
-        place
     }
 
     async fn inspect<'a>(&'a self, place: &'a str) -> Result<Box<dyn Entry + 'a>, Failure> {

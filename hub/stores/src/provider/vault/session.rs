@@ -20,8 +20,6 @@ use crate::{
     http::{Reply, sensitive_header},
 };
 
-/// The shortest that the API server grants.
-const JWT_LIFETIME: Duration = Duration::from_secs(600);
 /// Stands in for a lease without end.
 const LONGEST_LEASE: Duration = Duration::from_secs(365 * 24 * 3600);
 /// With less of a lease left, a renewal is not worth trying.
@@ -30,13 +28,33 @@ const SHORTEST_RENEWABLE: Duration = Duration::from_secs(1);
 #[derive(Hash)]
 pub(super) enum Login {
     Token(HeaderValue),
-    AppRole { mount: String, role_id: Credential, secret_id: Credential },
-    Kubernetes { mount: String, role: String, jwt: Jwt },
+    AppRole {
+        mount: String,
+        role_id: Credential,
+        secret_id: Credential,
+    },
+    /// For the methods `jwt` and `kubernetes`.
+    Jwt {
+        mount: String,
+        role: String,
+        jwt: Jwt,
+    },
+    /// For the methods `ldap` and `userpass`.
+    Password {
+        mount: String,
+        username: String,
+        password: Credential,
+    },
+    /// The certificate is that of the connection.
+    Cert {
+        mount: String,
+        role: String,
+    },
 }
 
 #[derive(Hash)]
 pub(super) enum Jwt {
-    Minted(ServiceAccount),
+    Minted(ServiceAccount, Duration),
     Stored(Credential),
     Hub,
 }
@@ -133,12 +151,18 @@ impl Session {
             Login::AppRole { mount, role_id, secret_id } => {
                 (mount, json!({"role_id": role_id.expose(), "secret_id": secret_id.expose()}))
             }
-            Login::Kubernetes { mount, role, jwt } => {
+            Login::Jwt { mount, role, jwt } => {
                 (mount, json!({"role": role, "jwt": self.jwt(jwt).await.map_err(Failure::store)?.expose()}))
             }
+            Login::Password { mount, password, .. } => (mount, json!({"password": password.expose()})),
+            Login::Cert { mount, role } => (mount, json!({"name": role})),
+        };
+        let path = match &self.login {
+            Login::Password { username, .. } => format!("auth/{mount}/login/{username}"),
+            _ => format!("auth/{mount}/login"),
         };
         let sent = Instant::now();
-        let reply = self.api.post(&format!("auth/{mount}/login"), &body, None).await?;
+        let reply = self.api.post(&path, &body, None).await?;
         let granted =
             Grant::of(&reply).and_then(|grant| Some((sensitive_header(&grant.client_token).ok()?, grant)));
         let Some((token, grant)) = granted else {
@@ -156,7 +180,7 @@ impl Session {
 
     async fn jwt(&self, source: &Jwt) -> Result<Credential, Error> {
         match source {
-            Jwt::Minted(account) => account.token(&*self.tokens, JWT_LIFETIME).await,
+            Jwt::Minted(account, lifetime) => account.token(&*self.tokens, *lifetime).await,
             Jwt::Stored(jwt) => Ok(jwt.clone()),
             Jwt::Hub => Credential::new(self.tokens.own_token().await?.expose()),
         }

@@ -1,15 +1,15 @@
 //! Resolves the spec of a `vault` store.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use keyfleet_api::{
-    external_secret::StoreKind,
-    store::{
-        reference::SecretKeyRef,
-        vault::{AppRoleAuth, ClientTls, KvVersion, VaultKubernetesAuth, VaultLogin, VaultProvider},
+use keyfleet_api::store::{
+    reference::SecretKeyRef,
+    vault::{
+        AppRoleAuth, JwtAuth, KvVersion, MintedJwt, PasswordAuth, VaultKubernetesAuth, VaultLogin,
+        VaultProvider,
     },
 };
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderValue};
 
 use super::{
     Vault,
@@ -19,15 +19,13 @@ use super::{
 };
 use crate::{
     Error, Tokens,
-    credentials::{Credential, Scope, given, identity},
-    http::{Endpoint, segments, sensitive_header},
+    credentials::{Credential, JWT_LIFETIME, Scope, given, identity},
+    http::{Endpoint, Redirects, header_name, segments, sensitive_header},
     provider::{Provider, Settings},
 };
 
 const FIELD: &str = "spec.provider.vault";
 const NAMESPACE_HEADER: &str = "x-vault-namespace";
-/// They frame the request, so with them a store could slip a second one into it.
-const RESERVED_HEADERS: [&str; 4] = ["connection", "content-length", "transfer-encoding", "upgrade"];
 const MAX_HEADERS: usize = 64;
 
 #[derive(Hash)]
@@ -46,8 +44,11 @@ impl<'a> VaultSettings<'a> {
     pub async fn resolve(spec: &'a VaultProvider, scope: &Scope<'_>) -> Result<Self, Error> {
         let mut endpoint = Endpoint::new(&spec.server, scope.guard.clone()).map_err(at("server"))?;
         endpoint.roots = scope.roots(FIELD, &spec.ca_bundle, &spec.ca_provider).await?;
-        endpoint.identity = client_certificate(&spec.tls, scope).await?;
-        endpoint.follows_redirects = true;
+        if let (Some(chain), Some(key)) = (&spec.tls.cert_secret_ref, &spec.tls.key_secret_ref) {
+            let (chain, key) = (("tls.certSecretRef", chain), ("tls.keySecretRef", key));
+            endpoint.identity = Some(client_certificate(chain, key, scope).await?);
+        }
+        endpoint.redirects = Redirects::ToLeader;
         let mut headers: BTreeMap<_, _> =
             spec.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.expose())).collect();
         if spec.forward_inconsistent {
@@ -61,6 +62,18 @@ impl<'a> VaultSettings<'a> {
             }
             VaultLogin::AppRole(auth) => app_role(auth, scope).await?,
             VaultLogin::Kubernetes(auth) => kubernetes(auth, scope).await?,
+            VaultLogin::Ldap(auth) => password(auth, "ldap", scope).await?,
+            VaultLogin::UserPass(auth) => password(auth, "userPass", scope).await?,
+            VaultLogin::Jwt(auth) => jwt(auth, scope).await?,
+            VaultLogin::Cert(auth) => {
+                let chain = ("auth.cert.clientCert", &auth.client_cert);
+                let key = ("auth.cert.secretRef", &auth.secret_ref);
+                endpoint.identity = Some(client_certificate(chain, key, scope).await?);
+                Login::Cert {
+                    mount: mount(&auth.path, "cert", "auth.cert.path")?,
+                    role: auth.vault_role.clone(),
+                }
+            }
         };
         Ok(Self {
             endpoint,
@@ -83,10 +96,7 @@ impl<'a> VaultSettings<'a> {
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let field = format!("headers[{name:?}]");
-            let name =
-                HeaderName::try_from(name).ok().filter(|name| !RESERVED_HEADERS.contains(&name.as_str()));
-            let name =
-                name.ok_or_else(|| at(&field)(Error::invalid("is not a header that a store can set")))?;
+            let name = header_name(name).map_err(at(&field))?;
             headers.insert(name, sensitive_header(value).map_err(at(&field))?);
         }
         // Vault Proxy can be set to insist on it.
@@ -120,11 +130,15 @@ impl Settings for VaultSettings<'_> {
     }
 }
 
-async fn client_certificate(tls: &ClientTls, scope: &Scope<'_>) -> Result<Option<Credential>, Error> {
-    let (Some(chain), Some(key)) = (&tls.cert_secret_ref, &tls.key_secret_ref) else { return Ok(None) };
-    let chain = scope.credential(&format!("{FIELD}.tls.certSecretRef"), &or_key(chain, "tls.crt")).await?;
-    let key = scope.credential(&format!("{FIELD}.tls.keySecretRef"), &or_key(key, "tls.key")).await?;
-    identity(chain.expose().as_bytes(), key.expose().as_bytes()).map(Some)
+/// Each reference comes with its field.
+async fn client_certificate(
+    chain: (&str, &SecretKeyRef),
+    key: (&str, &SecretKeyRef),
+    scope: &Scope<'_>,
+) -> Result<Credential, Error> {
+    let chain = scope.credential(&format!("{FIELD}.{}", chain.0), &or_key(chain.1, "tls.crt")).await?;
+    let key = scope.credential(&format!("{FIELD}.{}", key.0), &or_key(key.1, "tls.key")).await?;
+    identity(chain.expose().as_bytes(), key.expose().as_bytes())
 }
 
 fn or_key(reference: &SecretKeyRef, default: &str) -> SecretKeyRef {
@@ -133,64 +147,67 @@ fn or_key(reference: &SecretKeyRef, default: &str) -> SecretKeyRef {
 }
 
 async fn app_role(auth: &AppRoleAuth, scope: &Scope<'_>) -> Result<Login, Error> {
-    let role_id = match role_reference(auth) {
+    let role_id = match auth.role_reference() {
         Some(reference) => scope.credential(&format!("{FIELD}.auth.appRole.roleRef"), reference).await?,
         None => Credential::new(auth.role_id.as_ref().map_or("", |id| id.expose()).as_bytes())
             .map_err(at("auth.appRole.roleId"))?,
     };
     Ok(Login::AppRole {
-        mount: path(&auth.path).map_err(at("auth.appRole.path"))?.unwrap_or_else(|| "approle".to_owned()),
+        mount: mount(&auth.path, "approle", "auth.appRole.path")?,
         role_id,
         secret_id: scope.credential(&format!("{FIELD}.auth.appRole.secretRef"), &auth.secret_ref).await?,
     })
-}
-
-fn role_reference(auth: &AppRoleAuth) -> Option<&SecretKeyRef> {
-    auth.role_ref.as_ref().filter(|_| auth.role_id.as_ref().is_none_or(|id| id.expose().is_empty()))
 }
 
 async fn kubernetes(auth: &VaultKubernetesAuth, scope: &Scope<'_>) -> Result<Login, Error> {
     let field = format!("{FIELD}.auth.kubernetes");
     let jwt = match (&auth.service_account_ref, &auth.secret_ref) {
         (Some(account), _) => {
-            Jwt::Minted(scope.service_account(&format!("{field}.serviceAccountRef"), account)?)
+            Jwt::Minted(scope.service_account(&format!("{field}.serviceAccountRef"), account)?, JWT_LIFETIME)
         }
         (None, Some(reference)) => {
             Jwt::Stored(scope.credential(&format!("{field}.secretRef"), &or_key(reference, "token")).await?)
         }
-        (None, None) if scope.kind == StoreKind::ClusterSecretStore => Jwt::Hub,
+        (None, None) => Jwt::Hub,
+    };
+    let mount = mount(&auth.mount_path, "kubernetes", "auth.kubernetes.mountPath")?;
+    Ok(Login::Jwt { mount, role: auth.role.clone(), jwt })
+}
+
+async fn jwt(auth: &JwtAuth, scope: &Scope<'_>) -> Result<Login, Error> {
+    let field = format!("{FIELD}.auth.jwt");
+    let jwt = match (&auth.secret_ref, &auth.kubernetes_service_account_token) {
+        (Some(reference), _) => {
+            Jwt::Stored(scope.credential(&format!("{field}.secretRef"), reference).await?)
+        }
+        (None, Some(MintedJwt { service_account_ref, audiences, expiration_seconds })) => {
+            let field = format!("{field}.kubernetesServiceAccountToken.serviceAccountRef");
+            let mut account = scope.service_account(&field, service_account_ref)?;
+            account.audiences.extend(audiences.clone().unwrap_or_else(|| vec!["vault".to_owned()]));
+            let seconds = expiration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or_default();
+            Jwt::Minted(account, Duration::from_secs(seconds).max(JWT_LIFETIME))
+        }
         (None, None) => {
-            let cause =
-                "needs serviceAccountRef or secretRef, as only a ClusterSecretStore may log in as the hub";
-            return Err(Error::invalid(cause).within(field));
+            return Err(Error::invalid("needs secretRef or kubernetesServiceAccountToken").within(field));
         }
     };
-    let mount = path(&auth.mount_path).map_err(at("auth.kubernetes.mountPath"))?;
-    Ok(Login::Kubernetes {
-        mount: mount.unwrap_or_else(|| "kubernetes".to_owned()),
-        role: auth.role.clone(),
-        jwt,
+    Ok(Login::Jwt { mount: mount(&auth.path, "jwt", "auth.jwt.path")?, role: auth.role.clone(), jwt })
+}
+
+async fn password(auth: &PasswordAuth, method: &str, scope: &Scope<'_>) -> Result<Login, Error> {
+    // It becomes part of the URL.
+    if segments(&auth.username).ok().is_none_or(|parts| parts != [&auth.username]) {
+        return Err(at(&format!("auth.{method}.username"))(Error::invalid("must be a name without `/`")));
+    }
+    Ok(Login::Password {
+        mount: mount(&auth.path, &method.to_lowercase(), &format!("auth.{method}.path"))?,
+        username: auth.username.clone(),
+        password: scope.credential(&format!("{FIELD}.auth.{method}.secretRef"), &auth.secret_ref).await?,
     })
 }
 
-/// The `namespace` of each reference to a credential.
-pub(crate) fn credential_namespaces(spec: &VaultProvider) -> Vec<&Option<String>> {
-    let tls = spec.tls.cert_secret_ref.iter().chain(&spec.tls.key_secret_ref);
-    tls.map(|key| &key.namespace).chain(login_namespaces(spec)).collect()
-}
-
-fn login_namespaces(spec: &VaultProvider) -> Vec<&Option<String>> {
-    match spec.auth.login() {
-        Ok(VaultLogin::Token(token)) => vec![&token.namespace],
-        Ok(VaultLogin::AppRole(auth)) => {
-            role_reference(auth).into_iter().chain([&auth.secret_ref]).map(|key| &key.namespace).collect()
-        }
-        Ok(VaultLogin::Kubernetes(auth)) => {
-            let account = auth.service_account_ref.as_ref().map(|account| &account.namespace);
-            account.or(auth.secret_ref.as_ref().map(|key| &key.namespace)).into_iter().collect()
-        }
-        Err(_) => Vec::new(),
-    }
+fn mount(given: &Option<String>, usual: &str, field: &str) -> Result<String, Error> {
+    Ok(path(given).map_err(at(field))?.unwrap_or_else(|| usual.to_owned()))
 }
 
 fn path(field: &Option<String>) -> Result<Option<String>, Error> {

@@ -1,0 +1,259 @@
+//! From a store's credential, through its chain of roles, to the keys that sign its calls.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use aws_config::{
+    BehaviorVersion, Region, SdkConfig, default_provider::credentials::DefaultCredentialsChain,
+    provider_config::ProviderConfig,
+};
+use aws_credential_types::{
+    Credentials,
+    provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError, future},
+};
+use aws_sdk_sts::{Client, types::Tag};
+use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use keyfleet_api::store::aws::{AccessKeyRefs, AwsProvider, SessionTagsPolicy, WebIdentity, account_of_role};
+
+use super::{FIELD, failure::Refusal, transport::Service};
+use crate::{
+    Error, ErrorKind, Tokens,
+    credentials::{Credential, JWT_LIFETIME, Scope, ServiceAccount, stable_digest},
+    error::Failure,
+    provider::incomplete_reply,
+    session::{Lease, Session},
+};
+
+const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+const AUDIENCE_ANNOTATION: &str = "eks.amazonaws.com/audience";
+const SESSION_NAME: &str = "keyfleet";
+/// For keys that name no end. The hub's own may be replaced in a file.
+const REREAD: Duration = Duration::from_secs(900);
+
+#[derive(Hash)]
+pub(super) struct Login {
+    sts: Service,
+    source: Source,
+    roles: Vec<Role>,
+}
+
+#[derive(Hash)]
+enum Source {
+    Keys { id: Credential, secret: Credential, token: Option<Credential> },
+    WebIdentity { account: ServiceAccount, role: String },
+    Hub,
+}
+
+#[derive(Default, Hash)]
+struct Role {
+    arn: String,
+    external_id: Option<String>,
+    tags: BTreeMap<String, String>,
+    transitive_tags: Vec<String>,
+}
+
+impl Login {
+    pub async fn resolve(spec: &AwsProvider, scope: &Scope<'_>) -> Result<Self, Error> {
+        let source = match (&spec.auth.jwt, &spec.auth.secret_ref) {
+            (Some(identity), _) => web_identity(identity, scope).await?,
+            (None, Some(keys)) => stored_keys(keys, scope).await?,
+            (None, None) => Source::Hub,
+        };
+        let on_the_way = spec.additional_roles.iter().map(|arn| Role { arn: arn.clone(), ..Role::default() });
+        let last = (!spec.role.is_empty()).then(|| Role {
+            arn: spec.role.clone(),
+            external_id: Some(spec.external_id.clone()).filter(|id| !id.is_empty()),
+            tags: session_tags(spec, scope),
+            transitive_tags: spec.transitive_tag_keys.clone(),
+        });
+        let sts = Service::new("AWS_STS_ENDPOINT", Region::new(spec.region.clone()), scope)?;
+        Ok(Self { sts, source, roles: on_the_way.chain(last).collect() })
+    }
+
+    /// The account, or where that can't be told without a call, what stands for it.
+    pub fn account(&self) -> String {
+        match (self.roles.last(), &self.source) {
+            (Some(Role { arn, .. }), _) | (None, Source::WebIdentity { role: arn, .. }) => {
+                account_of_role(arn).unwrap_or_default().to_owned()
+            }
+            (None, Source::Keys { id, .. }) => format!("key:{:.16}", stable_digest(id.expose().as_bytes())),
+            (None, Source::Hub) => "hub".to_owned(),
+        }
+    }
+}
+
+async fn web_identity(identity: &WebIdentity, scope: &Scope<'_>) -> Result<Source, Error> {
+    let field = format!("{FIELD}.auth.jwt.serviceAccountRef");
+    let mut account = scope.service_account(&field, &identity.service_account_ref)?;
+    let mut annotations = scope.annotations(&field, &account).await?;
+    let role = annotations.remove(ROLE_ANNOTATION).filter(|arn| account_of_role(arn).is_some());
+    let role = role.ok_or_else(|| {
+        Error::invalid(format!(
+            "{field}: the ServiceAccount needs a role's ARN in the annotation {ROLE_ANNOTATION}"
+        ))
+    })?;
+    let audience = annotations.remove(AUDIENCE_ANNOTATION).filter(|audience| !audience.is_empty());
+    account.audiences.insert(0, audience.unwrap_or_else(|| "sts.amazonaws.com".to_owned()));
+    Ok(Source::WebIdentity { account, role })
+}
+
+async fn stored_keys(keys: &AccessKeyRefs, scope: &Scope<'_>) -> Result<Source, Error> {
+    let field = |name| format!("{FIELD}.auth.secretRef.{name}SecretRef");
+    Ok(Source::Keys {
+        id: scope.credential(&field("accessKeyID"), &keys.access_key_id_secret_ref).await?,
+        secret: scope.credential(&field("secretAccessKey"), &keys.secret_access_key_secret_ref).await?,
+        token: match &keys.session_token_secret_ref {
+            Some(token) => Some(scope.credential(&field("sessionToken"), token).await?),
+            None => None,
+        },
+    })
+}
+
+fn session_tags(spec: &AwsProvider, scope: &Scope<'_>) -> BTreeMap<String, String> {
+    let mut tags = match spec.session_tags_policy {
+        SessionTagsPolicy::None => {
+            return spec.session_tags.iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect();
+        }
+        SessionTagsPolicy::Simple => BTreeMap::new(),
+        SessionTagsPolicy::Custom => spec.custom_session_tags.clone(),
+    };
+    // AWS ignores the case of a key, and a store must not pose as another.
+    let own = [
+        ("esoNamespace", scope.namespace.unwrap_or_default().to_owned()),
+        ("esoStoreName", scope.name.to_owned()),
+        ("esoStoreKind", format!("{:?}", scope.kind)),
+    ];
+    tags.retain(|key, value| {
+        !value.is_empty() && !own.iter().any(|(name, _)| name.eq_ignore_ascii_case(key))
+    });
+    tags.extend(own.map(|(key, value)| (key.to_owned(), value)));
+    tags
+}
+
+/// The keys in use, and the way to new ones.
+#[derive(Clone)]
+pub(super) struct Keys(Arc<Chain>);
+
+struct Chain {
+    login: Login,
+    sts: SdkConfig,
+    tokens: Arc<dyn Tokens>,
+    session: Session<Credentials>,
+}
+
+impl Keys {
+    pub fn new(login: Login, tokens: Arc<dyn Tokens>) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Chain { sts: login.sts.config()?.build(), login, tokens, session: Session::new() })))
+    }
+
+    pub fn provider(&self) -> SharedCredentialsProvider {
+        SharedCredentialsProvider::new(self.clone())
+    }
+
+    /// Reads the error of a call. Keys that were refused are not used again.
+    pub fn refusal<E>(&self, operation: &'static str) -> impl FnOnce(SdkError<E, HttpResponse>) -> Refusal
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        move |error| {
+            let refusal = Refusal::of(operation, &error);
+            if matches!(&refusal.failure, Failure::Store { error, .. } if error.kind == ErrorKind::Denied) {
+                self.0.session.end();
+            }
+            refusal
+        }
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+impl ProvideCredentials for Keys {
+    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+    where
+        Self: 'a,
+    {
+        future::ProvideCredentials::new(async {
+            self.0.session.get(self.0.log_in()).await.map_err(CredentialsError::provider_error)
+        })
+    }
+}
+
+impl Chain {
+    async fn log_in(&self) -> Result<Lease<Credentials>, Failure> {
+        let mut keys = match &self.login.source {
+            Source::Keys { id, secret, token } => {
+                let token = token.as_ref().map(|token| token.expose().to_owned());
+                Credentials::new(id.expose(), secret.expose(), token, None, SESSION_NAME)
+            }
+            Source::WebIdentity { account, role } => self.exchange(account, role).await?,
+            Source::Hub => self.own_keys().await?,
+        };
+        for role in &self.login.roles {
+            keys = self.assume(role, keys).await?;
+        }
+        let left = |end: SystemTime| end.duration_since(SystemTime::now()).unwrap_or_default();
+        Ok(Lease { lasts: keys.expiry().map_or(REREAD, left), value: keys })
+    }
+
+    async fn own_keys(&self) -> Result<Credentials, Failure> {
+        let mut config =
+            ProviderConfig::without_region().with_behavior_version(Some(BehaviorVersion::latest()));
+        if let Some(client) = self.sts.http_client() {
+            config = config.with_http_client(client);
+        }
+        let chain =
+            DefaultCredentialsChain::builder().configure(config).region(self.login.sts.region.clone());
+        chain.build().await.provide_credentials().await.map_err(|error| match error {
+            CredentialsError::CredentialsNotLoaded(_) => {
+                Failure::request(ErrorKind::Denied, "the hub has no identity in AWS")
+            }
+            _ => (Failure::inside(&error))
+                .unwrap_or_else(|| Failure::request(ErrorKind::Denied, "it gave no keys"))
+                .within("the hub's identity in AWS"),
+        })
+    }
+
+    async fn exchange(&self, account: &ServiceAccount, role: &str) -> Result<Credentials, Failure> {
+        let token = account.token(&*self.tokens, JWT_LIFETIME).await.map_err(Failure::store)?;
+        let call = Client::new(&self.sts).assume_role_with_web_identity().web_identity_token(token.expose());
+        let reply = call.role_arn(role).role_session_name(SESSION_NAME).send().await;
+        let operation = format!("AssumeRoleWithWebIdentity {role}");
+        granted(reply.map_err(|error| Refusal::of(&operation, &error))?.credentials)
+    }
+
+    async fn assume(&self, role: &Role, keys: Credentials) -> Result<Credentials, Failure> {
+        let config = self.sts.to_builder().credentials_provider(SharedCredentialsProvider::new(keys)).build();
+        let mut call = Client::new(&config).assume_role().role_arn(&role.arn).role_session_name(SESSION_NAME);
+        for tag in
+            role.tags.iter().filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok())
+        {
+            call = call.tags(tag);
+        }
+        for key in &role.transitive_tags {
+            call = call.transitive_tag_keys(key);
+        }
+        let reply = call.set_external_id(role.external_id.clone()).send().await;
+        granted(reply.map_err(|error| Refusal::of(&format!("AssumeRole {}", role.arn), &error))?.credentials)
+    }
+}
+
+fn granted(keys: Option<aws_sdk_sts::types::Credentials>) -> Result<Credentials, Failure> {
+    let keys = keys.ok_or_else(incomplete_reply)?;
+    let end = keys.expiration.try_into().ok();
+    Ok(Credentials::new(
+        keys.access_key_id,
+        keys.secret_access_key,
+        Some(keys.session_token),
+        end,
+        SESSION_NAME,
+    ))
+}
