@@ -4,10 +4,11 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=keyfleet");
-    let fleet = protox::compile(["keyfleet/v1/fleet.proto"], ["."])?;
+    let public = ["keyfleet/v1/events.proto", "keyfleet/v1/fleet.proto"];
+    let fleet = protox::compile(public, ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("fleet.bin"), fleet.encode_to_vec())?;
 
-    let all = protox::compile(["keyfleet/v1/agent.proto", "keyfleet/v1/fleet.proto"], ["."])?;
+    let all = protox::compile(["keyfleet/v1/agent.proto"].into_iter().chain(public), ["."])?;
     tonic_prost_build::configure()
         .build_transport(false)
         .bytes(".keyfleet.v1.Object.manifest")

@@ -107,6 +107,11 @@ impl Cluster {
         &self.credentials.ca_pem
     }
 
+    /// Checks the tokens of its ServiceAccounts.
+    pub fn token_key_pem(&self) -> &str {
+        &self.credentials.token_key_pem
+    }
+
     pub fn process(&self) -> &Process {
         &self.process
     }

@@ -14,6 +14,19 @@ use crate::wait::DEADLINE;
 /// All else is withheld, such as `KEYFLEET_*`, `VAULT_*`, `KUBECONFIG`, proxies and cloud credentials.
 const INHERITED: [&str; 4] = ["PATH", "TMPDIR", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
 
+/// Keeps the clouds' SDKs from their own hosts and from metadata addresses. Nothing can listen on port 0.
+const NO_CLOUDS: [(&str, &str); 8] = [
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+    ("AWS_ENDPOINT_URL", NOWHERE),
+    ("GCE_METADATA_HOST", "127.0.0.1:0"),
+    ("GCP_IAMCREDENTIALS_ENDPOINT", NOWHERE),
+    ("GCP_SECRETMANAGER_ENDPOINT", NOWHERE),
+    ("GCP_STS_ENDPOINT", NOWHERE),
+    ("IDENTITY_ENDPOINT", NOWHERE),
+    ("IDENTITY_HEADER", "none"),
+];
+const NOWHERE: &str = "http://127.0.0.1:0";
+
 /// A command line, to [`run`](Self::run) to its end or to start as a [`Process`](crate::Process).
 #[derive(Clone)]
 pub struct Command {
@@ -80,6 +93,7 @@ impl Command {
             .current_dir(self.dir.path())
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(NO_CLOUDS)
             .env("HOME", self.dir.path())
             .envs(self.env.iter().map(|(name, value)| (name, value)))
             // Ctrl-C then reaches only the harness, which ends its children itself.

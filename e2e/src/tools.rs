@@ -2,6 +2,7 @@
 
 mod cache;
 pub(crate) mod debian;
+mod python;
 
 use std::path::PathBuf;
 

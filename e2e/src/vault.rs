@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{Command, Port, Process, Tool, WorkDir, http};
+use crate::{Command, Port, PrivateCa, Process, Tool, WorkDir, http};
 pub use audit::VaultRequest;
 pub use auth::AppRole;
 
@@ -25,6 +25,8 @@ pub enum Kv {
 pub struct Vault {
     process: Process,
     port: Port,
+    tls_port: Port,
+    ca_pem: String,
     client: reqwest::Client,
     audit_log: PathBuf,
     unseal_key: String,
@@ -35,10 +37,16 @@ pub struct Vault {
 impl Vault {
     pub async fn start(dir: &WorkDir) -> Result<Self> {
         let program = Tool::Vault.path().await?;
-        let port = Port::reserve()?;
+        let (port, tls_port, ca) = (Port::reserve()?, Port::reserve()?, PrivateCa::new("Vault")?);
+        let serving = ca.issue("127.0.0.1")?;
+        let tls = json!({
+            "address": tls_port.to_string(),
+            "tls_cert_file": dir.write("vault.crt", serving.certificate)?,
+            "tls_key_file": dir.write("vault.key", serving.key)?,
+        });
         let config = json!({
             "storage": {"inmem": {}},
-            "listener": {"tcp": {"address": port.to_string(), "tls_disable": true}},
+            "listener": [{"tcp": {"address": port.to_string(), "tls_disable": true}}, {"tcp": tls}],
             "api_addr": format!("http://{port}"),
             "disable_clustering": true,
             "disable_mlock": true,
@@ -51,6 +59,8 @@ impl Vault {
         let mut vault = Self {
             process: Process::spawn("vault", command)?,
             port,
+            tls_port,
+            ca_pem: ca.pem,
             client: http::loopback()?,
             audit_log: dir.path().join("vault-audit.jsonl"),
             unseal_key: String::new(),
@@ -73,6 +83,14 @@ impl Vault {
 
     pub fn url(&self) -> String {
         format!("http://{}", self.port)
+    }
+
+    pub fn tls_url(&self) -> String {
+        format!("https://{}", self.tls_port)
+    }
+
+    pub fn ca_pem(&self) -> &str {
+        &self.ca_pem
     }
 
     pub fn process(&self) -> &Process {

@@ -16,6 +16,10 @@ rules:
   - apiGroups: [keyfleet.io]
     resources: [externalsecrets, bundles, pushsecrets, tsigkeys, workloadclusters]
     verbs: [list]
+  # The API server lists no status, so this shows a store's health and not its spec.
+  - apiGroups: [keyfleet.io]
+    resources: [secretstores/status, clustersecretstores/status]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

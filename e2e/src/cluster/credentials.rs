@@ -5,13 +5,16 @@ use std::net::SocketAddr;
 use anyhow::{Result, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ECDSA_P256_SHA256};
+use rcgen::KeyPair;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
+
+use crate::PrivateCa;
 
 pub(super) struct Credentials {
     cluster: String,
     pub ca_pem: String,
+    pub token_key_pem: String,
     pub admin_token: String,
     /// File contents, by the kube-apiserver flag that names the file.
     pub server_files: [(&'static str, String); 5],
@@ -19,28 +22,27 @@ pub(super) struct Credentials {
 
 impl Credentials {
     pub fn generate(cluster: &str) -> Result<Self> {
-        let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256);
-        let (ca_key, serving_key, signing_key) = (new_key()?, new_key()?, new_key()?);
-
-        let mut ca = CertificateParams::default();
-        ca.distinguished_name.push(DnType::CommonName, format!("{cluster} CA"));
-        ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let ca_pem = ca.self_signed(&ca_key)?.pem();
-        let serving = CertificateParams::new(["127.0.0.1".to_owned()])?
-            .signed_by(&serving_key, &Issuer::new(ca, ca_key))?;
+        let (ca, signing_key) = (PrivateCa::new(cluster)?, KeyPair::generate()?);
+        let serving = ca.issue("127.0.0.1")?;
 
         let mut random = [0; 24];
         SystemRandom::new().fill(&mut random).map_err(|_| anyhow!("the system gave no random bytes"))?;
         let admin_token = hex::encode(random);
 
         let server_files = [
-            ("tls-cert-file", serving.pem()),
-            ("tls-private-key-file", serving_key.serialize_pem()),
+            ("tls-cert-file", serving.certificate),
+            ("tls-private-key-file", serving.key),
             ("service-account-key-file", signing_key.public_key_pem()),
             ("service-account-signing-key-file", signing_key.serialize_pem()),
             ("token-auth-file", format!("{admin_token},admin,admin,system:masters\n")),
         ];
-        Ok(Self { cluster: cluster.to_owned(), ca_pem, admin_token, server_files })
+        Ok(Self {
+            cluster: cluster.to_owned(),
+            ca_pem: ca.pem,
+            token_key_pem: signing_key.public_key_pem(),
+            admin_token,
+            server_files,
+        })
     }
 
     pub fn kubeconfig(&self, server: SocketAddr, token: &str) -> String {

@@ -50,13 +50,15 @@ impl Cache {
     }
 }
 
-/// A program under the `root` that [`Cache::debian`] gave. What the system already has was not unpacked.
+/// A file under the `root` that [`Cache::debian`] gave. What the system already has was not unpacked.
+pub fn file(root: &Path, path: &str) -> PathBuf {
+    Some(root.join(path)).filter(|unpacked| unpacked.exists()).unwrap_or(Path::new("/").join(path))
+}
+
 pub fn program(dir: &WorkDir, root: &Path, path: &str) -> crate::Command {
-    let program =
-        Some(root.join(path)).filter(|unpacked| unpacked.exists()).unwrap_or(Path::new("/").join(path));
     let libraries =
         ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|lib| root.join(lib).display().to_string());
-    crate::Command::new(dir, program).env("LD_LIBRARY_PATH", libraries.join(":"))
+    crate::Command::new(dir, file(root, path)).env("LD_LIBRARY_PATH", libraries.join(":"))
 }
 
 async fn run(command: &mut Command) -> Result<()> {

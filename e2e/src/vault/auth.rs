@@ -1,4 +1,4 @@
-//! Policies, and the three ways for a store to log in.
+//! Policies, and the ways for a store to log in.
 
 use anyhow::Result;
 use serde_json::json;
@@ -91,7 +91,7 @@ impl Vault {
         self.post(&format!("auth/kubernetes/role/{role}"), settings).await.map(drop)
     }
 
-    async fn enable_auth(&self, method: &str) -> Result<()> {
+    pub async fn enable_auth(&self, method: &str) -> Result<()> {
         if self.get("sys/auth").await?["data"][format!("{method}/")].is_null() {
             self.post(&format!("sys/auth/{method}"), json!({"type": method})).await?;
         }

@@ -43,7 +43,7 @@ async fn grpcurl_sees_what_rbac_allows_and_nothing_without_a_token() -> Result<(
 
     let nobody = management.token("a", "nobody", Some("keyfleet")).await?;
     let wrong_audience = management.token(NAMESPACE, "keyfleet-viewer", None).await?;
-    assert_eq!(methods.lines().count(), 6);
+    assert_eq!(methods.lines().count(), 7);
     for method in methods.lines().filter_map(|method| method.rsplit('.').next()) {
         for (token, code) in [
             (None, "Unauthenticated"),
@@ -73,6 +73,11 @@ async fn grpcurl_sees_what_rbac_allows_and_nothing_without_a_token() -> Result<(
         json!({"kind": "ExternalSecret", "namespace": "b", "name": "two"})
     );
     assert_eq!(rest["nextPageToken"], Value::Null);
+
+    let first = call(&fleet, viewer, "ListStores", json!({"pageSize": 1})).await?.json()?;
+    let rest =
+        call(&fleet, viewer, "ListStores", json!({"pageToken": first["nextPageToken"]})).await?.json()?;
+    assert_eq!([&first, &rest].map(|page| &page["stores"][0]["store"]["namespace"]), ["a", "b"]);
 
     let tenant = management.token("a", "tenant", Some("keyfleet")).await?;
     let tenant = Some(tenant.as_str());

@@ -24,6 +24,7 @@ mod mass_removal;
 mod migrate;
 mod outages;
 mod policies;
+mod providers;
 mod push_fleet;
 mod push_stores;
 mod refresh;

@@ -1,6 +1,14 @@
-//! The providers against a real Vault and a real API server, with no hub.
+//! The providers with no hub. Here, on a real Vault and a real API server.
 
+mod aws;
+pub mod azure;
+mod contract;
 mod find;
+mod gcp;
+mod kubernetes;
+mod rig;
+mod vault;
+pub mod webhook;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -324,6 +332,8 @@ async fn service_accounts_log_in_to_vault_and_read_secrets_of_a_cluster() -> Res
     let cluster = Arc::new(cluster);
     cluster.apply(SOURCES).await?;
     kubernetes_login(&vault, &cluster).await?;
+    vault::jwt_login(&vault, &cluster).await?;
+    kubernetes::keeps_the_contract(&cluster).await?;
     find::in_cluster(&cluster).await?;
     kubernetes_provider(&cluster).await
 }

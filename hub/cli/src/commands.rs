@@ -8,6 +8,7 @@ mod completions;
 mod crds;
 mod drift;
 mod migrate;
+mod notify;
 mod prune;
 mod refresh;
 mod render;
@@ -29,6 +30,8 @@ pub enum Command {
     Wait(wait::Args),
     /// Make the hub read the sources of resources again
     Refresh(refresh::Args),
+    /// Tell the hub that a key has changed in a store
+    Notify(notify::Args),
     /// Replace the values that the hub generated for resources
     Rotate(rotate::Args),
     /// Remove delivered objects whose resource no longer exists
@@ -60,6 +63,7 @@ impl Command {
             Self::Drift(args) => drift::run(args, session).await,
             Self::Wait(args) => wait::run(args, session).await,
             Self::Refresh(args) => refresh::run(args, session).await,
+            Self::Notify(args) => notify::run(args, session).await,
             Self::Rotate(args) => rotate::run(args, session).await,
             Self::Prune(args) => prune::run(args, session).await,
             Self::Approve(args) => approve::run(args, session).await,

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, anyhow};
 use keyfleet_proto::v1::{
     Cluster, ClusterDrift, Filter, GetSummaryRequest, ListClustersRequest, ListDriftRequest,
-    ListResourcesRequest, ListTargetsRequest, Resource, State, Summary, Target, WatchRequest, WatchResponse,
+    ListResourcesRequest, ListStoresRequest, ListTargetsRequest, RefreshKeyRequest, Resource, ResourceRef,
+    State, Store, Summary, Target, WatchRequest, WatchResponse, events_client::EventsClient,
     fleet_client::FleetClient,
 };
 use tonic::{Code, Request, Response, Status, Streaming, transport::Channel};
@@ -38,19 +39,25 @@ pub struct Fleet<'a> {
 
 impl<'a> Fleet<'a> {
     pub fn new(session: &'a Session) -> Self {
-        Self { session, connection: None, credentials: Credentials::default() }
+        Self::with_account(session, "keyfleet-viewer")
+    }
+
+    /// `account` is in the hub's namespace, and is used unless the flags name another or a token.
+    pub fn with_account(session: &'a Session, account: &'static str) -> Self {
+        Self { session, connection: None, credentials: Credentials::new(account) }
     }
 
     pub async fn summary(&mut self, filter: &Filter) -> Result<Summary> {
         let request = GetSummaryRequest { filter: Some(filter.clone()) };
-        let reply = self.call(request, async |hub, request| hub.get_summary(request).await).await?;
+        let reply = self.call(request, async |hub, request| viewer(hub).get_summary(request).await).await?;
         reply.summary.context("the hub sent no summary")
     }
 
     pub async fn clusters(&mut self) -> Result<Vec<Cluster>> {
         pages(UNLIMITED, async |page_size, page_token| {
             let request = ListClustersRequest { filter: None, page_size, page_token };
-            let page = self.call(request, async |hub, request| hub.list_clusters(request).await).await?;
+            let page =
+                self.call(request, async |hub, request| viewer(hub).list_clusters(request).await).await?;
             Ok((page.clusters, page.next_page_token))
         })
         .await
@@ -59,7 +66,8 @@ impl<'a> Fleet<'a> {
     pub async fn resources(&mut self, filter: &Filter) -> Result<Vec<Resource>> {
         pages(UNLIMITED, async |page_size, page_token| {
             let request = ListResourcesRequest { filter: Some(filter.clone()), page_size, page_token };
-            let page = self.call(request, async |hub, request| hub.list_resources(request).await).await?;
+            let page =
+                self.call(request, async |hub, request| viewer(hub).list_resources(request).await).await?;
             Ok((page.resources, page.next_page_token))
         })
         .await
@@ -70,7 +78,8 @@ impl<'a> Fleet<'a> {
         pages(limit, async |page_size, page_token| {
             let states = states.iter().map(|&state| state.into()).collect();
             let request = ListTargetsRequest { filter: Some(filter.clone()), page_size, page_token, states };
-            let page = self.call(request, async |hub, request| hub.list_targets(request).await).await?;
+            let page =
+                self.call(request, async |hub, request| viewer(hub).list_targets(request).await).await?;
             Ok((page.targets, page.next_page_token))
         })
         .await
@@ -79,21 +88,39 @@ impl<'a> Fleet<'a> {
     pub async fn drift(&mut self, filter: &Filter) -> Result<Vec<ClusterDrift>> {
         pages(UNLIMITED, async |page_size, page_token| {
             let request = ListDriftRequest { filter: Some(filter.clone()), page_size, page_token };
-            let page = self.call(request, async |hub, request| hub.list_drift(request).await).await?;
+            let page = self.call(request, async |hub, request| viewer(hub).list_drift(request).await).await?;
             Ok((page.drift, page.next_page_token))
         })
         .await
     }
 
+    pub async fn stores(&mut self, filter: &Filter) -> Result<Vec<Store>> {
+        pages(UNLIMITED, async |page_size, page_token| {
+            let request = ListStoresRequest { filter: Some(filter.clone()), page_size, page_token };
+            let page =
+                self.call(request, async |hub, request| viewer(hub).list_stores(request).await).await?;
+            Ok((page.stores, page.next_page_token))
+        })
+        .await
+    }
+
+    /// Gives the number of resources that read again.
+    pub async fn refresh_key(&mut self, store: ResourceRef, key: String) -> Result<u32> {
+        let request = RefreshKeyRequest { store: Some(store), key };
+        let reply =
+            self.call(request, async |hub, request| EventsClient::new(hub).refresh_key(request).await);
+        Ok(reply.await?.resources)
+    }
+
     pub async fn watch(&mut self, filter: &Filter) -> Result<Streaming<WatchResponse>> {
         let request = WatchRequest { filter: Some(filter.clone()) };
-        self.call(request, async |hub, request| hub.watch(request).await).await
+        self.call(request, async |hub, request| viewer(hub).watch(request).await).await
     }
 
     async fn call<M, R>(
         &mut self,
         message: M,
-        method: impl AsyncFnOnce(&mut FleetClient<Channel>, Request<M>) -> Result<Response<R>, Status>,
+        method: impl AsyncFnOnce(Channel, Request<M>) -> Result<Response<R>, Status>,
     ) -> Result<R> {
         // Put back only after a success: a restarted hub may have published another address.
         let connection = match self.connection.take() {
@@ -102,14 +129,17 @@ impl<'a> Fleet<'a> {
         };
         let mut request = Request::new(message);
         request.metadata_mut().insert("authorization", self.credentials.header(self.session).await?);
-        let mut hub = FleetClient::new(connection.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
-        let reply = tokio::time::timeout(DEADLINE, method(&mut hub, request))
+        let reply = tokio::time::timeout(DEADLINE, method(connection.channel.clone(), request))
             .await
             .map_err(|_| Transient(format!("the hub at {} did not answer in {DEADLINE:?}", connection.url)))?
             .map_err(|status| explain(&status, &connection.url))?;
         self.connection = Some(connection);
         Ok(reply.into_inner())
     }
+}
+
+fn viewer(hub: Channel) -> FleetClient<Channel> {
+    FleetClient::new(hub).max_decoding_message_size(MAX_REPLY_BYTES)
 }
 
 /// Follows page tokens up to the end or the limit.
@@ -143,11 +173,13 @@ fn explain(status: &Status, url: &str) -> Error {
             keyfleet_api::TOKEN_AUDIENCE
         ),
         Code::PermissionDenied => anyhow!(
-            "the hub denied access: {message}; the token's account needs the right to list what you ask \
-             about, so try another -n or --service-account"
+            "the hub denied access: {message}; the token's account needs the right to what you ask \
+             for, so try another -n or --service-account"
         ),
         Code::Unimplemented => anyhow!("{url} does not serve this call of the Fleet API; check --hub-url"),
-        Code::Unavailable | Code::Cancelled | Code::DeadlineExceeded | Code::ResourceExhausted => {
+        Code::NotFound | Code::InvalidArgument => anyhow!("{message}"),
+        Code::ResourceExhausted => Transient(format!("{message}; try again shortly")).into(),
+        Code::Unavailable | Code::Cancelled | Code::DeadlineExceeded => {
             Transient(format!("the hub is not ready: {message}; try again shortly")).into()
         }
         code => anyhow!("the hub failed ({code:?}): {message}"),

@@ -1,7 +1,7 @@
 //! The keyfleet command line.
 //!
 //! Commands read from the hub's Fleet API and write only to the management cluster, so that Kubernetes
-//! RBAC and audit cover every change.
+//! RBAC and audit cover every change. `notify` goes to the hub, and changes nothing but when it reads.
 
 mod commands;
 mod error;

@@ -36,10 +36,9 @@ pub struct Options {
     /// A bearer token for the Fleet API, in place of a minted one
     #[arg(long, global = true)]
     pub token: Option<String>,
-    /// Whose Fleet API token to mint; its rights apply
-    #[arg(long, global = true, value_name = "[NAMESPACE/]NAME", default_value = "keyfleet-viewer")]
-    #[arg(conflicts_with = "token")]
-    pub service_account: AccountName,
+    /// Whose Fleet API token to mint; its rights apply [default: keyfleet-viewer; for notify, keyfleet-notifier]
+    #[arg(long, global = true, value_name = "[NAMESPACE/]NAME", conflicts_with = "token")]
+    pub service_account: Option<AccountName>,
 }
 
 pub struct Session {

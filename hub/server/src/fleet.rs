@@ -18,6 +18,7 @@ mod sessions;
 #[cfg(test)]
 mod simulation;
 mod status;
+mod stores;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -62,6 +63,7 @@ pub struct Fleet {
     grace: Duration,
     resources: BTreeMap<Key, Resource>,
     clusters: BTreeMap<Name, Cluster>,
+    stores: BTreeMap<ResourceRef, stores::Health>,
     grants: Grants,
     orders: Orders,
     removals: removal::Removals,
@@ -87,6 +89,7 @@ impl Fleet {
             grace,
             resources: BTreeMap::new(),
             clusters: BTreeMap::new(),
+            stores: BTreeMap::new(),
             grants: Grants::new(hub_namespace),
             orders: Orders::new(),
             removals: Default::default(),

@@ -11,8 +11,8 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
-    fleet::Fleet, hashing::HashKey, leadership::Tenure, management::Management, references::Catalog,
-    serve::Invitations, turns::PerName,
+    fleet::Fleet, hashing::HashKey, leadership::Tenure, management::Management, notices::Notices,
+    references::Catalog, serve::Invitations, turns::PerName,
 };
 
 /// However many runaway templates a namespace has, they take no more threads than this.
@@ -24,6 +24,7 @@ pub struct Hub {
     pub management: Management,
     pub catalog: Catalog,
     pub stores: Stores,
+    pub notices: Notices,
     pub hash_key: HashKey,
     pub allow_generic_targets: bool,
     /// Becomes true once every watch has listed. Until then nothing is resolved or served.
@@ -50,6 +51,7 @@ impl Hub {
             catalog: Catalog::new(management.client()),
             management,
             stores,
+            notices: Notices::default(),
             hash_key,
             allow_generic_targets,
             pinned: Mutex::default(),

@@ -13,6 +13,7 @@ mod hub;
 mod leadership;
 mod management;
 pub mod metrics;
+mod notices;
 mod options;
 mod push;
 mod references;

@@ -18,7 +18,7 @@ use keyfleet_api::{Spec, external_secret::DeletionPolicy, push_secret::Push};
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_render::{Cluster, ClusterReads, Inputs};
 use kube::{ResourceExt, api::DynamicObject};
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
 use self::{
     generated::Generations,
@@ -50,6 +50,7 @@ pub struct Resolver<'a> {
     /// Of the last time. Keeping them keeps the stores' sessions, and spares renders that would be the same.
     sources: Option<Sources<'a>>,
     resolved: Variants,
+    alarm: Arc<Notify>,
 }
 
 /// What came of one time.
@@ -105,7 +106,13 @@ impl<'a> Resolver<'a> {
             generations: Generations::default(),
             sources: None,
             resolved: Variants::default(),
+            alarm: Arc::default(),
         }
+    }
+
+    /// Resolves once a caller has said that a key which was read has changed.
+    pub async fn noticed(&self) {
+        self.alarm.notified().await;
     }
 
     /// What the last time read from.
@@ -127,7 +134,7 @@ impl<'a> Resolver<'a> {
         terms: &Terms,
         not_before: Instant,
     ) -> Option<Resolution> {
-        let sources = Sources::new(self.hub, self.key, not_before);
+        let sources = Sources::new(self.hub, self.key, not_before, self.alarm.clone());
         let outcome = tokio::select! {
             outcome = self.try_resolve(object, spec, terms, &sources) => outcome,
             () = sources.changed() => return None,

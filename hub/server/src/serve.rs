@@ -3,6 +3,7 @@
 mod access;
 mod connection;
 mod door;
+mod events;
 mod fleet_api;
 mod invitations;
 mod link;
@@ -16,12 +17,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use keyfleet_proto::{
     FLEET_DESCRIPTORS, MAX_AGENT_MESSAGE_BYTES,
-    v1::{fleet_server::FleetServer, link_server::LinkServer},
+    v1::{events_server::EventsServer, fleet_server::FleetServer, link_server::LinkServer},
 };
 use tokio::{sync::mpsc, task::JoinSet};
 use tonic::service::Routes;
 
-use self::{connection::Server, fleet_api::FleetApi, link::Link};
+use self::{access::Access, connection::Server, events::Events, fleet_api::FleetApi, link::Link};
 pub use self::{
     door::{Door, Entrance, Route},
     invitations::Invitations,
@@ -46,10 +47,13 @@ pub async fn start(
             .register_encoded_file_descriptor_set(FLEET_DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
+    let access = Arc::new(Access::new(hub.clone()));
+    let events = EventsServer::new(Events { hub: hub.clone(), access: access.clone() });
     let fleet = Routes::new(health.clone())
         .add_service(
-            FleetServer::new(FleetApi::new(hub.clone())).max_decoding_message_size(MAX_REQUEST_BYTES),
+            FleetServer::new(FleetApi::new(hub.clone(), access)).max_decoding_message_size(MAX_REQUEST_BYTES),
         )
+        .add_service(events.max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_REQUEST_BYTES));
     let public = if options.fleet_listen.is_some() { Routes::new(health) } else { fleet.clone() };

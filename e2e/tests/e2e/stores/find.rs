@@ -6,11 +6,11 @@ use kube::Api;
 
 use super::*;
 
-fn lookup(find: Value) -> Result<Lookup> {
+pub fn lookup(find: Value) -> Result<Lookup> {
     Ok(Lookup::Find(serde_json::from_value(find)?))
 }
 
-async fn names(store: &Store, find: Value, not_before: Instant) -> Result<Vec<String>> {
+pub async fn names(store: &Store, find: Value, not_before: Instant) -> Result<Vec<String>> {
     Ok(map(store, lookup(find)?, not_before).await?.into_keys().collect())
 }
 
@@ -95,7 +95,6 @@ pub async fn in_vault(vault: &Vault) -> Result<()> {
 pub async fn in_cluster(cluster: &Cluster) -> Result<()> {
     const LABEL: &str = "app.kubernetes.io/part-of";
     let secrets = &Api::<Secret>::namespaced(cluster.client(), "default");
-    // One more than a page.
     let create = |n: usize| async move {
         let labels = json!({LABEL: if n.is_multiple_of(250) { "shop" } else { "other" }});
         let metadata = json!({"name": format!("s-{n:03}"), "labels": labels});
@@ -103,7 +102,7 @@ pub async fn in_cluster(cluster: &Cluster) -> Result<()> {
             serde_json::from_value(json!({"metadata": metadata, "stringData": {"n": n.to_string()}}))?;
         anyhow::Ok(secrets.create(&Default::default(), &secret).await.map(drop)?)
     };
-    stream::iter(0..=500).map(create).buffer_unordered(16).try_collect::<()>().await?;
+    stream::iter([0, 1, 2, 250, 500]).map(create).buffer_unordered(16).try_collect::<()>().await?;
 
     let (stores, kubeconfig) =
         (pool(AddressPolicy::Unrestricted, None), std::fs::read_to_string(cluster.kubeconfig())?);

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use keyfleet_proto::v1::{Filter, Resource, Summary, Target};
+use keyfleet_proto::v1::{Filter, Resource, Store, Summary, Target};
 use serde_json::{Value, json};
 
 use crate::{
     fleet::{Fleet, UNLIMITED},
     names,
     output::{
-        Format, Report, count, json,
+        Format, Report, count, json, stores,
         table::{ago, synced, table, yes_no},
         targets::{self, LEFT_OVER, SHOWN, fails_alone, straggling},
     },
@@ -22,7 +22,7 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     scope: Scope,
-    /// List every target, the synced ones too
+    /// List every target and store, the good ones too
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -47,7 +47,8 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
                 targets
             }
         };
-        Ok(Status { filter: filter.clone(), summary, resources, targets })
+        let stores = if summary.stores == 0 { Vec::new() } else { fleet.stores(&filter).await? };
+        Ok(Status { filter: filter.clone(), all: args.all, summary, resources, targets, stores })
     };
     args.view.show(Fleet::new(session), &filter, fetch).await
 }
@@ -55,9 +56,11 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
 #[derive(Default, PartialEq)]
 struct Status {
     filter: Filter,
+    all: bool,
     summary: Summary,
     resources: Vec<Resource>,
     targets: Vec<Target>,
+    stores: Vec<Store>,
 }
 
 impl Status {
@@ -164,6 +167,9 @@ impl Report for Status {
             let rows = targets::render(failing, &self.targets, now);
             sections.push([vec![rows], self.footnotes()].concat().join("\n"));
         }
+        if !self.stores.is_empty() {
+            sections.push(stores::render(&self.stores, self.all, now));
+        }
         sections.join("\n\n")
     }
 
@@ -172,6 +178,7 @@ impl Report for Status {
             "summary": json::message(&self.summary)?,
             "resources": json::list(&self.resources)?,
             "targets": json::list(&self.targets)?,
+            "stores": json::list(&self.stores)?,
         }))
     }
 }

@@ -20,7 +20,7 @@ use tonic::{
 };
 
 use super::route::Route;
-use crate::{error::root_cause, management::optional, session::Session};
+use crate::{error::root_cause, management::optional, names::AccountName, session::Session};
 
 /// The shortest that Kubernetes grants.
 const TOKEN_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
@@ -67,13 +67,17 @@ fn endpoint(url: &str, ca_pem: &str) -> Result<Endpoint> {
     endpoint.tls_config(tls).map_err(|error| anyhow!("can't use the hub's CA: {}", root_cause(&error)))
 }
 
-#[derive(Default)]
 pub struct Credentials {
+    usual_account: &'static str,
     /// With the time of minting by the wall clock, which runs on while a laptop sleeps.
     minted: Option<(AsciiMetadataValue, Timestamp)>,
 }
 
 impl Credentials {
+    pub fn new(usual_account: &'static str) -> Self {
+        Self { usual_account, minted: None }
+    }
+
     /// The value of `authorization`. A minted token is replaced at half life.
     pub async fn header(&mut self, session: &Session) -> Result<AsciiMetadataValue> {
         if let Some(token) = &session.options.token {
@@ -82,7 +86,7 @@ impl Credentials {
         let now = Timestamp::now();
         match &self.minted {
             Some((header, minted)) if now.duration_since(*minted) < TOKEN_LIFETIME / 2 => Ok(header.clone()),
-            _ => Ok(self.minted.insert((bearer(&mint(session).await?)?, now)).0.clone()),
+            _ => Ok(self.minted.insert((bearer(&mint(session, self.usual_account).await?)?, now)).0.clone()),
         }
     }
 }
@@ -94,9 +98,10 @@ fn bearer(token: &str) -> Result<AsciiMetadataValue> {
     Ok(header)
 }
 
-async fn mint(session: &Session) -> Result<String> {
+async fn mint(session: &Session, usual_account: &str) -> Result<String> {
     let management = session.management().await?;
-    let account = &session.options.service_account;
+    let usual = AccountName { namespace: None, name: usual_account.to_owned() };
+    let account = session.options.service_account.as_ref().unwrap_or(&usual);
     let namespace = account.namespace.as_ref().unwrap_or(&management.hub_namespace);
     let spec = TokenRequestSpec {
         audiences: vec![TOKEN_AUDIENCE.to_owned()],

@@ -47,7 +47,9 @@ impl Scope {
             Some(Sight::In(namespaces)) => namespaces.contains(&key.namespace),
             None => false,
         });
-        may_see && passes(namespace, &key.namespace) && passes(kind, &key.kind) && passes(name, &key.name)
+        // A store of no namespace serves each.
+        let is_there = key.namespace.is_empty() || passes(namespace, &key.namespace);
+        may_see && is_there && passes(kind, &key.kind) && passes(name, &key.name)
     }
 
     fn by_cluster<'a, T>(
@@ -100,14 +102,14 @@ impl Fleet {
         })
     }
 
-    /// The namespaces that have a resource of a kind.
+    /// The namespaces that have a resource or store of a kind.
     pub fn namespaces_of(&self, kind: &str) -> BTreeSet<String> {
-        let namespaces: BTreeSet<_> =
-            self.resources.keys().filter(|key| key.kind == kind).map(|key| &key.namespace).collect();
+        let keys = self.resources.keys().map(|key| &**key).chain(self.stores.keys());
+        let namespaces: BTreeSet<_> = keys.filter(|key| key.kind == kind).map(|key| &key.namespace).collect();
         namespaces.into_iter().cloned().collect()
     }
 
-    /// Also gives a number that grows whenever a resource in scope changes.
+    /// Also gives a number that grows whenever a resource or store in scope changes.
     pub fn summary(&self, scope: &Scope) -> (Summary, u64) {
         let mut summary = Summary { removal_hold: self.holding.to_message(), ..Summary::default() };
         let (mut all, mut changed) = (Counts::default(), 0);
@@ -120,6 +122,11 @@ impl Fleet {
             summary.ready_resources += u32::from(is_rendered && is_everywhere && !is_held);
             all.add(&counts);
             changed = changed.max(resource.changed);
+        }
+        for (_, health) in self.stores_in(scope, None) {
+            summary.stores += 1;
+            summary.ready_stores += u32::from(health.readiness.ready);
+            changed = changed.max(health.changed);
         }
         summary.targets = Some(all.to_message());
         summary.clusters = scope.sees_clusters.then(|| {

@@ -1,6 +1,6 @@
 //! Reading stores and template objects for one resource, and remembering what was read.
 
-use std::{collections::HashMap, fmt::Display, time::Duration};
+use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use keyfleet_api::{
@@ -14,9 +14,9 @@ use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use keyfleet_render::{Source, TemplateKind, TemplateObjects, template_objects};
 use keyfleet_stores::{Error, ErrorKind, Read, References, Store};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
-use crate::{fleet::Failure, hub::Hub, references::Reader};
+use crate::{fleet::Failure, hub::Hub, notices::Interest, references::Reader};
 
 /// An absence can delete, and an error may be over, so an older one is not taken from the cache.
 const FRESH_ABSENCE: Duration = Duration::from_secs(1);
@@ -26,7 +26,9 @@ pub struct Sources<'a> {
     pub key: &'a ResourceRef,
     not_before: Instant,
     reader: Reader<'a>,
-    stores: Mutex<HashMap<StoreRef, Store>>,
+    stores: Mutex<HashMap<StoreRef, Arc<Interest>>>,
+    /// Rung when a caller says that a key which was read has changed.
+    alarm: Arc<Notify>,
     /// The namespaces of the stores that read the management cluster.
     local_stores: Mutex<HashMap<StoreRef, String>>,
     oldest_read: Mutex<Instant>,
@@ -45,13 +47,14 @@ pub fn failure_reason(error: &Error) -> &'static str {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(hub: &'a Hub, key: &'a ResourceRef, not_before: Instant) -> Self {
+    pub fn new(hub: &'a Hub, key: &'a ResourceRef, not_before: Instant, alarm: Arc<Notify>) -> Self {
         Self {
             hub,
             key,
             not_before,
             reader: hub.catalog.reader(),
             stores: Mutex::default(),
+            alarm,
             local_stores: Mutex::default(),
             oldest_read: Mutex::new(Instant::now()),
             retry_at: Mutex::default(),
@@ -80,7 +83,7 @@ impl<'a> Sources<'a> {
 
     /// Resolves once a store that is backing off works again.
     pub async fn recovered(&self) {
-        let stores: Vec<_> = self.stores.lock().values().cloned().collect();
+        let stores: Vec<_> = self.stores.lock().values().map(|interest| interest.store.clone()).collect();
         let mut recoveries: FuturesUnordered<_> = stores.iter().map(Store::recovered).collect();
         if recoveries.next().await.is_none() {
             std::future::pending().await
@@ -127,7 +130,7 @@ impl<'a> Sources<'a> {
 
     pub async fn open(&self, reference: &StoreRef) -> Result<Store, Failure> {
         if let Some(open) = self.stores.lock().get(reference) {
-            return Ok(open.clone());
+            return Ok(open.store.clone());
         }
         let consumer = self.key.namespace.as_str();
         let key = self.store_key(reference.kind, &reference.name);
@@ -158,8 +161,8 @@ impl<'a> Sources<'a> {
         self.local_stores
             .lock()
             .extend(self.local_namespace(spec).map(|namespace| (reference.clone(), namespace)));
-        self.stores.lock().insert(reference.clone(), store.clone());
-        Ok(store)
+        let listen = || self.hub.notices.listen(&key, store, self.alarm.clone());
+        Ok(self.stores.lock().entry(reference.clone()).or_insert_with(listen).store.clone())
     }
 
     fn local_namespace(&self, store: &StoreSpec) -> Option<String> {
@@ -194,6 +197,9 @@ impl<'a> Sources<'a> {
     }
 
     pub(super) async fn read(&self, source: &Source, store: &Store) -> Result<Found, Failure> {
+        if let Some(interest) = self.stores.lock().get(&source.store) {
+            interest.note(&source.lookup);
+        }
         let recently = Instant::now()
             .checked_sub(FRESH_ABSENCE)
             .map_or(self.not_before, |recently| recently.max(self.not_before));

@@ -1,4 +1,4 @@
-//! Who calls the Fleet API, and what Kubernetes RBAC lets them see.
+//! Who calls the Fleet API, and what Kubernetes RBAC lets them see and do.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -12,8 +12,8 @@ use k8s_openapi::api::{
     authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
 };
 use keyfleet_agent::cluster::{Refusal, in_time};
-use keyfleet_api::TOKEN_AUDIENCE;
-use keyfleet_proto::v1::Filter;
+use keyfleet_api::{GROUP, TOKEN_AUDIENCE};
+use keyfleet_proto::v1::{Filter, ResourceRef};
 use kube::Api;
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
@@ -23,7 +23,7 @@ use tonic::{Status, metadata::MetadataMap};
 use crate::{
     fleet::{Scope, Sight},
     hub::Hub,
-    management::{DELIVERING, Kind, WORKLOAD_CLUSTERS},
+    management::{CLUSTER_SECRET_STORES, DELIVERING, Kind, SECRET_STORES, WORKLOAD_CLUSTERS},
 };
 
 /// How long the API server's answers on a caller are used. A revoked right lasts at most this long.
@@ -41,8 +41,23 @@ pub struct Access {
 struct Caller {
     user: UserInfo,
     reviewed: Instant,
-    /// Whether it may list a kind in a namespace, or in all if that is empty.
-    rights: Mutex<HashMap<(&'static str, String), bool>>,
+    rights: Mutex<HashMap<Right, bool>>,
+}
+
+/// An empty namespace or name stands for all.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Right {
+    verb: &'static str,
+    resource: &'static str,
+    subresource: &'static str,
+    namespace: String,
+    name: String,
+}
+
+impl Caller {
+    fn name(&self) -> &str {
+        self.user.username.as_deref().unwrap_or_default()
+    }
 }
 
 fn unavailable(refusal: Refusal) -> Status {
@@ -60,21 +75,46 @@ impl Access {
         let caller = self.authenticate(metadata).await?;
         let filter = filter.unwrap_or_default();
         let mut sights = BTreeMap::new();
-        for kind in DELIVERING {
+        for kind in DELIVERING.into_iter().chain([&SECRET_STORES]) {
             if let Some(sight) = self.sight(&caller, kind, &filter.namespace).await? {
                 sights.insert(kind.kind.as_str(), sight);
             }
         }
         let sees_clusters = self.may_list(&caller, &WORKLOAD_CLUSTERS, "").await?;
-        if sights.is_empty() && !(sees_clusters && filter.namespace.is_empty()) {
-            let user = caller.user.username.as_deref().unwrap_or_default();
+        let sees_cluster_stores = self.may_list(&caller, &CLUSTER_SECRET_STORES, "").await?;
+        if sights.is_empty() && !((sees_clusters || sees_cluster_stores) && filter.namespace.is_empty()) {
+            let user = caller.name();
             let place =
                 if filter.namespace.is_empty() { "any namespace that has them" } else { "that namespace" };
             return Err(Status::permission_denied(format!(
                 "{user} may not list keyfleet's resources in {place}"
             )));
         }
+        sights.extend(sees_cluster_stores.then(|| (CLUSTER_SECRET_STORES.kind.as_str(), Sight::Everywhere)));
         Ok(Scope { filter, sights: Some(sights), sees_clusters })
+    }
+
+    /// Refuses a caller who may not say that a store's keys have changed.
+    pub async fn allow_refresh(&self, metadata: &MetadataMap, store: &ResourceRef) -> Result<(), Status> {
+        let caller = self.authenticate(metadata).await?;
+        let ResourceRef { kind, namespace, name } = store.clone();
+        let expected: Kind = if namespace.is_empty() { &CLUSTER_SECRET_STORES } else { &SECRET_STORES };
+        if kind != expected.kind || name.is_empty() {
+            return Err(Status::invalid_argument(
+                "store: must name a SecretStore with its namespace, or a ClusterSecretStore without one",
+            ));
+        }
+        let resource = expected.plural.as_str();
+        match self
+            .may(&caller, Right { verb: "create", resource, subresource: "refresh", namespace, name })
+            .await?
+        {
+            true => Ok(()),
+            false => Err(Status::permission_denied(format!(
+                "{} may not create {resource}/refresh for that store",
+                caller.name()
+            ))),
+        }
     }
 
     async fn sight(&self, caller: &Caller, kind: Kind, asked: &str) -> Result<Option<Sight>, Status> {
@@ -83,11 +123,7 @@ impl Access {
         }
         let candidates = match asked {
             "" => {
-                let account = caller
-                    .user
-                    .username
-                    .as_deref()
-                    .and_then(|name| name.strip_prefix("system:serviceaccount:"));
+                let account = caller.name().strip_prefix("system:serviceaccount:");
                 let mut candidates = self.hub.fleet().namespaces_of(&kind.kind);
                 candidates.extend(account.and_then(|account| account.split(':').next()).map(str::to_owned));
                 candidates
@@ -144,16 +180,32 @@ impl Access {
     }
 
     async fn may_list(&self, caller: &Caller, kind: Kind, namespace: &str) -> Result<bool, Status> {
-        let right = (kind.plural.as_str(), namespace.to_owned());
+        let list = Right {
+            verb: "list",
+            resource: &kind.plural,
+            namespace: namespace.to_owned(),
+            ..Right::default()
+        };
+        // A store's spec may hold secrets. The API server has no list of statuses, so that right opens nothing there.
+        let is_store = kind.kind == SECRET_STORES.kind || kind.kind == CLUSTER_SECRET_STORES.kind;
+        if is_store && self.may(caller, Right { subresource: "status", ..list.clone() }).await? {
+            return Ok(true);
+        }
+        self.may(caller, list).await
+    }
+
+    async fn may(&self, caller: &Caller, right: Right) -> Result<bool, Status> {
         if let Some(known) = caller.rights.lock().get(&right) {
             return Ok(*known);
         }
         let UserInfo { extra, groups, uid, username } = caller.user.clone();
         let attributes = ResourceAttributes {
-            group: Some(kind.group.clone()),
-            resource: Some(kind.plural.clone()),
-            namespace: Some(namespace.to_owned()),
-            verb: Some("list".to_owned()),
+            group: Some(GROUP.to_owned()),
+            resource: Some(right.resource.to_owned()),
+            subresource: Some(right.subresource.to_owned()),
+            namespace: Some(right.namespace.clone()),
+            name: Some(right.name.clone()),
+            verb: Some(right.verb.to_owned()),
             ..Default::default()
         };
         let spec = SubjectAccessReviewSpec {

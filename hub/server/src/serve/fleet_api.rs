@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use keyfleet_proto::v1::{
     Filter, GetSummaryRequest, GetSummaryResponse, ListClustersRequest, ListClustersResponse,
-    ListDriftRequest, ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListTargetsRequest,
-    ListTargetsResponse, ResourceRef, State, WatchRequest, WatchResponse, fleet_server,
+    ListDriftRequest, ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListStoresRequest,
+    ListStoresResponse, ListTargetsRequest, ListTargetsResponse, ResourceRef, State, WatchRequest,
+    WatchResponse, fleet_server,
 };
 use tokio::{
     sync::mpsc,
@@ -33,8 +34,8 @@ pub struct FleetApi {
 }
 
 impl FleetApi {
-    pub fn new(hub: Arc<Hub>) -> Self {
-        Self { access: Arc::new(Access::new(hub.clone())), hub }
+    pub fn new(hub: Arc<Hub>, access: Arc<Access>) -> Self {
+        Self { hub, access }
     }
 
     async fn scope(
@@ -123,6 +124,19 @@ impl fleet_server::Fleet for FleetApi {
         let (drift, next_page_token) =
             page(request.page_size, |limit| self.hub.fleet().list_drift(&scope, &request.page_token, limit));
         Ok(Response::new(ListDriftResponse { drift, next_page_token }))
+    }
+
+    async fn list_stores(&self, request: Request<ListStoresRequest>) -> Reply<ListStoresResponse> {
+        let (metadata, extensions, request) = request.into_parts();
+        let scope = self.scope(&metadata, &extensions, request.filter).await?;
+        // Not `ResourceRef::parse`, which needs a namespace.
+        let after = position(&request.page_token, |token| {
+            let mut parts = token.splitn(3, '/');
+            Some(ResourceRef::new(parts.next()?, parts.next()?, parts.next()?))
+        })?;
+        let (stores, next_page_token) =
+            page(request.page_size, |limit| self.hub.fleet().list_stores(&scope, after.as_ref(), limit));
+        Ok(Response::new(ListStoresResponse { stores, next_page_token }))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {

@@ -93,7 +93,9 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Recor
         let keeps = (is_push && !deletes_pushed) || owns_its_import(hub, key, object).await?;
         let on_removal = if keeps { OnRemoval::Keep } else { on_removal(object) };
         if is_push {
-            match push::withdraw(&Sources::new(hub, key, Instant::now()), deletes_pushed).await {
+            match push::withdraw(&Sources::new(hub, key, Instant::now(), Default::default()), deletes_pushed)
+                .await
+            {
                 Ok(Withdrawal::Done) => {}
                 Ok(Withdrawal::AtGate) => return Ok(Records::AtGate),
                 Err(Failure { reason, message }) => {

@@ -139,6 +139,8 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
             () = changed => {}
             // Another credential has another cache, which may hold something older than what was delivered.
             Some(()) = OptionFuture::from(sources.map(Sources::changed)) => not_before = Instant::now(),
+            // The cache no longer answers for that key, and the others need no read.
+            () = resolver.noticed() => {}
             Some(()) = OptionFuture::from(sources.map(Sources::recovered)), if read_failures > 0 => {}
             Some(()) = OptionFuture::from(next.map(|(due, _)| sleep_until(due))) => {
                 not_before = next.and_then(|(_, fresh_from)| fresh_from).unwrap_or(not_before).max(not_before);

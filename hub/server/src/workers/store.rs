@@ -4,7 +4,12 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use keyfleet_agent::backoff::Backoff;
-use keyfleet_api::{external_secret::StoreKind, parse_spec, status::Readiness, store::StoreSpec};
+use keyfleet_api::{
+    external_secret::StoreKind,
+    parse_spec,
+    status::Readiness,
+    store::{Provider, StoreSpec},
+};
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::{Error, ErrorKind, Store};
 use kube::{ResourceExt, api::DynamicObject};
@@ -20,7 +25,19 @@ const BLIP: Duration = Duration::from_secs(2);
 pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
     let living = object.filter(|object| !is_terminating(object));
     hub.catalog.set_store_labels(key, living.map(ResourceExt::labels));
-    hub.catalog.set_store(key, object.map(|object| Arc::new(parse_spec(&object.data["spec"]))));
+    let spec = object.map(|object| parse_spec::<StoreSpec>(&object.data["spec"]));
+    match &spec {
+        Some(spec) => {
+            let provider = spec.as_ref().ok().and_then(|spec| spec.provider.chosen().ok());
+            hub.fleet().add_store(key, provider.map_or("", Provider::name));
+            hub.notices.add_store(key);
+        }
+        None => {
+            hub.fleet().remove_store(key);
+            hub.notices.remove_store(key);
+        }
+    }
+    hub.catalog.set_store(key, spec.map(Arc::new));
 }
 
 pub async fn run(worker: Worker) {
@@ -54,6 +71,7 @@ async fn keep_checking(mut worker: Worker) -> Infallible {
         let pause = if readiness.ready { interval } else { RECHECK.jittered(failures).min(interval) };
         failures = if readiness.ready { 0 } else { failures.saturating_add(1) };
         let watched = store.as_ref().filter(|_| readiness.ready);
+        hub.fleet().set_store_health(&worker.key, &readiness);
         worker.keep_condition(readiness, object.metadata.generation).await;
 
         let edited = async {

@@ -1,0 +1,70 @@
+//! Keys and certificates that last for one run.
+
+use anyhow::{Context, Result, anyhow};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use ring::signature::{RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
+use rustls::pki_types::{PrivatePkcs8KeyDer, pem::PemObject};
+use serde_json::Value;
+
+use crate::{Command, WorkDir};
+
+pub struct PrivateCa {
+    pub pem: String,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+/// In PEM.
+pub struct Certified {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl PrivateCa {
+    pub fn new(name: &str) -> Result<Self> {
+        let (key, mut ca) = (KeyPair::generate()?, CertificateParams::default());
+        ca.distinguished_name.push(DnType::CommonName, format!("{name} CA"));
+        ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Ok(Self { pem: ca.self_signed(&key)?.pem(), issuer: Issuer::new(ca, key) })
+    }
+
+    /// For a server or a client.
+    pub fn issue(&self, name: &str) -> Result<Certified> {
+        let key = KeyPair::generate()?;
+        let certificate = CertificateParams::new([name.to_owned()])?.signed_by(&key, &self.issuer)?;
+        Ok(Certified { certificate: certificate.pem(), key: key.serialize_pem() })
+    }
+}
+
+impl Certified {
+    /// Self-signed. The clouds take only RSA keys, which ring can't make.
+    pub async fn rsa(dir: &WorkDir) -> Result<Self> {
+        let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=client -keyout /dev/stdout";
+        let both = Command::new(dir, "openssl").args(request.split(' ')).run().await?.success()?;
+        let (key, certificate) = both.split_at(both.find("-----BEGIN CERT").context("no certificate")?);
+        Ok(Self { certificate: certificate.to_owned(), key: key.to_owned() })
+    }
+
+    /// Whether its RSA key signed the token.
+    pub fn signed(&self, jwt: &str) -> Result<bool> {
+        let key = PrivatePkcs8KeyDer::from_pem_slice(self.key.as_bytes())?;
+        let key = RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()).map_err(|error| anyhow!("{error}"))?;
+        let (message, signature) = jwt.rsplit_once('.').context("no JWT")?;
+        let signature = BASE64_URL_SAFE_NO_PAD.decode(signature)?;
+        let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key.public());
+        Ok(public.verify(message.as_bytes(), &signature).is_ok())
+    }
+}
+
+/// Unchecked. `null` if it is no JWT.
+pub fn claims(jwt: &str) -> Value {
+    let claims = jwt.split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
+    claims.and_then(|claims| serde_json::from_slice(&claims).ok()).unwrap_or_default()
+}
+
+/// The subject of a ServiceAccount's token, if it is for that audience.
+pub(crate) fn subject_for(jwt: &str, audience: &str) -> Option<String> {
+    let claims = claims(jwt);
+    let is_for_us = claims["aud"].as_array()?.contains(&audience.into());
+    claims["sub"].as_str().filter(|_| is_for_us).map(str::to_owned)
+}

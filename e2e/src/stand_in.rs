@@ -1,0 +1,208 @@
+//! HTTP servers on loopback, for services that don't run here and for faults that real ones won't show on demand.
+
+mod azure;
+mod google;
+mod shelf;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+use futures::{FutureExt, future::BoxFuture};
+use http::{HeaderMap, Method, Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    body::{Bytes, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use serde_json::Value;
+use tokio::{net::TcpListener, task::JoinSet};
+use tokio_rustls::TlsAcceptor;
+use url::form_urlencoded;
+
+pub use self::{azure::Azure, google::Google, shelf::Shelf};
+use crate::{Port, PrivateCa};
+
+#[derive(Clone)]
+pub struct Call {
+    pub method: Method,
+    pub path: String,
+    pub query: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Call {
+    /// Empty if there is none, as for the others.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    /// From the query, or else a form in the body.
+    pub fn parameter(&self, name: &str) -> String {
+        let mut pairs =
+            form_urlencoded::parse(self.query.as_bytes()).chain(form_urlencoded::parse(&self.body));
+        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned()).unwrap_or_default()
+    }
+
+    pub fn bearer(&self) -> &str {
+        self.header("authorization").strip_prefix("Bearer ").unwrap_or_default()
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+}
+
+#[derive(Clone)]
+pub struct Answer {
+    status: u16,
+    headers: BTreeMap<String, String>,
+    body: Bytes,
+}
+
+impl Answer {
+    pub fn new(status: u16, body: impl Into<Bytes>) -> Self {
+        Self { status, headers: BTreeMap::new(), body: body.into() }
+    }
+
+    pub fn json(status: u16, body: Value) -> Self {
+        Self::new(status, body.to_string()).header("content-type", "application/json")
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.insert(name.to_owned(), value.to_owned());
+        self
+    }
+}
+
+type Handler = Box<dyn Fn(Call) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
+
+/// Records its calls, and can be told to fail them.
+pub struct StandIn {
+    port: Port,
+    /// Set if it speaks TLS.
+    pub ca: Option<PrivateCa>,
+    shared: Arc<Shared>,
+    _tasks: JoinSet<()>,
+}
+
+struct Shared {
+    handler: Handler,
+    calls: Mutex<Vec<Call>>,
+    /// With the number of the first call that gets it.
+    fault: Mutex<Option<(usize, Answer)>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+impl StandIn {
+    pub async fn start(
+        scheme: Scheme,
+        answer: impl Fn(&Call) -> Answer + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::serve(scheme, Box::new(move |call| std::future::ready(Ok(answer(&call))).boxed())).await
+    }
+
+    /// Passes each call on to a real server. It speaks TLS if that does, with the CA given.
+    pub async fn before(url: String, ca_pem: Option<&str>) -> Result<Self> {
+        let roots = ca_pem.map(|pem| reqwest::Certificate::from_pem(pem.as_bytes())).transpose()?;
+        let client = crate::http::builder().no_proxy().tls_certs_only(roots).build()?;
+        let forward = move |Call { method, path, query, mut headers, body }| {
+            headers.remove("host");
+            let request = client.request(method, format!("{url}{path}?{query}")).headers(headers).body(body);
+            async move {
+                let reply = request.send().await?;
+                let (status, kind) = (reply.status().as_u16(), reply.headers().get("content-type").cloned());
+                let kind = kind.as_ref().and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+                Ok(Answer::new(status, reply.bytes().await?).header("content-type", kind))
+            }
+            .boxed()
+        };
+        Self::serve(if ca_pem.is_some() { Scheme::Https } else { Scheme::Http }, Box::new(forward)).await
+    }
+
+    async fn serve(scheme: Scheme, handler: Handler) -> Result<Self> {
+        crate::http::install_crypto_provider();
+        let port = Port::reserve()?;
+        let listener = TcpListener::bind(port.address()).await?;
+        let ca = (scheme == Scheme::Https).then(|| PrivateCa::new("stand-in")).transpose()?;
+        let tls = ca.as_ref().map(acceptor).transpose()?;
+        let shared = Arc::new(Shared { handler, calls: Mutex::default(), fault: Mutex::default() });
+        let (mut tasks, served) = (JoinSet::new(), shared.clone());
+        tasks.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((socket, _)) = listener.accept().await {
+                let (tls, shared, server) = (tls.clone(), served.clone(), http1::Builder::new());
+                let service = service_fn(move |request| shared.clone().respond(request));
+                connections.spawn(async move {
+                    anyhow::Ok(match tls {
+                        Some(tls) => {
+                            server.serve_connection(TokioIo::new(tls.accept(socket).await?), service).await?
+                        }
+                        None => server.serve_connection(TokioIo::new(socket), service).await?,
+                    })
+                });
+            }
+        });
+        Ok(Self { port, ca, shared, _tasks: tasks })
+    }
+
+    pub fn port(&self) -> &Port {
+        &self.port
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.ca.is_some() { "https" } else { "http" }, self.port)
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.shared.calls.lock().clone()
+    }
+
+    /// Lets `passing` more calls through, and gives all others this answer.
+    pub fn fail_after(&self, passing: usize, answer: Answer) {
+        let first = self.shared.calls.lock().len() + passing;
+        *self.shared.fault.lock() = Some((first, answer));
+    }
+
+    pub fn mend(&self) {
+        *self.shared.fault.lock() = None;
+    }
+}
+
+impl Shared {
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
+        let (head, body) = request.into_parts();
+        let (path, query) = (head.uri.path().to_owned(), head.uri.query().unwrap_or_default().to_owned());
+        let body = body.collect().await?.to_bytes();
+        let call = Call { method: head.method, path, query, headers: head.headers, body };
+        let number = {
+            let mut calls = self.calls.lock();
+            calls.push(call.clone());
+            calls.len() - 1
+        };
+        let fault = self.fault.lock().clone().filter(|(first, _)| number >= *first);
+        let Answer { status, headers, body } = match fault {
+            Some((_, answer)) => answer,
+            None => (self.handler)(call).await?,
+        };
+        let head = Response::builder().status(status);
+        Ok(headers.iter().fold(head, |head, (name, value)| head.header(name, value)).body(body.into())?)
+    }
+}
+
+fn acceptor(ca: &PrivateCa) -> Result<TlsAcceptor> {
+    let own = ca.issue("127.0.0.1")?;
+    let chain = vec![CertificateDer::from_pem_slice(own.certificate.as_bytes())?];
+    let config = rustls::ServerConfig::builder_with_provider(crate::http::crypto_provider().into());
+    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(Arc::new(config.with_single_cert(chain, PrivateKeyDer::from_pem_slice(own.key.as_bytes())?)?).into())
+}

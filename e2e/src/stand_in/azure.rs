@@ -1,0 +1,155 @@
+//! Key Vault, Entra ID's token endpoint and a machine's identity endpoint, after Azure's published API definitions.
+//!
+//! Items are shelved as `secrets/NAME`, `certificates/NAME` and `keys/NAME`. Readers are `CLIENT by PROOF`, where
+//! the proof is `secret`, `certificate`, `machine` or the subject of a federated token.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use super::{Answer, Call, Scheme, Shelf, StandIn};
+use crate::{
+    Certified, WorkDir,
+    keys::{claims, subject_for},
+};
+
+const RESOURCE: &str = "https://vault.azure.net";
+const MACHINE_HEADER: &str = "from-this-machine";
+const MAX_RESULTS: usize = 25;
+
+pub struct Azure {
+    /// The vault and the token endpoint.
+    pub server: StandIn,
+    pub shelf: Shelf,
+    pub certificate: Arc<Certified>,
+    machine: StandIn,
+}
+
+impl Azure {
+    pub const TENANT: &str = "shop";
+    pub const CLIENT_SECRET: &str = "the client's secret";
+
+    pub async fn start(dir: &WorkDir) -> Result<Self> {
+        let (shelf, certificate) = (Shelf::default(), Arc::new(Certified::rsa(dir).await?));
+        shelf.allow(&["app by secret"]);
+        let service = Arc::new(Service { shelf: shelf.clone(), certificate: certificate.clone() });
+        let twin = service.clone();
+        Ok(Self {
+            server: StandIn::start(Scheme::Https, move |call| service.answer(call)).await?,
+            machine: StandIn::start(Scheme::Http, move |call| twin.machine_token(call)).await?,
+            shelf,
+            certificate,
+        })
+    }
+
+    /// What gives a program a managed identity, as App Service does.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        vec![("IDENTITY_ENDPOINT", self.machine.url()), ("IDENTITY_HEADER", MACHINE_HEADER.to_owned())]
+    }
+
+    pub fn error(status: u16, code: &str) -> Answer {
+        Answer::json(status, json!({"error": {"code": code, "message": "see the code"}}))
+    }
+}
+
+struct Service {
+    shelf: Shelf,
+    certificate: Arc<Certified>,
+}
+
+impl Service {
+    fn answer(&self, call: &Call) -> Answer {
+        let url = format!("https://{}", call.header("host"));
+        if call.path == format!("/{}/oauth2/v2.0/token", Azure::TENANT) {
+            let Some(proof) = self.proof(call, &format!("{url}{}", call.path)) else {
+                return Answer::json(401, json!({"error": "invalid_client", "error_codes": [7_000_215]}));
+            };
+            let token = self.shelf.issue(&format!("{} by {proof}", call.parameter("client_id")));
+            let reply = json!({"access_token": token, "token_type": "Bearer", "expires_in": 3600, "ext_expires_in": 3600});
+            return Answer::json(200, reply);
+        }
+        let Some(caller) = self.shelf.holder(call.bearer()) else {
+            let challenge =
+                format!(r#"Bearer authorization="{url}/{}", resource="{RESOURCE}""#, Azure::TENANT);
+            return Azure::error(401, "Unauthorized").header("www-authenticate", &challenge);
+        };
+        let path = call.path.to_lowercase();
+        match Vec::from_iter(path.split('/').filter(|part| !part.is_empty()))[..] {
+            _ if call.parameter("api-version").is_empty() => Azure::error(400, "BadParameter"),
+            _ if !self.shelf.allows(&caller) => Azure::error(403, "Forbidden"),
+            ["secrets"] => self.list(call, &url),
+            [kind, name] => self.read(&url, kind, name, ""),
+            [kind, name, version] => self.read(&url, kind, name, version),
+            _ => Azure::error(404, "NotFound"),
+        }
+    }
+
+    /// The signature of a federated token is not checked.
+    fn proof(&self, call: &Call, token_url: &str) -> Option<String> {
+        let assertion = call.parameter("client_assertion");
+        if call.parameter("scope") != format!("{RESOURCE}/.default") {
+            None
+        } else if call.parameter("client_secret") == Azure::CLIENT_SECRET {
+            Some("secret".to_owned())
+        } else if self.certificate.signed(&assertion).unwrap_or(false) {
+            (claims(&assertion)["aud"] == token_url).then(|| "certificate".to_owned())
+        } else {
+            subject_for(&assertion, "api://AzureADTokenExchange")
+        }
+    }
+
+    fn machine_token(&self, call: &Call) -> Answer {
+        if call.header("x-identity-header") != MACHINE_HEADER || call.parameter("resource") != RESOURCE {
+            return Answer::json(400, json!({"error": "invalid_request"}));
+        }
+        let token = self.shelf.issue(&format!("{} by machine", call.parameter("client_id")));
+        let reply = json!({"access_token": token, "token_type": "Bearer", "expires_on": "4102444800", "resource": RESOURCE});
+        Answer::json(200, reply)
+    }
+
+    fn list(&self, call: &Call, url: &str) -> Answer {
+        let size = call.parameter("maxresults").parse().unwrap_or(MAX_RESULTS);
+        if size > MAX_RESULTS {
+            return Azure::error(400, "BadParameter");
+        }
+        let (page, next) = self.shelf.page("secrets/", &call.parameter("$skiptoken"), size);
+        let items = page.iter().map(|(name, stored)| {
+            let enabled = stored.versions.last().is_some_and(Option::is_some);
+            json!({"id": format!("{url}/{name}"), "attributes": {"enabled": enabled}, "tags": {"env": stored.env}})
+        });
+        let version = call.parameter("api-version");
+        let link = next
+            .map(|next| format!("{url}/secrets?api-version={version}&$skiptoken={next}&maxresults={size}"));
+        Answer::json(200, json!({"value": Vec::from_iter(items), "nextLink": link}))
+    }
+
+    fn read(&self, url: &str, kind: &str, name: &str, version: &str) -> Answer {
+        let stored = self.shelf.get(&format!("{kind}/{name}")).unwrap_or_default();
+        let (member, absent) = match kind {
+            "secrets" => ("value", "SecretNotFound"),
+            "certificates" => ("cer", "CertificateNotFound"),
+            _ => ("key", "KeyNotFound"),
+        };
+        let (number, value) = match stored.version(version) {
+            None => return Azure::error(404, absent),
+            Some((_, None)) => {
+                let error = json!({"code": "Forbidden", "innererror": {"code": "SecretDisabled"}});
+                return Answer::json(403, json!({"error": error}));
+            }
+            Some((number, Some(value))) => (number, value),
+        };
+        let value: Value = match member {
+            "value" => String::from_utf8_lossy(value).into(),
+            "cer" => BASE64_STANDARD.encode(value).into(),
+            _ => serde_json::from_slice(value).unwrap_or_default(),
+        };
+        let (id, attributes) =
+            (format!("{url}/{kind}/{name}/{number}"), json!({"enabled": true, "created": 60}));
+        Answer::json(
+            200,
+            json!({"id": id, member: value, "attributes": attributes, "tags": {"env": stored.env}}),
+        )
+    }
+}

@@ -1,0 +1,45 @@
+//! `keyfleet.v1.Events`: callers tell the hub what has changed elsewhere.
+
+use std::sync::Arc;
+
+use keyfleet_proto::v1::{RefreshKeyRequest, RefreshKeyResponse, events_server};
+use tonic::{Request, Response, Status};
+
+use super::{access::Access, connection::Peer};
+use crate::{
+    hub::Hub,
+    notices::{NOTICES_PER_SECOND, Refusal},
+};
+
+pub struct Events {
+    pub hub: Arc<Hub>,
+    pub access: Arc<Access>,
+}
+
+#[tonic::async_trait]
+impl events_server::Events for Events {
+    async fn refresh_key(
+        &self,
+        request: Request<RefreshKeyRequest>,
+    ) -> Result<Response<RefreshKeyResponse>, Status> {
+        let (metadata, extensions, RefreshKeyRequest { store, key }) = request.into_parts();
+        let store = store.unwrap_or_default();
+        self.access.allow_refresh(&metadata, &store).await?;
+        if let Some(peer) = extensions.get::<Arc<Peer>>() {
+            peer.seat_as_viewer().await;
+        }
+        if key.is_empty() {
+            return Err(Status::invalid_argument("key: is required"));
+        }
+        let title = format!("{} {}", store.kind, store.name);
+        let resources = self.hub.notices.announce(&store, &key).map_err(|refusal| match refusal {
+            Refusal::NoStore => Status::not_found(format!("{title} does not exist")),
+            Refusal::TooFast => {
+                Status::resource_exhausted(format!("{title} takes {NOTICES_PER_SECOND} notices a second"))
+            }
+            Refusal::BadKey(error) => Status::invalid_argument(format!("key: {error}")),
+        })?;
+        tracing::debug!(%store, resources, "a key is read again");
+        Ok(Response::new(RefreshKeyResponse { resources: resources.try_into().unwrap_or(u32::MAX) }))
+    }
+}
