@@ -143,12 +143,13 @@ impl StandIn {
                 let (tls, shared, server) = (tls.clone(), served.clone(), http1::Builder::new());
                 let service = service_fn(move |request| shared.clone().respond(request));
                 connections.spawn(async move {
-                    anyhow::Ok(match tls {
+                    match tls {
                         Some(tls) => {
                             server.serve_connection(TokioIo::new(tls.accept(socket).await?), service).await?
                         }
                         None => server.serve_connection(TokioIo::new(socket), service).await?,
-                    })
+                    }
+                    anyhow::Ok(())
                 });
             }
         });

@@ -96,9 +96,11 @@ impl Notices {
         // Each credential has its own cache. It is outdated once, so that its readers share one read.
         let mut secrets = HashMap::new();
         for Interest { store, .. } in interests.iter().map(Arc::as_ref) {
-            secrets
-                .entry(store.id())
-                .or_insert_with(|| store.secret_name(key).inspect(|it| store.outdate(it)));
+            secrets.entry(store.id()).or_insert_with(|| {
+                // A search knows a secret by its full name, to which no prefix applies.
+                store.outdate(key);
+                store.secret_name(key).inspect(|secret| store.outdate(secret))
+            });
         }
         let is_told = |interest: &&Arc<Interest>| matches!(secrets.get(&interest.store.id()), Some(Ok(secret)) if interest.wants(secret));
         // A resource that is reading listens twice: for this time and the last.

@@ -2,7 +2,7 @@
 
 use std::{
     hash::{Hash, Hasher},
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     str::FromStr,
     sync::Arc,
 };
@@ -151,18 +151,32 @@ fn is_web(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
 
+/// Where clouds give a machine its identity, besides link-local addresses: Azure, Alibaba, AWS twice, and Google.
+const METADATA_V4: [Ipv4Addr; 2] = [Ipv4Addr::new(168, 63, 129, 16), Ipv4Addr::new(100, 100, 100, 200)];
+const METADATA_V6: [Ipv6Addr; 3] = [
+    Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254),
+    Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23),
+    Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254),
+];
+
 fn is_internal(address: IpAddr) -> bool {
-    let is_internal_v4 = |v4: Ipv4Addr| v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0;
+    let is_internal_v4 = |v4: Ipv4Addr| {
+        v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0 || METADATA_V4.contains(&v4)
+    };
     match address {
         IpAddr::V4(v4) => is_internal_v4(v4),
         // `::` and `::1` convert to addresses in 0.0.0.0/8.
-        IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.to_ipv4().is_some_and(is_internal_v4),
+        IpAddr::V6(v6) => {
+            v6.is_unicast_link_local()
+                || METADATA_V6.contains(&v6)
+                || v6.to_ipv4().is_some_and(is_internal_v4)
+        }
     }
 }
 
 fn internal(place: &str) -> Error {
     Error::invalid(format!(
-        "{place} is a loopback or link-local address, which a SecretStore may use only if the hub's \
+        "{place} is a loopback, link-local or metadata address, which a SecretStore may use only if the hub's \
          --allow-store-url lists it"
     ))
 }
@@ -178,7 +192,8 @@ mod tests {
     #[test]
     fn internal_addresses_are_refused_in_every_spelling() {
         let hosts = "127.0.0.1 127.9.9.9 2130706433 0x7f.1 0177.0.0.1 0 0.0.0.0 169.254.7.7 [::] [::1] [fe80::1] \
-                     [::ffff:127.0.0.1] [::ffff:a9fe:707] [::127.0.0.1]";
+                     [::ffff:127.0.0.1] [::ffff:a9fe:707] [::127.0.0.1] 168.63.129.16 100.100.100.200 \
+                     [fd00:ec2::254] [fd00:ec2::23] [fd20:ce::254]";
         for host in hosts.split(' ') {
             let url = format!("http://{host}:8200");
             assert!(!admits(&AddressPolicy::Public, &url), "{host}");

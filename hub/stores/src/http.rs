@@ -120,7 +120,13 @@ pub(crate) fn install_crypto_provider() {
 
 fn within_origin(attempt: Attempt) -> Action {
     let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
-    if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+    // The others drop a POST's body, and tend to lead to a page for people.
+    let repeats = matches!(attempt.status().as_u16(), 307 | 308);
+    if stays && repeats && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
 }
 
 fn to_leader(attempt: Attempt, guard: &Guard) -> Action {

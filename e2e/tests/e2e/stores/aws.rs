@@ -136,6 +136,10 @@ async fn secrets_manager_keeps_the_contract_and_reads_in_batches() -> Result<()>
     assert_eq!(text(&store, "json#map.k").await?, "v");
     assert_eq!(text(&store, "^page-000#env").await?, "prod");
     assert_absent(&store, "gone", "scheduled for deletion").await?;
+    assert_absent(&store, "^gone", "scheduled for deletion").await?;
+    assert!(
+        names(&store, json!({"path": "!other", "name": {"regexp": "."}}), Instant::now()).await?.is_empty()
+    );
     assert_key_fails(&store, "json#nope", ErrorKind::Invalid, "no property").await?;
     assert_eq!(text(&aws.open("SecretsManager", json!({"prefix": "page-"})).await?, "007").await?, "at-7.");
 
@@ -203,6 +207,15 @@ async fn roles_lead_to_the_account_of_the_last_one() -> Result<()> {
         claims(&sent("WebIdentityToken")[0]),
         json!({"sub": "apps:reader", "aud": ["sts.amazonaws.com"]})
     );
+
+    // The hub's own keys are not loaded here, as that would read this process's variables.
+    let mut addresses = std::collections::BTreeSet::new();
+    for variables in [vec![], vec![("AWS_ROLE_ARN", role("1"))], vec![("AWS_ROLE_ARN", role("2"))]] {
+        let (rig, own) = (Rig::new(variables), provider("SecretsManager", json!({"auth": null})));
+        let store =
+            rig.open_in(&rig.pool(AddressPolicy::Public), StoreKind::ClusterSecretStore, &own).await?;
+        assert!(addresses.insert(store.address().to_owned()), "another account must prove nothing");
+    }
 
     // A role that can't be assumed says nothing about the secret.
     let gone = "<ErrorResponse><Error><Code>ResourceNotFoundException</Code></Error></ErrorResponse>";

@@ -18,19 +18,10 @@ pub struct Traits {
     pub tags: bool,
     /// Whether its replies can be told from those of a proxy.
     pub has_own_format: bool,
-    /// Whether `{}` is how it lists no secrets.
-    pub omits_empty_list: bool,
 }
 
 impl Traits {
-    pub const ALL: Self = Self {
-        binary: true,
-        versions: true,
-        many: 105,
-        tags: true,
-        has_own_format: true,
-        omits_empty_list: false,
-    };
+    pub const ALL: Self = Self { binary: true, versions: true, many: 105, tags: true, has_own_format: true };
 }
 
 /// The way to a service, and how the service words its refusals.
@@ -173,18 +164,18 @@ impl<S: Subject> Contract<'_, S> {
             (wire.denied.clone(), Some(ErrorKind::Denied)),
             (wire.throttled.clone(), Some(ErrorKind::Throttled)),
             (wire.unavailable.clone(), Some(ErrorKind::Unavailable)),
+            (Answer::new(204, ""), None),
             (page(502), Some(ErrorKind::Unavailable)),
         ];
         if S::TRAITS.has_own_format {
+            faults.push((Answer::json(200, json!({"message": "maintenance"})), None));
             let empty = |status| Answer::json(status, json!({}));
             faults.extend([page(404), page(200), empty(404), empty(200)].map(|answer| (answer, None)));
         }
         let mut lookups = vec![Lookup::Value(reference(&Self::at("json")))];
         lookups.extend((S::TRAITS.many > 0).then_some(lookup(json!({"name": {"regexp": "^json$"}}))?));
-        let last = faults.len() - 1;
         for (number, (answer, kind)) in faults.into_iter().enumerate() {
-            let is_a_listing = S::TRAITS.omits_empty_list && number == last;
-            for lookup in lookups.iter().filter(|it| !(is_a_listing && matches!(it, Lookup::Find(_)))) {
+            for lookup in &lookups {
                 let store = self.open_warm().await?;
                 wire.server.fail_after(0, answer.clone());
                 let outcome = store.read(lookup, Instant::now()).await.outcome;

@@ -15,7 +15,7 @@ fn full(name: &str) -> String {
 }
 
 impl Subject for Google {
-    const TRAITS: Traits = Traits { omits_empty_list: true, ..Traits::ALL };
+    const TRAITS: Traits = Traits::ALL;
 
     async fn put(&self, name: &str, value: &[u8], env: &str) -> Result<String> {
         Ok(self.shelf.put(&full(name), value, env).to_string())
@@ -61,6 +61,8 @@ async fn gcp_keeps_the_contract_and_knows_regions_and_disabled_versions() -> Res
     assert_eq!(text(&lenient, "rotated").await?, "two");
     assert_eq!(text(&store, "^page-000#labels.env").await?, "prod");
     assert_key_fails(&store, "../../other/secrets/db", ErrorKind::Invalid, "a name has").await?;
+    let nowhere = open(json!({"location": "us-east1"})).await?;
+    assert!(names(&nowhere, json!({"name": {"regexp": "."}}), Instant::now()).await?.is_empty());
     let below = json!({"path": "page-10", "name": {"regexp": "[34]$"}});
     assert_eq!(names(&store, below, Instant::now()).await?, ["page-103", "page-104"]);
     Ok(())

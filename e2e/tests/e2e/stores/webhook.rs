@@ -82,7 +82,7 @@ async fn a_reference_stays_text_in_a_webhooks_request_and_json_path_picks_the_va
         "body": r#"{"key": {{ toJson .remoteRef.key }}, "for": "{{ .remoteRef.namespace }}"}"#,
         "result": {"jsonPath": "$.result.{{ .remoteRef.property }}"},
     });
-    let store = rig().open(&provider(&server, changes)).await?;
+    let store = rig().with("secret", "\u{feff}right\r\n").open(&provider(&server, changes)).await?;
     assert_eq!(text(&store, "a b?x=\"1\"&#password").await?, "one");
     assert_eq!(text(&store, "db#port").await?, "5432");
     assert_key_fails(&store, "db#nope", ErrorKind::Invalid, "matches nothing").await?;
@@ -111,17 +111,20 @@ async fn a_webhook_is_held_to_its_host_its_size_and_its_deadline() -> Result<()>
     let server = StandIn::start(Scheme::Http, move |call| match call.path.as_str() {
         "/moved" => Answer::new(307, "").header("location", "/here"),
         "/away" => Answer::new(307, "").header("location", &elsewhere),
-        "/circle" => Answer::new(302, "").header("location", "/circle"),
+        "/circle" => Answer::new(308, "").header("location", "/circle"),
+        "/login" => Answer::new(302, "").header("location", "/here"),
+        "/" => Answer::new(503, ""),
         "/huge" => Answer::new(200, vec![b'x'; (4 << 20) + 1]),
         _ => Answer::new(200, call.bearer().to_owned()),
     });
     let server = server.await?;
     let store = rig().open(&provider(&server, json!({}))).await?;
     assert_eq!(text(&store, "moved").await?, "right");
-    for name in ["away", "circle"] {
+    for name in ["away", "circle", "login"] {
         assert_key_fails(&store, name, ErrorKind::Invalid, "is not followed").await?;
     }
     assert!(other.calls().is_empty());
+    store.check().await?;
     assert_key_fails(&store, "huge", ErrorKind::Invalid, "4 MiB").await?;
 
     let proxy = Proxy::start(server.port().address()).await?;

@@ -57,9 +57,12 @@ async fn keep_checking(mut worker: Worker) -> Infallible {
             Err(invalid) => Readiness::failed("InvalidSpec", invalid.to_string()),
             Ok(spec) if worker.key.namespace.is_empty() && spec.needs_consumer() => Readiness::ready(
                 "Valid",
-                "the credentials are in each user's namespace, and are checked on use",
+                "its login depends on each user's namespace, so it is checked only on use",
             ),
             Ok(spec) => match check(&worker, spec, &reader, &mut store).await {
+                Ok(()) if spec.provider.webhook.is_some() => {
+                    Readiness::ready("Valid", "the server answers; the credentials are checked only on use")
+                }
                 Ok(()) => Readiness::ready("Valid", "the store answers, and accepts the credentials"),
                 Err(error) if error.kind == ErrorKind::Invalid => {
                     Readiness::failed("InvalidStore", error.message)

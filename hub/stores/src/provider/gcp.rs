@@ -44,7 +44,7 @@ impl<'a> GcpSettings<'a> {
             },
             location: &spec.location,
             selection: spec.secret_version_selection_policy,
-            login: Login::resolve(&spec.auth, scope).await?,
+            login: Login::resolve(spec, scope).await?,
         })
     }
 }

@@ -52,7 +52,7 @@ impl Provider for Webhook {
         let request = request.and_then(|request| request.through(&self.client, self.method.clone()));
         let reply = self.client.send(request.map_err(Failure::Request)?).await?;
         match reply.status.as_u16() {
-            200..300 => Ok(Arc::new(Answer {
+            200 | 201 | 203 => Ok(Arc::new(Answer {
                 body: reply.body.into(),
                 key: key.name.clone(),
                 version: version.to_owned(),
@@ -73,8 +73,7 @@ impl Provider for Webhook {
 
     /// A webhook has no call that is sure to read no secret, so this shows only that its server is there.
     async fn check(&self) -> Result<(), Failure> {
-        let reply = self.client.send(self.client.request(Method::HEAD, "", &[])).await?;
-        if matches!(reply.status.as_u16(), 429 | 502..=504) { Err(failure(&reply)) } else { Ok(()) }
+        self.client.send(self.client.request(Method::HEAD, "", &[])).await.map(drop)
     }
 
     fn writer(&self) -> Result<&dyn Writer, Error> {
@@ -91,10 +90,13 @@ fn failure(reply: &Reply) -> Failure {
     match reply.status.as_u16() {
         301..=303 | 307 | 308 => Failure::request(
             ErrorKind::Invalid,
-            format!("{message}: a redirect to another host, or a fourth, is not followed"),
+            format!(
+                "{message}: a redirect is not followed unless it is a 307 or 308 within the host, and at most the third"
+            ),
         ),
         // Simple services answer so to a key that they don't like, which must not stall the other keys.
-        500 => Failure::request(ErrorKind::Unavailable, message),
+        // The other successes hold no value, or not all of it.
+        200..=299 | 500 => Failure::request(ErrorKind::Unavailable, message),
         _ => reply.failure(message),
     }
 }

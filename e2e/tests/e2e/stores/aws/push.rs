@@ -74,7 +74,7 @@ async fn pushes_to_aws_change_only_what_they_made() -> Result<()> {
 
     let store = aws.open("SecretsManager", json!({})).await?;
     only_our_own_secrets_change(&aws, &store).await.context("Secrets Manager")?;
-    push(&store, "bytes", &[0xff, 0], json!({})).await?;
+    push(&store, "bytes", &[0xff, 0], json!({"kmsKeyID": "alias/aws/secretsmanager"})).await?;
     assert_eq!(value(&store, "bytes").await?, Found::Value(vec![0xff, 0].into()));
     for property in ["db#user", "db#tls.key"] {
         push(&store, property, b"x", json!({"secretPushFormat": "string"})).await?;

@@ -44,9 +44,17 @@ pub(super) struct Login {
 
 #[derive(Hash)]
 enum Source {
-    Keys { id: Credential, secret: Credential, token: Option<Credential> },
-    WebIdentity { account: ServiceAccount, role: String },
-    Hub,
+    Keys {
+        id: Credential,
+        secret: Credential,
+        token: Option<Credential>,
+    },
+    WebIdentity {
+        account: ServiceAccount,
+        role: String,
+    },
+    /// With what stands for its account.
+    Hub(String),
 }
 
 #[derive(Default, Hash)]
@@ -62,7 +70,7 @@ impl Login {
         let source = match (&spec.auth.jwt, &spec.auth.secret_ref) {
             (Some(identity), _) => web_identity(identity, scope).await?,
             (None, Some(keys)) => stored_keys(keys, scope).await?,
-            (None, None) => Source::Hub,
+            (None, None) => Source::Hub(own_account(scope)),
         };
         let on_the_way = spec.additional_roles.iter().map(|arn| Role { arn: arn.clone(), ..Role::default() });
         let last = (!spec.role.is_empty()).then(|| Role {
@@ -81,10 +89,24 @@ impl Login {
             (Some(Role { arn, .. }), _) | (None, Source::WebIdentity { role: arn, .. }) => {
                 account_of_role(arn).unwrap_or_default().to_owned()
             }
-            (None, Source::Keys { id, .. }) => format!("key:{:.16}", stable_digest(id.expose().as_bytes())),
-            (None, Source::Hub) => "hub".to_owned(),
+            (None, Source::Keys { id, .. }) => account_of_key(id.expose()),
+            (None, Source::Hub(account)) => account.clone(),
         }
     }
+}
+
+fn account_of_key(id: &str) -> String {
+    format!("key:{:.16}", stable_digest(id.as_bytes()))
+}
+
+/// In the order of the default chain, which falls back to the node's role when a pod loses its own.
+fn own_account(scope: &Scope<'_>) -> String {
+    let variable = |name| scope.variables.get(name);
+    (variable("AWS_ACCESS_KEY_ID").map(account_of_key))
+        .or(variable("AWS_ROLE_ARN").and_then(account_of_role).map(str::to_owned))
+        .unwrap_or_else(|| {
+            variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").map_or("node", |_| "pod").to_owned()
+        })
 }
 
 async fn web_identity(identity: &WebIdentity, scope: &Scope<'_>) -> Result<Source, Error> {
@@ -195,7 +217,7 @@ impl Chain {
                 Credentials::new(id.expose(), secret.expose(), token, None, SESSION_NAME)
             }
             Source::WebIdentity { account, role } => self.exchange(account, role).await?,
-            Source::Hub => self.own_keys().await?,
+            Source::Hub(_) => self.own_keys().await?,
         };
         for role in &self.login.roles {
             keys = self.assume(role, keys).await?;

@@ -55,6 +55,10 @@ impl Provider for ParameterStore {
         Ok(secret(self.get(&selector).await?.value.ok_or_else(incomplete_reply)?))
     }
 
+    fn metadata_can_be_absent(&self) -> bool {
+        true
+    }
+
     fn batch_size(&self) -> Option<usize> {
         Some(BATCH_SIZE.into())
     }

@@ -56,12 +56,20 @@ impl Provider for SecretsManager {
 
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
         let value = if key.is_metadata {
-            object(&tags(self.describe(&key.name).await?.tags())).into()
+            let description = self.describe(&key.name).await?;
+            if description.deleted_date.is_some() {
+                return Err(Failure::request(ErrorKind::Absent, "the secret is scheduled for deletion"));
+            }
+            object(&tags(description.tags())).into()
         } else {
             let reply = self.get(&key.name, &key.version).await?;
             payload(reply.secret_string, reply.secret_binary).ok_or_else(incomplete_reply)?
         };
         Ok(secret(value))
+    }
+
+    fn metadata_can_be_absent(&self) -> bool {
+        true
     }
 
     fn batch_size(&self) -> Option<usize> {
@@ -100,6 +108,8 @@ impl Provider for SecretsManager {
             let tags = ListedTags::Known(tags(entry.tags()));
             secrets.push(Listed { tags, ..Listed::new(name, Key::versioned(name, CURRENT)) });
         }
+        // AWS's filter has a syntax of its own, in which `!` negates.
+        secrets.retain(|secret| secret.name.starts_with(&folder.path));
         Ok(Page::of(secrets, reply.next_token))
     }
 

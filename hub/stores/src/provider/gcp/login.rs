@@ -12,7 +12,7 @@ use google_cloud_auth::{
 use google_cloud_gax::error::Error as CallError;
 use http::{Extensions, HeaderMap, header::AUTHORIZATION};
 use jiff::Timestamp;
-use keyfleet_api::store::gcp::{GcpAuth, GcpLogin, WorkloadIdentity};
+use keyfleet_api::store::gcp::{GcpLogin, GcpProvider, WorkloadIdentity};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -63,16 +63,16 @@ enum Source {
 }
 
 impl Login {
-    pub async fn resolve(auth: &GcpAuth, scope: &Scope<'_>) -> Result<Self, Error> {
+    pub async fn resolve(spec: &GcpProvider, scope: &Scope<'_>) -> Result<Self, Error> {
         let field = format!("{FIELD}.auth");
-        let (source, act_as) = match auth.login() {
+        let (source, act_as) = match spec.auth.login() {
             GcpLogin::KeyFile(key) => {
                 let field = format!("{field}.secretRef.secretAccessKeySecretRef");
                 let key = scope.credential(&field, key).await?;
                 key_file(&key).map_err(|error| error.within(field))?;
                 (Source::KeyFile(key), None)
             }
-            GcpLogin::WorkloadIdentity(identity) => cluster(identity, scope).await?,
+            GcpLogin::WorkloadIdentity(identity) => cluster(identity, &spec.project_id, scope).await?,
             GcpLogin::Federation(federation) => {
                 let (federated, act_as) = Federated::resolve(federation, scope).await?;
                 (Source::Federated(federated), act_as)
@@ -113,13 +113,18 @@ fn key_file(key: &Credential) -> Result<Value, Error> {
     }
 }
 
-async fn cluster(identity: &WorkloadIdentity, scope: &Scope<'_>) -> Result<(Source, Option<String>), Error> {
+async fn cluster(
+    identity: &WorkloadIdentity,
+    usual_project: &str,
+    scope: &Scope<'_>,
+) -> Result<(Source, Option<String>), Error> {
     let field = format!("{FIELD}.auth.workloadIdentity.serviceAccountRef");
     let account = scope.service_account(&field, &identity.service_account_ref)?;
     let act_as = scope.annotations(&field, &account).await?.remove(ACCOUNT_ANNOTATION);
     let WorkloadIdentity {
         cluster_project_id: project, cluster_location: location, cluster_name: name, ..
     } = identity.clone();
+    let project = if project.is_empty() { usual_project.to_owned() } else { project };
     Ok((Source::Cluster { account, project, location, name }, act_as))
 }
 

@@ -110,6 +110,10 @@ impl Provider for SecretManager {
         let call = call.set_filter(if path.is_empty() { String::new() } else { format!("name:{path}") });
         let reply =
             call.send().await.map_err(self.bearer.failure("ListSecrets")).map_err(Failure::never_absent)?;
+        if reply.secrets.is_empty() && reply.next_page_token.is_empty() {
+            // Google writes that as `{}`, and the SDK reads any other server's reply as the same.
+            self.check().await?;
+        }
         let mut secrets = Vec::new();
         for secret in reply.secrets {
             let name = last_part(&secret.name).ok_or_else(incomplete_reply)?;

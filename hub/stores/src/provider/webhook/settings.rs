@@ -55,7 +55,8 @@ impl WebhookSettings {
             let data = consenting(secret_ref, scope).await;
             let data =
                 data.map_err(|error| error.within(format_args!("{FIELD}.secrets[{index}].secretRef")))?;
-            let members = data.into_iter().map(|(key, value)| (key, value.expose().to_vec().into()));
+            let members =
+                data.into_iter().map(|(key, value)| (key, as_typed(value.expose()).to_vec().into()));
             secrets.entry(name.clone()).or_default().extend(members);
         }
         let values = secrets.iter().flat_map(|(name, group)| {
@@ -83,6 +84,13 @@ impl WebhookSettings {
         let digest = stable_digest(all.to_string().as_bytes());
         Ok(Self { endpoint, method, templates, digest, timeout: spec.timeout().unwrap_or(DEADLINE) })
     }
+}
+
+/// One line, without what an editor saved around it. Anything longer stays as it is.
+fn as_typed(value: &[u8]) -> &[u8] {
+    let line =
+        str::from_utf8(value).map(|text| text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+    line.ok().filter(|line| !line.contains('\n')).map_or(value, str::as_bytes)
 }
 
 /// Gives the origin of the URL, and whether the request changes with the namespace.

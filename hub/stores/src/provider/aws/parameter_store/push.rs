@@ -26,7 +26,7 @@ const MAX_VALUE_BYTES: usize = 8192;
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 struct Options {
     secret_type: Option<String>,
-    #[serde(rename = "kmsKeyID")]
+    #[serde(rename = "kmsKeyID", alias = "kmsKeyId")]
     kms_key_id: Option<String>,
     tier: Tier,
     encode_as_decoded: bool,

@@ -31,6 +31,7 @@ struct Options {
     secret_push_format: Option<Format>,
     tags: Tags,
     description: Option<String>,
+    #[serde(alias = "kmsKeyID")]
     kms_key_id: Option<String>,
     replication_locations: BTreeSet<String>,
     resource_policy: PolicyOptions,
