@@ -51,6 +51,7 @@ impl Cluster {
         let port = Port::reserve()?;
         let credentials = Credentials::generate(name)?;
         let mut command = Command::new(dir, program)
+            .with_lazy_collector()
             .args(FLAGS)
             .flag("--secure-port", port.address().port().to_string())
             .flag("--etcd-servers", etcd.url())
@@ -149,7 +150,9 @@ impl Cluster {
 
     /// Helm as the administrator.
     pub async fn helm_command(&self) -> Result<Command> {
-        Ok(Command::new(self.dir(), Chart::helm().await?).env("KUBECONFIG", &self.kubeconfig))
+        Ok(Command::new(self.dir(), Chart::helm().await?)
+            .with_lazy_collector()
+            .env("KUBECONFIG", &self.kubeconfig))
     }
 
     /// Runs kubectl as the administrator and returns its standard output. Fails if kubectl does.
@@ -163,7 +166,7 @@ impl Cluster {
     }
 
     fn kubectl_command(&self) -> Command {
-        Command::new(self.dir(), &self.kubectl).env("KUBECONFIG", &self.kubeconfig)
+        Command::new(self.dir(), &self.kubectl).with_lazy_collector().env("KUBECONFIG", &self.kubeconfig)
     }
 
     pub(crate) fn dir(&self) -> &WorkDir {

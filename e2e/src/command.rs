@@ -57,6 +57,11 @@ impl Command {
         self
     }
 
+    /// For a Go program that is not being measured. Collecting garbage is otherwise much of what it does here.
+    pub(crate) fn with_lazy_collector(self) -> Self {
+        self.env("GOGC", "400").env("GOMEMLIMIT", "1GiB")
+    }
+
     /// Runs to the end. An exit status other than 0 is not an error: see [`Output::success`].
     pub async fn run(&self) -> Result<Output> {
         self.run_with_input("").await

@@ -24,6 +24,7 @@ impl Etcd {
         let (port, peer_port) = (Port::reserve()?, Port::reserve()?);
         let (url, peer_url) = (format!("http://{port}"), format!("http://{peer_port}"));
         let command = Command::new(dir, program)
+            .with_lazy_collector()
             .flag("--data-dir", data.path().join("data"))
             .flag("--listen-client-urls", &url)
             .flag("--advertise-client-urls", &url)

@@ -52,6 +52,7 @@ impl Vault {
             "disable_mlock": true,
         });
         let command = Command::new(dir, program)
+            .with_lazy_collector()
             .args(["server"])
             .flag("-config", dir.write("vault.json", config.to_string())?)
             // One of Vault's libraries would otherwise start a session bus and leave it behind.

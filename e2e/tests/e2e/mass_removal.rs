@@ -135,6 +135,7 @@ async fn a_lost_label_or_a_deleted_crd_holds_every_removal_but_no_delivery() -> 
     fleet.create(&[fake_store(NAMESPACE, "two")]).await?;
     becomes(east, NAMESPACE, "anywhere", "two").await?;
     kubectl(management, "label kfcluster/east env=prod --overwrite").await?;
+    becomes(east, NAMESPACE, "a", "two").await?;
     fleet.cli("wait --all").await?;
     let restored = version(east, NAMESPACE, "a").await?;
     held(&fleet, 0, 0).await?;
