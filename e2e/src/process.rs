@@ -59,6 +59,11 @@ impl Process {
         self.signal(Signal::CONT)
     }
 
+    /// Sends SIGHUP.
+    pub fn hang_up(&self) -> Result<()> {
+        self.signal(Signal::HUP)
+    }
+
     /// Waits for the program to end by itself.
     pub async fn exited(&self) -> Result<ExitStatus> {
         eventually(&format!("{} exits", self.name), || async {
@@ -115,6 +120,16 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
         let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
         Ok(kib.context("the process has no VmRSS")?.trim().parse::<u64>()? * 1024)
+    }
+
+    /// Of this run, in user space and in the kernel.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        self.ensure_running()?;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
+        let fields = stat.rsplit_once(')').context("the process has no stat")?.1.split_whitespace();
+        let ticks: Result<f64, _> = fields.skip(11).take(2).map(str::parse::<f64>).sum();
+        Ok(ticks? / TICKS_PER_SECOND)
     }
 
     fn signal(&self, signal: Signal) -> Result<()> {

@@ -42,8 +42,9 @@ async fn build() -> Result<Vec<PathBuf>> {
         }
     }
     // `--examples` turns on the features of dev-dependencies, so the libraries of `cargo test` are reused.
+    let flavour = if cfg!(debug_assertions) { "--examples" } else { "--release" };
     let child = cargo
-        .args(["build", "--workspace", "--bins", "--examples", "--message-format=json-render-diagnostics"])
+        .args(["build", "--workspace", "--bins", flavour, "--message-format=json-render-diagnostics"])
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .stdout(Stdio::piped())
         .kill_on_drop(true)

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 /// Forwards connections to one address. Dropping it closes them all.
@@ -18,6 +18,7 @@ pub struct Proxy {
     /// Connections with a lower number pass nothing on.
     held_below: watch::Sender<usize>,
     accepted: Arc<AtomicUsize>,
+    cut: Arc<Notify>,
     task: JoinHandle<()>,
 }
 
@@ -36,15 +37,25 @@ impl Proxy {
         let (held_below, held) = watch::channel(0);
         let accepted = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&accepted);
+        let cut = Arc::new(Notify::new());
+        let scissors = Arc::clone(&cut);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((client, _)) = listener.accept().await {
+            loop {
+                let client = tokio::select! {
+                    () = scissors.notified() => {
+                        connections.abort_all();
+                        continue;
+                    }
+                    accepted = listener.accept() => accepted,
+                };
+                let Ok((client, _)) = client else { break };
                 let number = counter.fetch_add(1, Ordering::Relaxed);
                 connections.spawn(forward(client, route(), Gate { number, held_below: held.clone() }));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self { address, held_below, accepted, task })
+        Ok(Self { address, held_below, accepted, cut, task })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -59,6 +70,11 @@ impl Proxy {
     /// Freezes only the connections that it has now, as a NAT does that has lost its table.
     pub fn forget(&self) {
         self.held_below.send_replace(self.connections());
+    }
+
+    /// Closes the connections that it has now.
+    pub fn cut(&self) {
+        self.cut.notify_one();
     }
 
     /// Delivers what was held, and carries on.

@@ -3,6 +3,7 @@
 mod authority;
 mod availability;
 mod backup;
+mod benchmark;
 mod bundles;
 mod charts;
 mod cli;

@@ -11,8 +11,8 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
-    fleet::Fleet, hashing::HashKey, leadership::Tenure, management::Management, notices::Notices,
-    references::Catalog, serve::Invitations, turns::PerName,
+    backlog::Backlog, fleet::Fleet, hashing::HashKey, leadership::Tenure, management::Management,
+    notices::Notices, references::Catalog, serve::Invitations, turns::PerName,
 };
 
 /// However many runaway templates a namespace has, they take no more threads than this.
@@ -34,6 +34,7 @@ pub struct Hub {
     fleet: Mutex<Fleet>,
     changes: watch::Sender<u64>,
     render_turns: PerName<Semaphore>,
+    backlog: Backlog,
 }
 
 impl Hub {
@@ -56,6 +57,7 @@ impl Hub {
             allow_generic_targets,
             pinned: Mutex::default(),
             render_turns: PerName::default(),
+            backlog: Backlog::default(),
             listed: watch::Sender::new(false),
             fleet: Mutex::new(fleet),
             changes: watch::Sender::new(0),
@@ -84,6 +86,11 @@ impl Hub {
         let turn =
             self.render_turns.get(namespace, || Semaphore::new(RENDERS_PER_NAMESPACE)).acquire_owned().await;
         tokio::task::spawn_blocking(move || (work(), turn).0).await.ok()
+    }
+
+    /// For a write that no delivery depends on.
+    pub async fn give_way_to_delivery(&self) {
+        self.backlog.give_way(|| self.fleet().backlog()).await;
     }
 
     pub async fn wait_listed(&self) {

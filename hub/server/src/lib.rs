@@ -5,6 +5,7 @@
 //! `term`, and only in the replica that has the `leadership`.
 
 mod authority;
+mod backlog;
 mod chores;
 mod fleet;
 mod hashing;

@@ -1,23 +1,71 @@
 //! Measures the built programs on real servers.
 
+mod compare;
 mod failover;
+mod observe;
+mod report;
+mod scale;
+mod soak;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
-/// Runs one benchmark on this machine, and prints its figures as a Markdown table.
+use crate::report::Report;
+
+/// Runs benchmarks on this machine. Progress goes to standard error, and Markdown tables to standard output.
 #[derive(Parser)]
+struct Options {
+    #[command(subcommand)]
+    benchmark: Benchmark,
+    /// Write the figures here as JSON [default: to standard output, after the tables]
+    #[arg(long, global = true, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
 enum Benchmark {
+    /// compare, then scale
+    All {
+        #[command(flatten)]
+        compare: compare::Options,
+        #[command(flatten)]
+        scale: scale::Options,
+    },
+    /// A bare client, External Secrets Operator and keyfleet, on real API servers and Vault
+    Compare(compare::Options),
+    /// The real hub with simulated agents, against a bare gRPC broadcast
+    Scale(scale::Options),
+    /// Whether steady rotation and reconnects grow the memory of the hub or an agent
+    Soak(soak::Options),
     /// How long a leader that is killed or stopped takes to be replaced, with the default flags
     Failover {
         #[arg(long, default_value_t = 5)]
         rounds: usize,
     },
+    #[command(hide = true)]
+    SimulatedAgents { tokens: PathBuf },
+    #[command(hide = true)]
+    BareClients { plan: PathBuf },
 }
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main]
 async fn main() -> Result<()> {
-    match Benchmark::parse() {
-        Benchmark::Failover { rounds } => failover::run(rounds).await,
+    let Options { benchmark, json } = Options::parse();
+    keyfleet_agent::process::crypto_provider().install_default().ok();
+    let mut report = Report::default();
+    match benchmark {
+        Benchmark::All { compare, scale } => {
+            compare::run(&compare, &mut report).await?;
+            scale::run(&scale, &mut report).await?;
+        }
+        Benchmark::Compare(options) => compare::run(&options, &mut report).await?,
+        Benchmark::Scale(options) => scale::run(&options, &mut report).await?,
+        Benchmark::Soak(options) => soak::run(&options, &mut report).await?,
+        Benchmark::Failover { rounds } => return failover::run(rounds).await,
+        Benchmark::SimulatedAgents { tokens } => return scale::agents::run(&tokens).await,
+        Benchmark::BareClients { plan } => return scale::bare::run_clients(&plan).await,
     }
+    report.finish(json.as_deref())
 }

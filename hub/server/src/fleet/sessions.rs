@@ -188,7 +188,7 @@ impl Fleet {
             let order = if is_overdue { Some(&self.orders.keep) } else { target.due_order(&self.orders) };
             let Some(order) = order else { continue };
             let directive = order.directive(&key);
-            (target.sent, target.confirmed) = (Some(order.revision), None);
+            (target.sent, target.confirmed, target.is_sent_anew) = (Some(order.revision), None, true);
             size += directive.encoded_len();
             update.directives.push(directive);
         }
@@ -277,7 +277,7 @@ impl Fleet {
         let is_plain = objects.is_empty() && problems.is_empty();
         let had_details = target.details.take().is_some();
         let has_arrived = problems.is_empty()
-            && (had_details || revision != target.confirmed)
+            && (had_details || (target.is_sent_anew && revision != target.confirmed))
             && matches!(&target.role, Role::Deliver(order) if Some(order.revision) == revision);
         target.details = (!is_plain).then(|| Box::new(Details::new(objects, problems, since, detail_bytes)));
         (target.confirmed, target.reported, target.holds) = (revision, true, object_count > 0);

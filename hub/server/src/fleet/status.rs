@@ -222,6 +222,6 @@ impl Fleet {
             || shows_hold
             || status.clusters.failed > 0
             || counts.of(State::Held) > 0;
-        Some(StatusChange { status, in_flux: counts.of(State::Pending) > 0, is_failure })
+        Some(StatusChange { status, in_flux: counts.unheard() > 0, is_failure })
     }
 }

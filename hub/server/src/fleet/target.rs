@@ -61,6 +61,8 @@ pub struct Target {
     pub confirmed: Option<Hash>,
     /// Whether the agent has reported at all, on this stream.
     pub reported: bool,
+    /// Whether `sent` went over this stream, and was not brought along by the agent.
+    pub is_sent_anew: bool,
     /// Whether the cluster may hold an object or a directive of the resource.
     pub holds: bool,
     pub details: Option<Box<Details>>,
@@ -180,7 +182,7 @@ impl Target {
 
     pub fn link_lost(&mut self) {
         self.holds |= self.sent.take().is_some();
-        (self.confirmed, self.reported) = (None, false);
+        (self.confirmed, self.reported, self.is_sent_anew) = (None, false, false);
     }
 
     pub fn forget_holdings(&mut self) {
@@ -199,6 +201,11 @@ pub struct Counts {
 impl Counts {
     pub fn of(&self, state: State) -> u32 {
         self.by_state.get(state as usize).copied().unwrap_or_default()
+    }
+
+    /// Those whose agent is expected to answer soon.
+    pub fn unheard(&self) -> u32 {
+        self.of(State::Pending) + self.expected
     }
 
     /// All that a resource is placed on.

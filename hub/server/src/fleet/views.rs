@@ -141,6 +141,15 @@ impl Fleet {
         (summary, changed)
     }
 
+    /// The resources that are still to be resolved, and the targets that agents are still to confirm.
+    pub fn backlog(&self) -> usize {
+        let of = |resource: &Resource| {
+            let is_unresolved = resource.record.is_some() && resource.published().is_none();
+            usize::from(is_unresolved) + resource.counts.unheard() as usize
+        };
+        self.resources.values().map(of).sum()
+    }
+
     pub fn joined_clusters(&self) -> u32 {
         let scope = Scope::everything();
         let others = scope.clusters(self, None).filter(|(name, _)| &***name != LOCAL_CLUSTER);

@@ -117,6 +117,7 @@ impl<'a> Attempt<'a> {
         }
 
         tracing::debug!(resource = %self.key, cluster = cluster.name, "rendering");
+        crate::metrics::METRICS.renders.inc();
         let rendering =
             Rendering::new(Arc::new(Inputs { now, ..Inputs::clone(&self.inputs) }), cluster.clone());
         let templates = self.templates.clone();

@@ -24,13 +24,15 @@ pub async fn run(mut worker: Worker) -> Infallible {
     let Some(signals) = hub.fleet().signals(&key, &uid) else { return std::future::pending().await };
     loop {
         tokio::select! { () = signals.status_due.notified() => {}, () = worker.changed() => {} }
+        sleep(DEBOUNCE).await;
+        hub.give_way_to_delivery().await;
         let began = Instant::now();
         loop {
-            sleep(DEBOUNCE).await;
             let change = hub.fleet().status_change(&key, &uid, &worker.stored_status());
             if change.is_none_or(|change| !change.in_flux) || began.elapsed() >= PATIENCE {
                 break;
             }
+            sleep(DEBOUNCE).await;
         }
         let mut is_failure = false;
         let updates = worker.updates.clone();

@@ -1,0 +1,151 @@
+//! A fleet whose agents are simulated in another process, and whose store is a webhook in this one.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
+use keyfleet_api::{FINALIZER, records::Enrolment};
+use keyfleet_e2e::{Answer, Command, Fleet, FleetBuilder, NAMESPACE, Process, Scheme, StandIn};
+use keyfleet_proto::v1::JoinToken;
+use parking_lot::Mutex;
+use ring::rand::{SystemRandom, generate};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::{Value, json};
+
+use crate::observe::{HubApi, create, object, settle, until};
+
+const POLL: Duration = Duration::from_millis(20);
+const ROTATION_POLL: Duration = Duration::from_millis(2);
+
+pub struct Simulated {
+    // Before the fleet, so that thousands of agents do not try to reach a hub that is gone.
+    agents: Process,
+    pub fleet: Fleet,
+    pub api: HubApi,
+    store: StandIn,
+    keys: Arc<Mutex<Keys>>,
+}
+
+#[derive(Default)]
+struct Keys {
+    /// By the path of the key.
+    versions: HashMap<String, u64>,
+    reads: usize,
+    last_read: Option<Instant>,
+}
+
+fn name(number: usize) -> String {
+    format!("key-{number}")
+}
+
+impl Simulated {
+    /// Returns once every agent has joined and the hub is at rest.
+    pub async fn start(builder: FleetBuilder, clusters: usize) -> Result<Self> {
+        let fleet = builder.quiet().start().await?;
+        let keys = Arc::new(Mutex::new(Keys::default()));
+        let served = keys.clone();
+        let store = StandIn::start(Scheme::Http, move |call| {
+            let mut keys = served.lock();
+            if call.method == http::Method::GET {
+                (keys.reads, keys.last_read) = (keys.reads + 1, Some(Instant::now()));
+            }
+            let version = keys.versions.get(&call.path).copied().unwrap_or_default();
+            Answer::json(
+                200,
+                json!({"username": format!("{:20}", call.path), "password": format!("{version:0240}")}),
+            )
+        });
+        let store = store.await?;
+
+        let ca = CertificateDer::from_pem_file(fleet.hub_ca_file().await?)?;
+        let (mut tokens, mut objects) = (String::new(), Vec::new());
+        for number in 0..clusters {
+            let secret: [u8; 32] = generate(&SystemRandom::new()).ok().context("no random bytes")?.expose();
+            let (hub_url, cluster) = (fleet.hub().url(), format!("simulated-{number}"));
+            objects.extend(enrolment(&cluster, &secret)?);
+            tokens +=
+                &(JoinToken { hub_url, ca: ca.to_vec(), cluster, secret: secret.into() }.to_text() + "\n");
+        }
+        create(fleet.management(), objects).await?;
+        let command = Command::new(fleet.dir(), std::env::current_exe()?);
+        let agents =
+            Process::spawn("agents", command.flag("simulated-agents", fleet.dir().write("tokens", tokens)?))?;
+        let simulated = Self { api: HubApi::connect(&fleet).await?, agents, fleet, store, keys };
+
+        let all = clusters + simulated.fleet.clusters().count();
+        until("all have joined", POLL * 10, async || {
+            simulated.agents.ensure_running()?;
+            Ok(simulated.api.summary().await?.clusters.is_some_and(|counts| counts.connected as usize == all))
+        })
+        .await?;
+        settle(&[simulated.fleet.management()]).await?;
+        Ok(simulated)
+    }
+
+    /// From creating the first resource until every cluster has confirmed all.
+    pub async fn deliver(&self, resources: usize) -> Result<Duration> {
+        let resource = |kind, name: &str, spec| object("keyfleet.io/v1", kind, NAMESPACE, name, spec);
+        let url = self.store.url() + "/{{ .remoteRef.key }}";
+        let store = json!({"provider": {"webhook": {"url": url}}, "rateLimit": {"callsPerSecond": 100_000}});
+        create(self.fleet.management(), [resource("SecretStore", "store", store)]).await?;
+        let clusters = self.api.summary().await?.clusters.unwrap_or_default().total;
+        let resources_to_create = (0..resources).map(name).map(|name| {
+            let (placement, source) = (json!({"clusterSelector": {}}), json!([{"extract": {"key": name}}]));
+            let spec =
+                json!({"secretStoreRef": {"name": "store"}, "dataFrom": source, "placement": placement});
+            resource("ExternalSecret", &name, spec)
+        });
+        let start = Instant::now();
+        create(self.fleet.management(), resources_to_create).await?;
+        self.until_synced(clusters * u32::try_from(resources)?).await?;
+        Ok(start.elapsed())
+    }
+
+    pub async fn until_synced(&self, targets: u32) -> Result<()> {
+        let is_synced =
+            async || Ok(self.api.summary().await?.targets.is_some_and(|counts| counts.synced == targets));
+        until("all are synced", POLL, is_synced).await
+    }
+
+    /// Changes one key. Gives the time from the hub's read until every cluster has confirmed.
+    pub async fn rotate(&self, number: usize) -> Result<Duration> {
+        let name = name(number);
+        let earlier = self.api.resource(&name).await?.revision;
+        *self.keys.lock().versions.entry(format!("/{name}")).or_default() += 1;
+        self.api.refresh_key(&name).await?;
+        until("the rotation is confirmed", ROTATION_POLL, async || {
+            self.api.resource(&name).await.map(|resource| resource.ready && resource.revision != earlier)
+        })
+        .await?;
+        Ok(self.keys.lock().last_read.context("the hub read nothing")?.elapsed())
+    }
+
+    pub fn reads(&self) -> usize {
+        self.keys.lock().reads
+    }
+
+    /// Since the hub's start.
+    pub async fn counter(&self, name: &str) -> Result<f64> {
+        self.fleet.hub().metrics().await?.sum(&format!("keyfleet_hub_{name}_total"), &[])
+    }
+
+    /// Makes every simulated agent drop its connection, and open another.
+    pub fn reconnect(&self) -> Result<()> {
+        self.agents.hang_up()
+    }
+}
+
+/// What `keyfleet cluster add` stores.
+fn enrolment(name: &str, secret: &[u8]) -> Result<[Value; 2]> {
+    let mut cluster = object("keyfleet.io/v1", "WorkloadCluster", "", name, json!({}));
+    cluster["metadata"]["finalizers"] = json!([FINALIZER]);
+    let mut enrolment = Enrolment::new(name);
+    enrolment.invite(secret, Timestamp::now().checked_add(SignedDuration::from_hours(1))?);
+    let mut record = json!(enrolment.to_secret());
+    record["metadata"]["namespace"] = NAMESPACE.into();
+    Ok([cluster, record])
+}

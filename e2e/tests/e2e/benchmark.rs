@@ -1,0 +1,33 @@
+//! The benchmark at a tiny size, so that it keeps working. Only its counts are checked, never its times.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+const TINY: &str = "all --keys 10 --workload-clusters 1 --refresh-seconds 4 \
+                    --clusters 10 --resources 2 --many-resources 10 --rotations 1 --idle-seconds 1";
+
+#[tokio::test]
+async fn the_benchmark_runs_and_finds_no_needless_read_or_write() -> Result<()> {
+    let programs = keyfleet_e2e::program("keyfleet").await?;
+    let mut benchmark = tokio::process::Command::new(env!("CARGO_BIN_EXE_keyfleet-bench"));
+    benchmark.args(TINY.split(' ')).envs(programs.parent().map(|dir| ("KEYFLEET_BIN_DIR", dir)));
+    let output = benchmark.kill_on_drop(true).output().await?;
+    let printed = String::from_utf8(output.stdout)?;
+    assert!(output.status.success(), "{printed}{}", String::from_utf8(output.stderr)?);
+
+    let report: Value = serde_json::from_str(printed.lines().last().unwrap_or_default())?;
+    let tables = report["tables"].as_array().context("there are no tables")?;
+    assert_eq!(tables.len(), 4);
+    let targets = Vec::from_iter(tables.iter().filter_map(|table| table["targets"].as_array()).flatten());
+    for (measure, value) in [
+        ("Vault reads a key", 1.0),
+        ("Writes a target", 1.0),
+        ("Store reads for a rotation", 1.0),
+        ("Renders for a rotation", 1.0),
+        ("Directives sent again after a restart", 0.0),
+    ] {
+        let target = targets.iter().find(|target| target["measure"] == measure).context(measure)?;
+        assert_eq!(target["value"], value, "{measure}");
+    }
+    Ok(())
+}
