@@ -56,6 +56,8 @@ pub struct Engine {
     removals_held: bool,
     resolving: bool,
     link: Link,
+    /// Whether anything was decided without the hub's word for it, and so must be decided again.
+    has_decided_alone: bool,
     resources: Resources,
     slots: BTreeMap<ObjectRef, Box<Slot>>,
     kinds: Kinds,
@@ -71,8 +73,8 @@ pub struct Engine {
 enum Link {
     /// The hub is away, or has not sent all that differs yet.
     Behind,
-    /// These resources have not been reported on this stream.
-    Reporting(BTreeSet<ResourceRef>),
+    /// Some resources have not been reported on this stream.
+    Reporting,
     Complete,
 }
 
@@ -85,6 +87,7 @@ impl Engine {
             removals_held: false,
             resolving: false,
             link: Link::Behind,
+            has_decided_alone: false,
             resources: BTreeMap::new(),
             slots: BTreeMap::new(),
             kinds: Kinds::new(),
@@ -137,10 +140,15 @@ impl Engine {
             self.direct(directive);
         }
         if update.caught_up {
-            self.resources.values_mut().for_each(|resource| resource.vouch());
+            if mem::take(&mut self.has_decided_alone) || !self.queue.is_empty() {
+                self.resources.values_mut().for_each(|resource| resource.await_all_decisions());
+                self.enqueue_all();
+            }
+            self.resources
+                .values_mut()
+                .for_each(|resource| (resource.current, resource.is_owed) = (true, true));
             self.unreported = self.resources.keys().cloned().collect();
-            self.link = Link::Reporting(self.unreported.clone());
-            self.enqueue_all();
+            self.link = Link::Reporting;
         }
     }
 
@@ -247,6 +255,7 @@ impl Engine {
                 namespaces: &self.namespaces,
             };
             let decision = slot.decide(&surroundings, &self.resources);
+            self.has_decided_alone |= matches!(self.link, Link::Behind);
             if let Some(due) = decision.wake {
                 self.timers.insert((due, at.clone()));
             }
@@ -311,15 +320,13 @@ impl Engine {
             if resource.is_empty() && resource.followers.is_empty() && sees_all {
                 self.resources.remove(&owner);
             }
-            if let Link::Reporting(owed) = &mut self.link {
-                owed.remove(&owner);
-            }
             size += report.as_ref().map_or(0, Message::encoded_len);
             message.reports.extend(report);
         }
         if sees_all
             && self.unreported.is_empty()
-            && matches!(&self.link, Link::Reporting(owed) if owed.is_empty())
+            && matches!(self.link, Link::Reporting)
+            && !self.resources.values().any(|resource| resource.is_owed)
         {
             self.link = Link::Complete;
             message.complete = true;

@@ -124,10 +124,15 @@ fn hellos(agent: &Agent) -> Vec<Hello> {
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
         ..Hello::default()
     };
-    let held: Vec<_> = agent.update(|engine| engine.held().collect());
-    let parts =
-        held.chunks(HELD_PER_MESSAGE).map(|part| Hello { held: part.to_vec(), more: true, ..hello.clone() });
-    parts.chain([hello.clone()]).collect()
+    let mut held = agent.update(|engine| Vec::from_iter(engine.held())).into_iter().peekable();
+    let mut parts = Vec::new();
+    loop {
+        let part = held.by_ref().take(HELD_PER_MESSAGE).collect();
+        parts.push(Hello { held: part, more: held.peek().is_some(), ..hello.clone() });
+        if held.peek().is_none() {
+            return parts;
+        }
+    }
 }
 
 /// Gives `None` for a message that only a later agent knows.

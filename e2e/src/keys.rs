@@ -20,9 +20,14 @@ pub struct Certified {
     pub key: String,
 }
 
+/// Of the kind that the hub makes.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 impl PrivateCa {
     pub fn new(name: &str) -> Result<Self> {
-        let (key, mut ca) = (KeyPair::generate()?, CertificateParams::default());
+        let (key, mut ca) = (new_key()?, CertificateParams::default());
         ca.distinguished_name.push(DnType::CommonName, format!("{name} CA"));
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Ok(Self { pem: ca.self_signed(&key)?.pem(), issuer: Issuer::new(ca, key) })
@@ -30,7 +35,7 @@ impl PrivateCa {
 
     /// For a server or a client.
     pub fn issue(&self, name: &str) -> Result<Certified> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = CertificateParams::new([name.to_owned()])?.signed_by(&key, &self.issuer)?;
         Ok(Certified { certificate: certificate.pem(), key: key.serialize_pem() })
     }

@@ -24,8 +24,9 @@ pub const HUB_SERVER_NAME: &str = "keyfleet-hub";
 /// The largest message from the hub to an agent.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
-/// A message from the hub is closed once it holds this much.
-pub const CHUNK_BYTES: usize = 256 << 10;
+/// A message from the hub is closed once it holds this much. It is small because each connection keeps a buffer
+/// as large as the largest that it has sent.
+pub const CHUNK_BYTES: usize = 8 << 10;
 
 /// The largest message from an agent. It is small because decoding can take 200 times a message's size.
 pub const MAX_AGENT_MESSAGE_BYTES: usize = 256 << 10;

@@ -52,6 +52,8 @@ pub struct Resource {
     /// Whether the directive came on an earlier stream.
     pub is_carried_over: bool,
     pub must_report: bool,
+    /// Whether the reports of the present stream are not complete without it.
+    pub is_owed: bool,
     /// Sorted. Most resources have one object, for which a B-tree's node would be ten times too large.
     objects: Vec<(ObjectRef, Interest)>,
     undecided: BTreeSet<ObjectRef>,
@@ -75,9 +77,7 @@ impl Resource {
         self.problems.clear();
     }
 
-    /// What was decided while the hub was away is decided again before it is reported.
-    pub fn vouch(&mut self) {
-        self.current = true;
+    pub fn await_all_decisions(&mut self) {
         self.undecided.extend(self.objects.iter().map(|(at, _)| at.clone()));
     }
 
@@ -237,6 +237,7 @@ impl Resource {
             problems: problems.into_iter().take(MAX_LISTED).cloned().collect(),
             since: None,
         };
+        self.is_owed = false;
         let hash = digest(&SHA256, &report.encode_to_vec()).as_ref().to_vec();
         let unchanged_since =
             self.reported.take().filter(|(known, _)| *known == hash).map(|(_, since)| since);

@@ -5,11 +5,10 @@ use std::net::SocketAddr;
 use anyhow::{Result, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rcgen::KeyPair;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
 
-use crate::PrivateCa;
+use crate::{PrivateCa, keys::new_key};
 
 pub(super) struct Credentials {
     cluster: String,
@@ -22,7 +21,7 @@ pub(super) struct Credentials {
 
 impl Credentials {
     pub fn generate(cluster: &str) -> Result<Self> {
-        let (ca, signing_key) = (PrivateCa::new(cluster)?, KeyPair::generate()?);
+        let (ca, signing_key) = (PrivateCa::new(cluster)?, new_key()?);
         let serving = ca.issue("127.0.0.1")?;
 
         let mut random = [0; 24];

@@ -24,7 +24,11 @@ mod target;
 mod tests;
 mod views;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
 use keyfleet_agent::Now;
 use keyfleet_api::{LOCAL_CLUSTER, grant::PlacementGrantSpec, placement::Labels};
@@ -32,8 +36,13 @@ use keyfleet_proto::v1::{ResourceRef, State};
 use tokio::sync::Notify;
 
 use self::{
-    cluster::Cluster, gate::Gate, grants::Grants, hold::Holding, order::Orders, resource::Resource,
-    target::Role,
+    cluster::Cluster,
+    gate::Gate,
+    grants::Grants,
+    hold::Holding,
+    order::Orders,
+    resource::Resource,
+    target::{Role, Target},
 };
 pub use self::{
     cluster::{ClusterRecord, Connection},
@@ -123,16 +132,20 @@ impl Fleet {
     }
 
     fn place_where(&mut self, chosen: impl Fn(&ResourceRef) -> bool) {
-        self.audiences_changed(chosen).iter().for_each(|key| self.place(key));
+        self.audiences_changed(chosen, |_| true).iter().for_each(|key| self.place(key));
     }
 
-    /// Tells the workers of the chosen resources, and gives their names.
-    fn audiences_changed(&self, chosen: impl Fn(&ResourceRef) -> bool) -> Vec<Key> {
+    /// Tells the workers of the chosen resources, and gives the names of those that are `wanted` too.
+    fn audiences_changed(
+        &self,
+        chosen: impl Fn(&ResourceRef) -> bool,
+        wanted: impl Fn(&Resource) -> bool,
+    ) -> Vec<Key> {
         let tell = |(key, resource): (&Key, &Resource)| {
             resource.record.iter().for_each(|record| record.signals.audience_changed.notify_one());
-            key.clone()
+            wanted(resource).then(|| key.clone())
         };
-        self.resources.iter().filter(|(key, _)| chosen(key)).map(tell).collect()
+        self.resources.iter().filter(|(key, _)| chosen(key)).filter_map(tell).collect()
     }
 
     /// The shared name of a resource, for which there is an entry afterwards.
@@ -174,6 +187,12 @@ impl Fleet {
 
     /// Decides one target.
     fn decide(&mut self, key: &Key, name: &Name) {
+        self.decide_after(key, name, |_| {});
+    }
+
+    /// `change` comes first, if the target exists. A restart takes this path for every target, so it looks up
+    /// each thing once.
+    fn decide_after(&mut self, key: &Key, name: &Name, change: impl FnOnce(&mut Target)) {
         let (now, is_held) = (self.now, self.removals_held());
         let (Some(resource), Some(cluster)) = (self.resources.get_mut(key), self.clusters.get_mut(name))
         else {
@@ -181,13 +200,13 @@ impl Fleet {
         };
         let role = resource.role(key, name, cluster, &self.grants, &self.hash_key);
         let is_unseen_deletion = resource.is_unseen_deletion();
-        let earlier = resource.targets.get_mut(name);
-        if earlier.is_none() && !role.is_placed() {
-            return;
-        }
-        let target = match earlier {
-            Some(target) => target,
-            None => resource.targets.entry(name.clone()).or_default(),
+        let target = match resource.targets.entry(name.clone()) {
+            Entry::Occupied(mut earlier) => {
+                change(earlier.get_mut());
+                earlier.into_mut()
+            }
+            Entry::Vacant(vacancy) if role.is_placed() => vacancy.insert(Target::default()),
+            Entry::Vacant(_) => return,
         };
         let before = target.tally();
         let was_unchecked = target.is_unchecked();
@@ -225,7 +244,9 @@ impl Fleet {
         }
         if before != after || after.is_none() {
             resource.counts.replace(before, after);
-            self.touch(key);
+            if !resource.announce(&mut self.changes, &self.chores) {
+                self.resources.remove(key);
+            }
         }
         // What is forbidden stays, so that counts only once the resource has no other cluster.
         if let Some(loss) = loss.filter(|_| !is_forbidden || self.is_forbidden_everywhere(key)) {
@@ -239,15 +260,8 @@ impl Fleet {
 
     /// Tells those who follow a resource that it changed, and drops it if nothing is left of it.
     fn touch(&mut self, key: &Key) {
-        let Some(resource) = self.resources.get_mut(key) else { return };
-        self.changes += 1;
-        resource.changed = self.changes;
-        match (&resource.record, &resource.tombstone) {
-            (None, None) if resource.targets.is_empty() => drop(self.resources.remove(key)),
-            (record, tombstone) => {
-                record.iter().for_each(|record| record.signals.status_due.notify_one());
-                tombstone.iter().for_each(|_| self.chores.notify_one());
-            }
+        if self.resources.get_mut(key).is_some_and(|it| !it.announce(&mut self.changes, &self.chores)) {
+            self.resources.remove(key);
         }
     }
 

@@ -14,6 +14,10 @@ use clap::{Parser, Subcommand};
 
 use crate::report::Report;
 
+/// The system's allocator is slow on a heap of thousands of agents, and they share the hub's cores.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs benchmarks on this machine. Progress goes to standard error, and Markdown tables to standard output.
 #[derive(Parser)]
 struct Options {

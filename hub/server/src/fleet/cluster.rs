@@ -108,7 +108,8 @@ impl Fleet {
                 self.note_stranded(&name);
                 self.lose_member(&name);
             }
-            self.audiences_changed(|_| true).iter().for_each(|key| self.decide(key, &name));
+            let may_have_target = |it: &Resource| it.published().is_some() || !it.targets.is_empty();
+            self.audiences_changed(|_| true, may_have_target).iter().for_each(|key| self.decide(key, &name));
             self.changes += 1;
         }
         self.forget_cluster_if_unused(&name);

@@ -73,6 +73,15 @@ impl Resource {
         Some(&self.published()?.terms()?.placement)
     }
 
+    /// Tells those who follow it that it changed. False if nothing is left of it.
+    pub fn announce(&mut self, changes: &mut u64, chores: &Notify) -> bool {
+        *changes += 1;
+        self.changed = *changes;
+        self.record.iter().for_each(|record| record.signals.status_due.notify_one());
+        self.tombstone.iter().for_each(|_| chores.notify_one());
+        self.record.is_some() || self.tombstone.is_some() || !self.targets.is_empty()
+    }
+
     /// Whether only a tombstone tells that it was deleted. One of `keyfleet prune` was confirmed by its author.
     pub fn is_unseen_deletion(&self) -> bool {
         self.deleted.is_none() && self.tombstone.as_ref().is_some_and(|it| it.tombstone.clusters.is_none())

@@ -156,16 +156,14 @@ impl Fleet {
     }
 
     pub(super) fn change_targets(&mut self, name: &Name, change: impl Fn(&mut Target)) {
-        let keys = self.clusters.get(name).map(|cluster| cluster.resources.clone()).unwrap_or_default();
-        for key in &keys {
-            if let Some(target) =
-                self.resources.get_mut(key).and_then(|resource| resource.targets.get_mut(name))
-            {
-                change(target);
-            }
-            self.decide(key, name);
+        for key in &self.keys_in(name) {
+            self.decide_after(key, name, &change);
         }
         self.changes += 1;
+    }
+
+    fn keys_in(&self, name: &Name) -> Vec<Key> {
+        self.clusters.get(name).iter().flat_map(|cluster| &cluster.resources).cloned().collect()
     }
 
     fn session(&mut self, id: &SessionId) -> Result<&mut Session, Ended> {
@@ -234,11 +232,13 @@ impl Fleet {
             let cluster = self.clusters.get_mut(&id.cluster).ok_or(Ended)?;
             cluster.surveyed = true;
             cluster.first_heard.get_or_insert(self.now.instant);
-            self.change_targets(&id.cluster, |target| {
-                if !target.reported {
-                    target.forget_holdings();
+            for key in &self.keys_in(&id.cluster) {
+                let target = self.resources.get(key).and_then(|resource| resource.targets.get(&id.cluster));
+                if target.is_some_and(|target| !target.reported) {
+                    self.decide_after(key, &id.cluster, Target::forget_holdings);
                 }
-            });
+            }
+            self.changes += 1;
             self.chores.notify_one();
         }
         Ok(())
@@ -294,20 +294,24 @@ impl Fleet {
 
     /// The target that an agent speaks of, made if need be.
     fn reported_target(&mut self, resource: &ResourceRef, name: &Name) -> Option<(Key, &mut Target)> {
-        if self.resources.get(resource).is_none_or(|known| {
+        let cluster = self.clusters.get_mut(name)?;
+        let known = self.resources.get_key_value(resource);
+        if known.is_none_or(|(_, known)| {
             known.record.is_none() && known.tombstone.is_none() && !known.targets.contains_key(name)
         }) {
-            let session = self.clusters.get_mut(name)?.session.as_mut()?;
+            let session = cluster.session.as_mut()?;
             session.strangers += 1;
             if session.strangers > MAX_STRANGERS || !resource.is_well_formed() {
                 return None;
             }
         }
-        let key = self.resource_key(resource);
-        let cluster = self.clusters.get_mut(name)?;
-        cluster.resources.insert(key.clone());
         cluster.first_heard.get_or_insert(self.now.instant);
-        let target = self.resources.get_mut(&key)?.targets.entry(name.clone()).or_default();
+        let key = known.map_or_else(|| Arc::new(resource.clone()), |(key, _)| key.clone());
+        let targets = &mut self.resources.entry(key.clone()).or_default().targets;
+        let target = targets.entry(name.clone()).or_insert_with(|| {
+            cluster.resources.insert(key.clone());
+            Target::default()
+        });
         Some((key, target))
     }
 }

@@ -34,6 +34,8 @@ const STREAMS_PER_CONNECTION: u32 = 16;
 /// What a peer may send ahead of what has been read.
 const WINDOW_BYTES: u32 = 64 << 10;
 const MEMBER_WINDOW_BYTES: u32 = 1 << 20;
+/// What may wait in memory for a peer that reads slowly, besides one message.
+const SEND_BUFFER_BYTES: usize = 16 << 10;
 /// Ends connections whose peer is gone, which have no stream with heartbeats of its own.
 const KEEPALIVE: Duration = Duration::from_secs(120);
 
@@ -108,7 +110,7 @@ impl Server {
         });
 
         let mut http2 = http2::Builder::new(TokioExecutor::new());
-        http2.timer(TokioTimer::new()).keep_alive_interval(KEEPALIVE);
+        http2.timer(TokioTimer::new()).keep_alive_interval(KEEPALIVE).max_send_buf_size(SEND_BUFFER_BYTES);
         let (seats, routes) = if let Some(member) = member {
             http2
                 .max_concurrent_streams(STREAMS_PER_MEMBER_CONNECTION)
