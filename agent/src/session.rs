@@ -12,8 +12,8 @@ use tonic::Status;
 
 use crate::{Agent, Engine, metrics::METRICS};
 
-/// Each entry has at most 700 bytes, so that a message stays below the limit.
-const HELD_PER_MESSAGE: usize = 300;
+/// The fewest that the hub's limit on parts allows, as it keeps a buffer as large as the largest message.
+const HELD_PER_MESSAGE: usize = 100;
 const MAX_PROBLEM_BYTES: usize = 1024;
 const MAX_FIELD_BYTES: usize = 256;
 const WELCOME_DEADLINE: Duration = Duration::from_secs(30);

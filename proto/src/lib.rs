@@ -32,7 +32,7 @@ pub const CHUNK_BYTES: usize = 8 << 10;
 pub const MAX_AGENT_MESSAGE_BYTES: usize = 256 << 10;
 
 /// An agent's message is closed once it holds this much, which leaves room for the largest report.
-pub const AGENT_CHUNK_BYTES: usize = 48 << 10;
+pub const AGENT_CHUNK_BYTES: usize = 8 << 10;
 
 /// How many heartbeat intervals of silence end a stream.
 pub const SILENT_INTERVALS: u32 = 3;

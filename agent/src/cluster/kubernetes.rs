@@ -98,9 +98,10 @@ fn check_segment(name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// kube has no deadline of its own.
-pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
-    Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| Refusal::timed_out())??)
+/// kube has no deadline of its own. Its futures are large, and unboxed they would swell every idle task.
+pub fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, Refusal>> {
+    let call = Box::pin(call);
+    async { Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| Refusal::timed_out())??) }
 }
 
 #[async_trait]

@@ -26,6 +26,7 @@ mod views;
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
+    mem,
     sync::Arc,
     time::Duration,
 };
@@ -171,7 +172,7 @@ impl Fleet {
     /// Decides a resource's targets in every cluster.
     fn place(&mut self, key: &Key) {
         let Some(resource) = self.resources.get(key) else { return };
-        let placement = resource.placement();
+        let (placement, earlier_count) = (resource.placement(), resource.targets.len());
         let named = placement.map(|placement| placement.clusters.clone()).unwrap_or_default();
         let mut names: Vec<_> = match placement.and_then(|placement| placement.cluster_selector.as_ref()) {
             Some(_) => self.clusters.keys().cloned().collect(),
@@ -181,6 +182,11 @@ impl Fleet {
         for name in &names {
             self.decide(key, name);
             self.forget_cluster_if_unused(name);
+        }
+        // Inserting in order leaves a B-tree half empty, and collecting fills it.
+        if let Some(resource) = self.resources.get_mut(key).filter(|it| it.targets.len() > 2 * earlier_count)
+        {
+            resource.targets = mem::take(&mut resource.targets).into_iter().collect();
         }
         self.touch(key);
     }

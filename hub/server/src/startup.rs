@@ -23,7 +23,7 @@ use crate::{
 pub async fn run(options: &Options, Process { config, ready, stopping }: Process) -> Result<()> {
     options.urls()?;
     allow_all_files();
-    let door = Door::bind(options).await?;
+    let door = Door::bind(options)?;
     let leases = Api::namespaced(config.clone().try_into()?, &options.process.namespace);
     let mut election = Election::new(leases, door.addresses(options.advertise_ip)?, options.lease_duration)?;
     let replica = Replica { options, config, ready, stopping, route: watch::Sender::new(Route::Nowhere) };

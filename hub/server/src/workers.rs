@@ -1,4 +1,6 @@
 //! One task for each resource, so that none waits for another.
+//!
+//! A task is as large as its largest step, and there are thousands. So steps that soon end are boxed.
 
 pub mod cluster;
 pub mod generator;
@@ -89,7 +91,7 @@ pub struct Worker {
     born: Instant,
     updates: watch::Receiver<Arc<DynamicObject>>,
     /// The reply to the last status write, until the watch has caught up with it.
-    written: Option<DynamicObject>,
+    written: Option<Box<DynamicObject>>,
 }
 
 /// Whether it was deleted with `--cascade=orphan`.
@@ -111,15 +113,18 @@ impl Worker {
         if self.updates.changed().await.is_err() {
             std::future::pending().await
         }
+        self.written.take_if(|written| version(written) <= version(&self.updates.borrow()));
     }
 
     /// Runs `work` until the object is gone.
-    async fn until_gone(&self, work: impl Future<Output = Infallible>) {
-        let mut updates = self.updates.clone();
-        tokio::select! {
-            biased;
-            () = async { while updates.changed().await.is_ok() {} } => {}
-            _ = work => {}
+    fn until_gone(&self, work: impl Future<Output = Infallible>) -> impl Future<Output = ()> {
+        let (mut updates, work) = (self.updates.clone(), Box::pin(work));
+        async move {
+            tokio::select! {
+                biased;
+                () = async { while updates.changed().await.is_ok() {} } => {}
+                _ = work => {}
+            }
         }
     }
 
@@ -136,7 +141,7 @@ impl Worker {
     fn stored_status<S: DeserializeOwned + Default>(&mut self) -> S {
         let watched = self.object();
         self.written.take_if(|written| version(written) <= version(&watched));
-        Deserialize::deserialize(&self.written.as_ref().unwrap_or(&watched).data["status"])
+        Deserialize::deserialize(&self.written.as_deref().unwrap_or(&watched).data["status"])
             .unwrap_or_default()
     }
 
@@ -151,9 +156,9 @@ impl Worker {
             let (object, stored) = (self.object(), self.stored_status());
             let mut differing = || next(&stored).filter(|status| *status != stored);
             differing()?;
-            match self.hub.management.write_status(self.kind, &object, differing).await {
+            match Box::pin(self.hub.management.write_status(self.kind, &object, differing)).await {
                 Ok(written) => {
-                    self.written = Some(written?);
+                    self.written = Some(Box::new(written?));
                     return Some((stored, self.stored_status()));
                 }
                 Err(refusal) => self.after_failure("writing status", &refusal, &mut failures).await,

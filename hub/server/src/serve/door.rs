@@ -13,8 +13,8 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::{
     io::{BufReader, copy_buf},
-    net::{TcpListener, TcpStream},
-    sync::{mpsc, watch},
+    net::{TcpListener, TcpSocket, TcpStream},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -22,8 +22,11 @@ use tokio_util::sync::CancellationToken;
 use super::seats::{Seat, Seats};
 use crate::{Options, leadership::Addresses};
 
-/// Connections that wait for a leader, or are in their TLS handshake.
-const MAX_ARRIVING: usize = 1024;
+/// Connections that wait for a leader or for their handshake. They do nothing wrong, and so are not evicted.
+const MAX_WAITING: usize = 1024;
+/// Those beyond wait in the kernel. If it had no room either, they would try again only after seconds.
+const BACKLOG: u32 = 4096;
+const MAX_HANDSHAKES: usize = 1024;
 /// Longer than a failover, so that agents which come back during one need not try again.
 const LEADER_DEADLINE: Duration = Duration::from_secs(20);
 const REDIAL_PAUSE: Duration = Duration::from_millis(500);
@@ -59,15 +62,10 @@ pub struct Door {
 }
 
 impl Door {
-    pub async fn bind(options: &Options) -> Result<Self> {
-        let bind = async |flag, address: SocketAddr| {
-            TcpListener::bind(address).await.with_context(|| format!("{flag} {address}"))
-        };
-        let fleet = match options.fleet_listen {
-            Some(address) => Some(bind("--fleet-listen", address).await?),
-            None => None,
-        };
-        Ok(Self { agents: bind("--listen", options.listen).await?, fleet })
+    pub fn bind(options: &Options) -> Result<Self> {
+        let bind = |flag, address| listen(address).with_context(|| format!("{flag} {address}"));
+        let fleet = options.fleet_listen.map(|address| bind("--fleet-listen", address)).transpose()?;
+        Ok(Self { agents: bind("--listen", options.listen)?, fleet })
     }
 
     pub fn addresses(&self, advertised: Option<IpAddr>) -> io::Result<Addresses> {
@@ -91,16 +89,21 @@ impl Door {
     }
 }
 
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 async fn accept(listener: TcpListener, port: Port, routes: watch::Receiver<Route>) -> Infallible {
-    let arriving = Arc::new(Seats::new(MAX_ARRIVING));
+    let (waiting, handshakes) = (Arc::new(Semaphore::new(MAX_WAITING)), Arc::new(Seats::new(MAX_HANDSHAKES)));
     loop {
+        let Ok(place) = waiting.clone().acquire_owned().await else { return std::future::pending().await };
         match listener.accept().await {
             Ok((socket, _)) => {
                 socket.set_nodelay(true).ok();
-                let evicted = CancellationToken::new();
-                let seat = arriving.take(&evicted).await;
-                let ushering = usher(socket, port, seat, evicted.clone(), routes.clone());
-                tokio::spawn(evicted.run_until_cancelled_owned(ushering));
+                tokio::spawn(usher(socket, port, place, handshakes.clone(), routes.clone()));
             }
             Err(error) => {
                 tracing::warn!(%error, "a connection was not accepted");
@@ -111,24 +114,26 @@ async fn accept(listener: TcpListener, port: Port, routes: watch::Receiver<Route
 }
 
 enum Way {
-    In(mpsc::OwnedPermit<Arrival>),
+    In(Entrance),
     Through(TcpStream),
 }
 
 async fn usher(
     socket: TcpStream,
     port: Port,
-    seat: Seat,
-    evicted: CancellationToken,
+    place: OwnedSemaphorePermit,
+    handshakes: Arc<Seats>,
     mut routes: watch::Receiver<Route>,
 ) -> Option<()> {
     match timeout(LEADER_DEADLINE, find_way(port, &mut routes)).await.ok()?? {
         Way::In(entrance) => {
-            _ = entrance.send(Arrival { socket: socket.into_std().ok()?, port, seat, evicted })
+            let evicted = CancellationToken::new();
+            let seat = handshakes.take(&evicted).await;
+            entrance.send(Arrival { socket: socket.into_std().ok()?, port, seat, evicted }).await.ok()?;
         }
         // From here on the leader's limits count, since the copying ends when it hangs up.
         Way::Through(leader) => {
-            drop(seat);
+            drop(place);
             tokio::select! {
                 () = pass_through(socket, leader) => {}
                 _ = routes.changed() => {}
@@ -151,7 +156,7 @@ async fn find_way(port: Port, routes: &mut watch::Receiver<Route>) -> Option<Way
 async fn follow(route: Route, port: Port) -> Option<Way> {
     match route {
         Route::Nowhere => None,
-        Route::Here(entrance) => entrance.reserve_owned().await.ok().map(Way::In),
+        Route::Here(entrance) => (!entrance.is_closed()).then_some(Way::In(entrance)),
         Route::There(leader) => loop {
             match TcpStream::connect(if port == Port::Fleet { leader.fleet } else { leader.agents }).await {
                 Ok(leader) => return Some(Way::Through(leader)),

@@ -11,8 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::metrics::METRICS;
 
-/// Enough for a handshake or a call, so that a crowd does not evict itself.
+/// Enough for a handshake or a call.
 const SHORTEST_STAY: Duration = Duration::from_secs(1);
+/// A crowd is slow and must not evict itself. So this holds instead while others leave by themselves.
+const STAY_IN_A_CROWD: Duration = Duration::from_secs(10);
+const STANDSTILL: Duration = Duration::from_millis(500);
 
 pub struct Seats {
     capacity: usize,
@@ -20,6 +23,7 @@ pub struct Seats {
     line: tokio::sync::Mutex<u64>,
     taken: Mutex<BTreeMap<u64, (Instant, CancellationToken)>>,
     freed: Notify,
+    last_left: Mutex<Option<Instant>>,
 }
 
 /// Is given up when dropped.
@@ -30,7 +34,13 @@ pub struct Seat {
 
 impl Seats {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, line: Default::default(), taken: Mutex::default(), freed: Notify::new() }
+        Self {
+            capacity,
+            line: Default::default(),
+            taken: Mutex::default(),
+            freed: Notify::new(),
+            last_left: Mutex::default(),
+        }
     }
 
     /// `evicted` is cancelled when another needs the seat.
@@ -40,7 +50,7 @@ impl Seats {
             timeout_at(ripe, self.freed.notified()).await.ok();
         }
         *number += 1;
-        self.taken.lock().insert(*number, (Instant::now() + SHORTEST_STAY, evicted.clone()));
+        self.taken.lock().insert(*number, (Instant::now(), evicted.clone()));
         Seat { seats: self.clone(), number: *number }
     }
 
@@ -49,8 +59,11 @@ impl Seats {
         let mut taken = self.taken.lock();
         let is_full = taken.len() >= self.capacity;
         let oldest = taken.first_entry().filter(|_| is_full)?;
-        if Instant::now() < oldest.get().0 {
-            return Some(oldest.get().0);
+        let seated = oldest.get().0;
+        let standstill = self.last_left.lock().map_or(seated, |left| left + STANDSTILL);
+        let ripe = standstill.clamp(seated + SHORTEST_STAY, seated + STAY_IN_A_CROWD);
+        if Instant::now() < ripe {
+            return Some(ripe);
         }
         oldest.remove().1.cancel();
         METRICS.evicted_connections.inc();
@@ -60,7 +73,9 @@ impl Seats {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.seats.taken.lock().remove(&self.number);
+        if self.seats.taken.lock().remove(&self.number).is_some() {
+            *self.seats.last_left.lock() = Some(Instant::now());
+        }
         self.seats.freed.notify_one();
     }
 }
@@ -80,5 +95,20 @@ mod tests {
         let _fourth = seats.take(&tokens[3]).await;
         assert_eq!(start.elapsed(), SHORTEST_STAY);
         assert_eq!(tokens.each_ref().map(CancellationToken::is_cancelled), [true, false, false, false]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_oldest_has_longer_while_others_leave_by_themselves() {
+        let (seats, start) = (Arc::new(Seats::new(2)), Instant::now());
+        let [slow, others] = [(); 2].map(|()| CancellationToken::new());
+        let _slow = seats.take(&slow).await;
+        while !slow.is_cancelled() {
+            let seat = seats.take(&others).await;
+            tokio::spawn(async move {
+                tokio::time::sleep(STANDSTILL * 3 / 5).await;
+                drop(seat);
+            });
+        }
+        assert_eq!(start.elapsed().as_secs(), STAY_IN_A_CROWD.as_secs());
     }
 }

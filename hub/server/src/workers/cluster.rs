@@ -39,11 +39,11 @@ pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
 }
 
 pub async fn run(mut worker: Worker) {
-    let (finalizer, status) = (keep_finalizer(worker.clone()), keep_status(worker.clone()));
-    worker.until_gone(async { tokio::join!(finalizer, status).0 }).await;
+    let work = async { tokio::join!(keep_finalizer(worker.clone()), keep_status(worker.clone())).0 };
+    worker.until_gone(work).await;
     if !is_terminating(&worker.object()) {
-        persist("voiding a removed cluster's certificate", || async { Ok(void_if_gone(&worker).await?) })
-            .await;
+        let void = || async { Ok(void_if_gone(&worker).await?) };
+        Box::pin(persist("voiding a removed cluster's certificate", void)).await;
     }
 }
 
@@ -81,7 +81,7 @@ async fn keep_finalizer(mut worker: Worker) -> Infallible {
                 _ => Ok(()),
             }
         };
-        match step.await {
+        match Box::pin(step).await {
             Ok(()) => worker.changed().await,
             Err(refusal) => worker.after_failure("setting the finalizer", &refusal, &mut failures).await,
         }

@@ -49,7 +49,8 @@ pub async fn run(mut worker: Worker) -> Infallible {
             && let Some((reason, message)) = news(&before, &after, is_failure)
         {
             tracing::info!(resource = %key, reason, revision = after.revision, "{message}");
-            hub.management.record_event(worker.kind, &worker.object(), is_failure, &reason, &message).await;
+            let object = worker.object();
+            Box::pin(hub.management.record_event(worker.kind, &object, is_failure, &reason, &message)).await;
         }
     }
 }

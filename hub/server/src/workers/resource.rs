@@ -36,8 +36,8 @@ pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
 }
 
 pub async fn run(worker: Worker) {
-    let (delivery, status) = (keep_delivering(worker.clone()), report::run(worker.clone()));
-    worker.until_gone(async { tokio::join!(delivery, status).0 }).await;
+    let work = async { tokio::join!(keep_delivering(worker.clone()), report::run(worker.clone())).0 };
+    worker.until_gone(work).await;
 }
 
 fn is_edited(handled: &DynamicObject, latest: &DynamicObject) -> bool {
@@ -79,14 +79,14 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
             (not_before, read_failures) = (Instant::now(), 0);
         }
         object = latest;
-        keep_records(&mut worker).await;
+        Box::pin(keep_records(&mut worker)).await;
 
         let mut next = None;
         match Spec::parse(&key.kind, &object.data["spec"]) {
             Ok(spec) => {
                 let terms = Terms::of(&spec);
                 let resolution = tokio::select! {
-                    resolution = resolver.resolve(&object, &spec, &terms, not_before) => resolution,
+                    resolution = Box::pin(resolver.resolve(&object, &spec, &terms, not_before)) => resolution,
                     () = worker.until(|latest| is_edited(&object, latest)) => None,
                 };
                 let Some(Resolution { variants, pushes }) = resolution else {
@@ -106,7 +106,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                         pushed.take().filter(|(earlier, _)| *earlier == inputs).map(|(_, outcome)| outcome);
                     publication.pushing = Some(Pushing { revision: revision.clone(), outcome: standing });
                     publish(&worker, publication.clone());
-                    let outcome = async { push::push(sources, spec, pushes?).await }.await;
+                    let outcome = Box::pin(async { push::push(sources, spec, pushes?).await }).await;
                     has_failed |= outcome.is_err();
                     publication.pushing = Some(Pushing { revision, outcome: Some(outcome.clone()) });
                     pushed = Some((inputs, outcome));
