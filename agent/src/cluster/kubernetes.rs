@@ -10,7 +10,10 @@ use k8s_openapi::api::core::v1 as core;
 use keyfleet_proto::v1::ObjectRef;
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta, Patch, PatchParams, PostParams},
+    api::{
+        ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta, Patch, PatchParams, PostParams,
+        ValidationDirective::{Ignore, Strict},
+    },
     runtime::watcher,
 };
 use parking_lot::Mutex;
@@ -117,7 +120,9 @@ impl Cluster for Kubernetes {
         let request = match request {
             Request::Get => builder.get(&at.name, &Default::default()),
             Request::Apply { manager, content, dry_run } => {
-                let mut params = PatchParams::apply(manager).force().validation_strict();
+                // An apply of these refuses unknown fields anyway. Validation would only parse the body again.
+                let validation = if kind.holds_keys() { Ignore } else { Strict };
+                let mut params = PatchParams::apply(manager).force().validation(validation);
                 params.dry_run = dry_run;
                 builder.patch(&at.name, &params, &Patch::Apply(content))
             }

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
 
 /// Fewer than this are over too soon to matter.
 const LARGE: usize = 100;
@@ -24,15 +26,16 @@ struct Look {
 }
 
 impl Backlog {
-    /// Waits while a large backlog is being worked off. `measure` is asked seldom, however many wait.
+    /// Waits while a large backlog is being worked off. Only the first in line looks, however many wait.
     pub async fn give_way(&self, measure: impl Fn() -> usize) {
-        while self.is_urgent(&measure) {
+        let mut last = self.0.lock().await;
+        while Self::is_urgent(&mut last, &measure) {
             sleep(LOOK_INTERVAL).await;
         }
     }
 
-    fn is_urgent(&self, measure: impl Fn() -> usize) -> bool {
-        let (mut last, now) = (self.0.lock(), Instant::now());
+    fn is_urgent(last: &mut Option<Look>, measure: impl Fn() -> usize) -> bool {
+        let now = Instant::now();
         let look = last.filter(|look| now < look.at + LOOK_INTERVAL).unwrap_or_else(|| {
             // What was seen long ago may have been another backlog.
             let (size, recent) =

@@ -7,6 +7,7 @@ use k8s_openapi::{
     NamespaceResourceScope,
     api::core::v1::{ConfigMap, Event, Secret},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apimachinery::pkg::apis::meta::v1::Time,
 };
 use keyfleet_agent::{
     backoff::Backoff,
@@ -28,9 +29,13 @@ use keyfleet_proto::v1::ResourceRef;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
+    core::Request,
 };
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::json;
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{json, value::RawValue};
 
 use crate::{fleet::StoredTombstone, turns::FairQueue};
 
@@ -67,6 +72,10 @@ pub fn key_of(kind: Kind, object: &DynamicObject) -> ResourceRef {
     ResourceRef::new(&kind.kind, object.namespace().unwrap_or_default(), object.name_any())
 }
 
+fn requests_for(kind: Kind, object: &DynamicObject) -> Request {
+    Request::new(DynamicObject::url_path(kind, object.metadata.namespace.as_deref()))
+}
+
 pub fn is_terminating(object: &DynamicObject) -> bool {
     object.metadata.deletion_timestamp.is_some()
 }
@@ -101,6 +110,19 @@ pub trait Own:
 }
 impl Own for Secret {}
 impl Own for ConfigMap {}
+
+/// What matters of the reply to a write of status.
+#[derive(Clone, Deserialize)]
+pub struct WrittenStatus {
+    pub metadata: Versioned,
+    pub status: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Versioned {
+    pub resource_version: Option<String>,
+}
 
 pub struct Management {
     client: Client,
@@ -139,8 +161,12 @@ impl Management {
         }
     }
 
-    fn api_of(&self, kind: Kind, object: &DynamicObject) -> Api<DynamicObject> {
-        self.api(kind, object.metadata.namespace.as_deref().unwrap_or_default())
+    /// For writes that every resource makes, as decoding the whole reply costs more than the rest of one.
+    async fn send<T: DeserializeOwned>(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<T, Refusal> {
+        in_time(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await
     }
 
     /// As it is now. `None` if it is gone or being deleted; an error if its CRD is gone.
@@ -179,13 +205,9 @@ impl Management {
         let metadata = json!({"resourceVersion": object.metadata.resource_version, "finalizers": finalizers});
         let patch = Patch::Merge(json!({"metadata": metadata}));
         let _turn = self.finalizer_writes.turn(&object.namespace().unwrap_or_default()).await;
-        in_time(self.api_of(kind, object).patch(
-            &object.name_any(),
-            &PatchParams::apply(FIELD_MANAGER),
-            &patch,
-        ))
-        .await
-        .map(drop)
+        let request =
+            requests_for(kind, object).patch(&object.name_any(), &PatchParams::apply(FIELD_MANAGER), &patch);
+        self.send::<IgnoredAny>(request).await.map(drop)
     }
 
     /// Asks `status` only when it is this write's turn, so that what is written is fresh.
@@ -194,12 +216,14 @@ impl Management {
         kind: Kind,
         object: &DynamicObject,
         status: impl FnOnce() -> Option<S>,
-    ) -> Result<Option<DynamicObject>, Refusal> {
+    ) -> Result<Option<WrittenStatus>, Refusal> {
         let _turn = self.status_writes.turn(&object.namespace().unwrap_or_default()).await;
         let Some(status) = status().map(|status| json!(status)) else { return Ok(None) };
         let patch = Patch::Merge(json!({"metadata": {"uid": object.metadata.uid}, "status": status}));
         let params = PatchParams::apply(FIELD_MANAGER);
-        in_time(self.api_of(kind, object).patch_status(&object.name_any(), &params, &patch)).await.map(Some)
+        let request =
+            requests_for(kind, object).patch_subresource("status", &object.name_any(), &params, &patch);
+        self.send(request).await.map(Some)
     }
 
     /// An Event is a courtesy, so a failure is only logged.
@@ -211,25 +235,25 @@ impl Management {
         reason: &str,
         message: &str,
     ) {
-        let now = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(jiff::Timestamp::now());
-        let mut event = Event {
-            involved_object: object.object_ref(kind),
-            type_: Some(if is_warning { "Warning" } else { "Normal" }.to_owned()),
-            reason: Some(reason.to_owned()),
-            message: Some(message.to_owned()),
-            first_timestamp: Some(now.clone()),
-            last_timestamp: Some(now),
-            count: Some(1),
-            reporting_component: Some(FIELD_MANAGER.to_owned()),
-            ..Event::default()
-        };
+        let now = jiff::Timestamp::now();
+        let namespace = object.metadata.namespace.as_deref();
+        let _turn = self.status_writes.turn(namespace.unwrap_or_default()).await;
         // The API server cuts a long prefix, and a name may not have a dot before a dash.
-        event.metadata.generate_name =
-            Some(format!("{}-", object.name_any().replace('.', "-")).chars().take(58).collect());
-        let events =
-            Api::namespaced(self.client(), object.metadata.namespace.as_deref().unwrap_or("default"));
-        let _turn = self.status_writes.turn(&object.namespace().unwrap_or_default()).await;
-        if let Err(refusal) = in_time(events.create(&Default::default(), &event)).await {
+        let prefix: String = format!("{}-", object.name_any().replace('.', "-")).chars().take(58).collect();
+        let event = json!({
+            "metadata": {"generateName": prefix},
+            "involvedObject": object.object_ref(kind),
+            "type": if is_warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": message,
+            "firstTimestamp": Time(now),
+            "lastTimestamp": Time(now),
+            "count": 1,
+            "reportingComponent": FIELD_MANAGER,
+        });
+        let events = Request::new(Event::url_path(&(), namespace.or(Some("default"))));
+        let request = events.create(&Default::default(), event.to_string().into());
+        if let Err(refusal) = self.send::<IgnoredAny>(request).await {
             tracing::warn!(resource = %key_of(kind, object), %refusal, "an Event was not recorded");
         }
     }

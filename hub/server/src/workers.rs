@@ -19,12 +19,12 @@ use keyfleet_api::{
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
     hub::Hub,
-    management::{Kind, RETRY},
+    management::{Kind, RETRY, WrittenStatus},
 };
 
 const ORPHAN: &str = "orphan";
@@ -91,7 +91,7 @@ pub struct Worker {
     born: Instant,
     updates: watch::Receiver<Arc<DynamicObject>>,
     /// The reply to the last status write, until the watch has caught up with it.
-    written: Option<Box<DynamicObject>>,
+    written: Option<WrittenStatus>,
 }
 
 /// Whether it was deleted with `--cascade=orphan`.
@@ -99,8 +99,8 @@ fn orphans_dependents(object: &DynamicObject) -> bool {
     object.data[ORPHAN] == true || object.finalizers().iter().any(|finalizer| finalizer == ORPHAN)
 }
 
-fn version(object: &DynamicObject) -> u64 {
-    object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or_default()
+fn version(resource_version: &Option<String>) -> u64 {
+    resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or_default()
 }
 
 impl Worker {
@@ -113,7 +113,6 @@ impl Worker {
         if self.updates.changed().await.is_err() {
             std::future::pending().await
         }
-        self.written.take_if(|written| version(written) <= version(&self.updates.borrow()));
     }
 
     /// Runs `work` until the object is gone.
@@ -140,9 +139,13 @@ impl Worker {
     /// The status as it is stored, even while the watch lags behind our own write.
     fn stored_status<S: DeserializeOwned + Default>(&mut self) -> S {
         let watched = self.object();
-        self.written.take_if(|written| version(written) <= version(&watched));
-        Deserialize::deserialize(&self.written.as_deref().unwrap_or(&watched).data["status"])
-            .unwrap_or_default()
+        let latest = version(&watched.metadata.resource_version);
+        self.written.take_if(|written| version(&written.metadata.resource_version) <= latest);
+        let status = match self.written.as_ref().and_then(|written| written.status.as_ref()) {
+            Some(status) => serde_json::from_str(status.get()),
+            None => S::deserialize(&watched.data["status"]),
+        };
+        status.unwrap_or_default()
     }
 
     /// Stores what `next` makes of the stored status, unless that is `None` or the same.
@@ -158,7 +161,7 @@ impl Worker {
             differing()?;
             match Box::pin(self.hub.management.write_status(self.kind, &object, differing)).await {
                 Ok(written) => {
-                    self.written = Some(Box::new(written?));
+                    self.written = Some(written?);
                     return Some((stored, self.stored_status()));
                 }
                 Err(refusal) => self.after_failure("writing status", &refusal, &mut failures).await,

@@ -277,7 +277,9 @@ impl Published {
                 };
                 with.grants.restrict(&with.key.namespace, access, object)
             });
-            Some(Order::apply(with.hash_key, with.key, objects.collect::<Option<_>>()?, disposal))
+            let mut objects = objects.collect::<Option<Vec<_>>>()?;
+            objects.shrink_to_fit();
+            Some(Order::apply(with.hash_key, with.key, objects, disposal))
         };
         self.orders.borrow_mut().entry((position, access)).or_insert_with_key(make).clone()
     }

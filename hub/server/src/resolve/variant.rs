@@ -223,7 +223,7 @@ impl<'a> Attempt<'a> {
 
     /// One that follows the placement leaves out the namespaces that manifests of the same object name.
     fn objects(&self, manifests: Vec<Manifest>) -> Vec<Object> {
-        let mut objects = Vec::new();
+        let mut objects = Vec::with_capacity(manifests.len());
         let mut named = BTreeMap::<_, Vec<_>>::new();
         for manifest in manifests {
             let its_own = manifest.namespace.clone();

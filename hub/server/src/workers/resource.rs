@@ -123,15 +123,14 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         }
 
         let sources = resolver.sources();
-        let mut had_finalizer = has_finalizer(&object);
         let changed = async {
             loop {
                 let latest = worker.object();
-                let lost_finalizer = had_finalizer && !has_finalizer(&latest);
+                let lost_finalizer = has_finalizer(&object) && !has_finalizer(&latest);
                 if lost_finalizer || is_edited(&object, &latest) || has_new_metadata(&object, &latest) {
                     break;
                 }
-                had_finalizer = has_finalizer(&latest);
+                object = latest;
                 worker.changed().await;
             }
         };
