@@ -12,7 +12,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .build_transport(false)
         .bytes(".keyfleet.v1.Object.manifest")
-        .skip_debug([".keyfleet.v1.Object", ".keyfleet.v1.JoinToken", ".keyfleet.v1.JoinRequest"])
+        .boxed(".keyfleet.v1.Object.restart")
+        .skip_debug([
+            ".keyfleet.v1.PlanRequest",
+            ".keyfleet.v1.Object",
+            ".keyfleet.v1.JoinToken",
+            ".keyfleet.v1.JoinRequest",
+        ])
         .type_attribute(".keyfleet.v1.ResourceRef", "#[derive(PartialOrd, Ord)]")
         .type_attribute(".keyfleet.v1.ObjectRef", "#[derive(PartialOrd, Ord)]")
         .compile_fds(all)?;

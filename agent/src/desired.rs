@@ -1,7 +1,9 @@
 //! An object as the hub wants it.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
+use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart};
 use serde_json::{Value, json};
 
 use crate::{
@@ -19,6 +21,7 @@ pub struct Desired {
     pub ownership: Option<Ownership>,
     pub report_only: bool,
     pub immutable: bool,
+    pub restart: Option<Arc<Restart>>,
     metadata_policy: MetadataPolicy,
     name: String,
     namespaces: Vec<String>,
@@ -43,6 +46,7 @@ impl Desired {
             ownership: object.ownership.try_into().ok(),
             report_only: object.report_only,
             immutable: object.immutable,
+            restart: object.restart.clone().map(Arc::from),
             metadata_policy: object.metadata_policy(),
             name: object.name.clone(),
             namespaces: object.namespaces.clone(),

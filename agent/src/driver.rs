@@ -31,6 +31,7 @@ struct Shared {
     work: Notify,
     kinds: Notify,
     reports: Notify,
+    restarts: Notify,
 }
 
 impl Now {
@@ -43,13 +44,23 @@ impl Agent {
     /// `name` tells this agent's objects from those of another in the same cluster.
     pub fn new(name: &str) -> Self {
         let engine = Mutex::new(Engine::new(name, Now::read()));
-        Self(Arc::new(Shared { engine, work: Notify::new(), kinds: Notify::new(), reports: Notify::new() }))
+        let (work, kinds, reports, restarts) = Default::default();
+        Self(Arc::new(Shared { engine, work, kinds, reports, restarts }))
     }
 
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Engine) -> T) -> T {
         let result = change(&mut self.0.engine.lock());
         self.0.work.notify_one();
         result
+    }
+
+    /// For what gives the engine no work.
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&mut Engine) -> T) -> T {
+        look(&mut self.0.engine.lock())
+    }
+
+    pub(crate) async fn restart_news(&self) {
+        self.0.restarts.notified().await;
     }
 
     /// See [`Engine::stand_down`].
@@ -93,6 +104,9 @@ impl Agent {
                         let watch = tasks.spawn(self.clone().watch_kind(cluster.clone(), kind.clone()));
                         watches.insert(kind, watch).inspect(AbortHandle::abort);
                     }
+                }
+                if engine.has_restart_news() {
+                    self.0.restarts.notify_one();
                 }
                 METRICS.objects.set(engine.object_count().try_into().unwrap_or(i64::MAX));
                 engine.next_timer().map(Instant::from_std)

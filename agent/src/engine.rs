@@ -7,6 +7,8 @@ mod kinds;
 mod namespaces;
 mod placing;
 mod resource;
+mod restarts;
+mod rolling;
 mod slot;
 #[cfg(test)]
 mod tests;
@@ -33,6 +35,7 @@ use crate::{
     Action, Live,
     action::Outcome,
     cluster::{Kind, Refusal},
+    restart::Wish,
     watching::Event,
 };
 
@@ -68,6 +71,8 @@ pub struct Engine {
     /// The resources whose report may have changed.
     unreported: BTreeSet<ResourceRef>,
     repairs: VecDeque<Drift>,
+    wishes: Vec<Wish>,
+    restart_news: bool,
 }
 
 enum Link {
@@ -96,6 +101,8 @@ impl Engine {
             timers: BTreeSet::new(),
             unreported: BTreeSet::new(),
             repairs: VecDeque::new(),
+            wishes: Vec::new(),
+            restart_news: false,
         }
     }
 
@@ -134,9 +141,11 @@ impl Engine {
         let restraints = (update.paused, update.removals_held, update.resolving);
         if (self.paused, self.removals_held, self.resolving) != restraints {
             (self.paused, self.removals_held, self.resolving) = restraints;
+            self.restart_news = true;
             self.enqueue_all();
         }
         for directive in update.directives {
+            self.restart_news = true;
             self.direct(directive);
         }
         if update.caught_up {
@@ -260,6 +269,8 @@ impl Engine {
                 self.timers.insert((due, at.clone()));
             }
             self.namespaces.set_waiting(&at, decision.waits_for_namespace);
+            self.restart_news |= !decision.wishes.is_empty();
+            self.wishes.extend(decision.wishes);
             let mut unblocked = Vec::new();
             for (owner, standing) in decision.standings {
                 if let Some(resource) = self.resources.get_mut(&owner) {
@@ -346,6 +357,7 @@ impl Engine {
         let kinds = slot.kinds(&self.name);
         self.kinds.recount(&mem::replace(&mut slot.counted_kinds, kinds.clone()), &kinds);
         if slot.is_unused() {
+            self.restart_news = true;
             self.slots.remove(at);
             self.namespaces.set_waiting(at, false);
         }

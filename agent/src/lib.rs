@@ -1,7 +1,7 @@
 //! Applies what a hub sends, keeps it that way, and reports what it sees.
 //!
 //! [`Engine`] makes every decision and does no I/O. [`Agent`] runs it against a [`Cluster`], and
-//! [`session`] connects it to a hub. The hub runs the same three for its own cluster.
+//! [`session`] connects it to a hub. A [`Restarter`] rolls workloads. The hub runs the same for its own cluster.
 
 mod action;
 mod adoption;
@@ -16,6 +16,7 @@ mod live;
 pub mod marks;
 pub mod metrics;
 pub mod process;
+mod restart;
 pub mod session;
 pub mod watching;
 
@@ -24,3 +25,4 @@ pub use cluster::Cluster;
 pub use driver::Agent;
 pub use engine::{Engine, Now};
 pub use live::Live;
+pub use restart::Restarter;

@@ -5,7 +5,7 @@ use std::{io::ErrorKind, path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::{Context, Result};
 use clap::Parser;
 use keyfleet_agent::{
-    Agent,
+    Agent, Restarter,
     cluster::Kubernetes,
     link::{IdentityStore, Link},
     metrics,
@@ -65,11 +65,13 @@ async fn run(options: &Options, Process { config, ready, stopping }: Process) ->
         proxy: options.hub_proxy.as_deref().map(str::parse).transpose().context("--hub-proxy")?,
         ready,
     };
+    let restarter = Restarter::new(agent.clone(), client.clone(), namespace, "keyfleet-agent-restarts");
     let cluster = Kubernetes::new(client, namespace, "keyfleet-agent-kinds");
     let cluster = cluster.confined_to(&options.target_namespace).context("--target-namespace")?;
     tokio::select! {
         () = agent.run(Arc::new(cluster), options.process.concurrency.into(), stopping) => Ok(()),
         Err(error) = link.run() => Err(error),
+        never = restarter.run() => match never {},
     }
 }
 

@@ -1,5 +1,7 @@
 //! The label and annotations by which an agent finds its objects again, and knows whose they are.
 
+use std::fmt::Display;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use ring::digest::{SHA256, digest};
@@ -80,12 +82,17 @@ pub fn owner_of(metadata: &ObjectMeta) -> Option<ResourceRef> {
     marks.into_iter().find(|mark| !mark.merged).map(|mark| mark.owner)
 }
 
-fn short_hash(owner: &ResourceRef) -> String {
-    format!("{:.16}", hex::encode(digest(&SHA256, owner.to_string().as_bytes())))
+fn short_hash(subject: impl Display) -> String {
+    format!("{:.16}", hex::encode(digest(&SHA256, subject.to_string().as_bytes())))
 }
 
 fn merged_annotation(owner: &ResourceRef) -> String {
     format!("{MERGED}{}", short_hash(owner))
+}
+
+/// On a pod template. Its value is a keyed hash of the object's data.
+pub(crate) fn restart_annotation(owner: &ResourceRef, at: &ObjectRef) -> String {
+    format!("keyfleet.io/data-{}", short_hash(format_args!("{owner} {at}")))
 }
 
 fn location(at: &ObjectRef) -> String {

@@ -18,6 +18,10 @@ genericTargets:
   enabled: false
   resources: []
 
+# The rights that spec.restart takes: to patch Deployments, StatefulSets and DaemonSets, and to list pods.
+restart:
+  enabled: false
+
 image:
   registry: ""
   repository: keyfleet-agent

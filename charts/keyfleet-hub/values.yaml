@@ -35,6 +35,10 @@ genericTargets:
   enabled: false
   resources: []
 
+# The rights that spec.restart takes in the cluster `local`: to patch Deployments, StatefulSets and DaemonSets, and to list pods.
+restart:
+  enabled: false
+
 # The specs of PlacementGrants, by name.
 grants: {}
 

@@ -11,15 +11,18 @@
 //! | `KEYFLEET_KEEP_LOGS` | If set, each run's directory is kept |
 
 mod bind;
+mod browser;
 mod chart;
 mod cluster;
 mod command;
+mod controllers;
 mod etcd;
 mod fleet;
 mod http;
 mod keys;
 mod metrics;
 mod moto;
+mod page;
 mod pod;
 mod port;
 mod process;
@@ -35,14 +38,17 @@ pub mod wait;
 mod workdir;
 
 pub use bind::Bind;
+pub use browser::Browser;
 pub use chart::Chart;
 pub use cluster::Cluster;
 pub use command::{Command, Output};
+pub use controllers::Controllers;
 pub use etcd::Etcd;
 pub use fleet::{Fleet, FleetBuilder, NAMESPACE, Replica, Service};
 pub use keys::{Certified, PrivateCa, claims};
 pub use metrics::Metrics;
 pub use moto::Moto;
+pub use page::Page;
 pub use pod::Pod;
 pub use port::Port;
 pub use process::Process;

@@ -20,6 +20,7 @@ pub enum Tool {
     Grpcurl,
     Helm,
     KubeApiserver,
+    KubeControllerManager,
     Kubectl,
     Prometheus,
     Shellcheck,
@@ -76,6 +77,9 @@ impl Tool {
                 archive: "kubernetes-server-1.34.3-h6950dcc_0.conda",
                 sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
             },
+            Self::KubeControllerManager => {
+                Pin { program: "kube-controller-manager", ..Self::KubeApiserver.pin() }
+            }
             Self::Kubectl => Pin {
                 program: "kubectl",
                 archive: "kubernetes-client-1.34.3-h6950dcc_0.conda",

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::v1::{JoinRequest, JoinToken, Object, ObjectRef, ResourceRef, State};
+use crate::v1::{JoinRequest, JoinToken, Object, ObjectRef, PlanRequest, ResourceRef, State};
 
 impl ResourceRef {
     pub fn new(kind: impl Into<String>, namespace: impl Into<String>, name: impl Into<String>) -> Self {
@@ -70,6 +70,12 @@ impl Object {
 impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Object").field("kind", &self.kind).field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for PlanRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PlanRequest").field("resource", &self.resource).finish_non_exhaustive()
     }
 }
 

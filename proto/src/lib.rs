@@ -39,3 +39,6 @@ pub const SILENT_INTERVALS: u32 = 3;
 
 /// The most objects, problems or fields that one report lists.
 pub const MAX_LISTED: usize = 20;
+
+/// The largest resource that can be planned, which is also the largest that etcd stores.
+pub const MAX_PLANNED_BYTES: usize = 3 << 19;

@@ -7,13 +7,14 @@ use std::{
 
 use keyfleet_proto::{
     MAX_LISTED,
-    v1::{Change, Drift, Ownership, State},
+    v1::{Change, Drift, Ownership, Problem, Restart, State},
 };
 use serde_json::Value;
 
 use super::{
     Now,
     resource::Resource,
+    rolling::Rolling,
     slot::{Presence, Surroundings, Verdict, problem},
 };
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
     backoff::Backoff,
     desired::Desired,
     fields::{self, Author, Path},
-    marks::field_manager,
+    marks::{Mark, field_manager},
 };
 
 /// Repairs beyond this many in a row are a fight with another controller, and slow down.
@@ -44,12 +45,19 @@ pub struct Claim {
     drift: Option<Box<(u64, Drift)>>,
     repairs: u32,
     last_repair: Option<Instant>,
+    rolling: Option<Box<Rolling>>,
 }
 
 impl Claim {
     pub fn new(desired: Arc<Desired>, earlier: Option<Self>) -> Self {
         match earlier {
-            Some(earlier) if earlier.desired.mark == desired.mark => Self { desired, ..earlier },
+            Some(mut earlier) if earlier.desired.mark == desired.mark => {
+                earlier.rolling.take_if(|_| desired.restart.is_none());
+                if earlier.desired.restart != desired.restart {
+                    earlier.rolling.iter_mut().for_each(|rolling| rolling.ask_again());
+                }
+                Self { desired, ..earlier }
+            }
             earlier => {
                 // To have merged into an object is not to own it.
                 let earlier = earlier.filter(|earlier| desired.mark.merged || !earlier.desired.mark.merged);
@@ -62,6 +70,7 @@ impl Claim {
                     drift: None,
                     repairs: 0,
                     last_repair: None,
+                    rolling: None,
                 }
             }
         }
@@ -181,7 +190,13 @@ impl Claim {
             let message = "someone deleted the object, and it is made again once its finalizers let it go";
             return Verdict::problem(State::Waiting, "Terminating", message);
         }
-        Verdict::FINE
+        let restart = self.desired.restart.as_ref();
+        restart.map_or(Verdict::FINE, |restart| self.rolling.get_or_insert_default().judge(restart))
+    }
+
+    /// Whether that is news.
+    pub fn judge_restart(&mut self, restart: &Arc<Restart>, problem: Option<Problem>) -> bool {
+        self.rolling.as_mut().is_some_and(|rolling| rolling.take_answer(restart, problem))
     }
 
     fn conflict(&self, live: &Live) -> Option<String> {
@@ -328,6 +343,13 @@ impl Claim {
         }
         if desired.mark != self.desired.mark {
             return None;
+        }
+        let is_earlier = |mark: &Mark| mark.is_by(&desired.mark) && *mark != desired.mark;
+        if !is_rehearsal
+            && self.desired.restart.is_some()
+            && let Some(before) = before.filter(|before| before.holders().iter().any(is_earlier))
+        {
+            self.rolling.get_or_insert_default().note_write(before, &reply);
         }
         let version = reply.version();
         self.baseline = Some(reply);

@@ -252,7 +252,7 @@ fn gravity(state: State) -> u8 {
     match state {
         State::Failed | State::Conflict | State::Forbidden => 3,
         State::Drifted => 2,
-        State::Held | State::Paused => 1,
+        State::Held | State::Paused | State::Restarting => 1,
         _ => 0,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc, time::Instant};
 
-use keyfleet_proto::v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, State};
+use keyfleet_proto::v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, Restart, State};
 
 use super::{
     Now, Resources,
@@ -17,6 +17,7 @@ use crate::{
     backoff::Backoff,
     cluster::{Cause, Kind, Refusal},
     desired::Desired,
+    restart::Wish,
 };
 
 const RETRY: Backoff = Backoff::millis(250, 30_000);
@@ -79,6 +80,8 @@ pub enum Verdict {
     Until(Instant, Standing),
     Refused(Refusal),
     Act(Step),
+    /// Pending, until the restarter has answered. With whether the agent has replaced other data.
+    Ask(Arc<Restart>, bool),
 }
 
 impl Verdict {
@@ -112,6 +115,7 @@ pub struct Decision {
     pub action: Option<Action>,
     pub wake: Option<Instant>,
     pub waits_for_namespace: bool,
+    pub wishes: Vec<Wish>,
 }
 
 impl Decision {
@@ -158,6 +162,10 @@ impl Slot {
 
     pub fn desired(&self, owner: &ResourceRef) -> Option<&Desired> {
         Some(&self.stakes.iter().find(|stake| stake.owner == *owner)?.claim.as_ref()?.desired)
+    }
+
+    pub fn claim_mut(&mut self, owner: &ResourceRef) -> Option<&mut Claim> {
+        self.stakes.iter_mut().find(|stake| stake.owner == *owner)?.claim.as_mut()
     }
 
     pub fn set_claim(&mut self, owner: &ResourceRef, desired: Option<Arc<Desired>>) {
@@ -273,6 +281,11 @@ impl Slot {
                 (Verdict::Until(due, standing), _) => {
                     decision.wake_by(due);
                     standing
+                }
+                (Verdict::Ask(restart, has_replaced_data), _) => {
+                    let (at, owner) = (surroundings.at.clone(), stake.owner.clone());
+                    decision.wishes.push(Wish { at, owner, restart, has_replaced_data });
+                    Standing::Pending
                 }
                 (Verdict::Refused(refusal), _) => decision.refused(&refusal),
                 (Verdict::Act(_), Some((due, refusal))) if *due > now => {

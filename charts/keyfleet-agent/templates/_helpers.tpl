@@ -25,10 +25,18 @@ labels:
 {{- define "keyfleet-agent.targetRules" -}}
 {{- $verbs := list "get" "list" "watch" "create" "patch" "delete" -}}
 - apiGroups: [""]
-  resources: [secrets{{ if .enabled }}, configmaps{{ end }}]
+  resources: [secrets{{ if .genericTargets.enabled }}, configmaps{{ end }}]
   verbs: {{ toJson $verbs }}
-{{- if .enabled }}
-{{- range .resources }}
+{{- if (.restart).enabled }}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [get, list, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+{{- end }}
+{{- if .genericTargets.enabled }}
+{{- range .genericTargets.resources }}
 - apiGroups: [{{ quote .apiGroup }}]
   resources: {{ toJson .resources }}
   verbs: {{ toJson (.verbs | default $verbs) }}

@@ -16,7 +16,7 @@ rules:
     {{- end }}
     verbs: [get, list, watch]
   {{- if not $confined }}
-  {{- include "keyfleet-agent.targetRules" .Values.genericTargets | nindent 2 }}
+  {{- include "keyfleet-agent.targetRules" .Values | nindent 2 }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -34,14 +34,14 @@ metadata:
   name: keyfleet-agent
   {{- include "keyfleet-agent.metadata" . | nindent 2 }}
 rules:
-  # The agent creates both by server-side apply, which RBAC can limit to a name.
+  # The agent creates these by server-side apply, which RBAC can limit to a name.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [keyfleet-agent-identity]
     verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [keyfleet-agent-kinds]
+    resourceNames: [keyfleet-agent-kinds, keyfleet-agent-restarts]
     verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -61,7 +61,7 @@ metadata:
   labels:
     {{- include "keyfleet-agent.labels" $ | nindent 4 }}
 rules:
-  {{- include "keyfleet-agent.targetRules" $.Values.genericTargets | nindent 2 }}
+  {{- include "keyfleet-agent.targetRules" $.Values | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

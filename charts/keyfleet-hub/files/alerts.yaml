@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: keyfleet holds a mass removal.
           description: Undo what was not meant. Then `keyfleet approve` shows what is left to remove, and ends the hold.
+      - alert: KeyfleetRolloutHalted
+        expr: max by (namespace) (keyfleet_hub_rollouts_halted{namespace="RELEASE_NAMESPACE"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A keyfleet rollout has halted.
+          description: Later waves keep what they have. `keyfleet rollout status` says where and why.
       - alert: KeyfleetClustersOffline
         expr: max by (namespace) (keyfleet_hub_clusters{namespace="RELEASE_NAMESPACE", state="offline"}) > 0
         for: 15m

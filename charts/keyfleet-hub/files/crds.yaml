@@ -401,6 +401,94 @@ spec:
                     - OnChange
                     - CreatedOnce
                   type: string
+                restart:
+                  description: The workloads to roll when the data changes.
+                  nullable: true
+                  properties:
+                    referencing:
+                      description: Those that mount the object, or take environment variables from it.
+                      type: boolean
+                    workloads:
+                      items:
+                        properties:
+                          kind:
+                            enum:
+                              - Deployment
+                              - StatefulSet
+                              - DaemonSet
+                            type: string
+                          name:
+                            type: string
+                        required:
+                          - kind
+                          - name
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                rollout:
+                  description: "The waves in which clusters get a change. Default: all at once."
+                  nullable: true
+                  properties:
+                    waves:
+                      description: A cluster belongs to the first that matches it. Those left over go last.
+                      items:
+                        properties:
+                          clusterSelector:
+                            description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                            nullable: true
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                    - key
+                                    - operator
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          clusters:
+                            description: Clusters by name. Names and selector add up.
+                            items:
+                              type: string
+                            type: array
+                          maxFailures:
+                            description: "With more failed clusters than this, the rollout halts. Default: 0."
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          name:
+                            description: "Default: its number, from 1."
+                            type: string
+                          soak:
+                            description: How long the wave must stay well before the next one starts.
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 secretStoreRef:
                   description: The store of each entry that names none of its own.
                   nullable: true
@@ -618,7 +706,7 @@ spec:
                       format: int32
                       type: integer
                     pending:
-                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      description: Not confirmed yet, paused, or waiting for a namespace, the source, its wave or its workloads.
                       format: int32
                       type: integer
                     synced:
@@ -842,6 +930,94 @@ spec:
                   description: "How often stores are read again. Default: 1h. 0 reads them only on an edit or force-sync."
                   nullable: true
                   type: string
+                restart:
+                  description: The workloads to roll when the data changes.
+                  nullable: true
+                  properties:
+                    referencing:
+                      description: Those that mount the object, or take environment variables from it.
+                      type: boolean
+                    workloads:
+                      items:
+                        properties:
+                          kind:
+                            enum:
+                              - Deployment
+                              - StatefulSet
+                              - DaemonSet
+                            type: string
+                          name:
+                            type: string
+                        required:
+                          - kind
+                          - name
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                rollout:
+                  description: "The waves in which clusters get a change. Default: all at once."
+                  nullable: true
+                  properties:
+                    waves:
+                      description: A cluster belongs to the first that matches it. Those left over go last.
+                      items:
+                        properties:
+                          clusterSelector:
+                            description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                            nullable: true
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                    - key
+                                    - operator
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          clusters:
+                            description: Clusters by name. Names and selector add up.
+                            items:
+                              type: string
+                            type: array
+                          maxFailures:
+                            description: "With more failed clusters than this, the rollout halts. Default: 0."
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          name:
+                            description: "Default: its number, from 1."
+                            type: string
+                          soak:
+                            description: How long the wave must stay well before the next one starts.
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 substitute:
                   description: "Variables. They replace those of `substituteFrom`."
                   type: object
@@ -949,7 +1125,7 @@ spec:
                       format: int32
                       type: integer
                     pending:
-                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      description: Not confirmed yet, paused, or waiting for a namespace, the source, its wave or its workloads.
                       format: int32
                       type: integer
                     synced:
@@ -1345,6 +1521,94 @@ spec:
                   description: "How often the stores are compared with the source. Default: 1h. The source itself is watched."
                   nullable: true
                   type: string
+                restart:
+                  description: The workloads to roll when the data changes.
+                  nullable: true
+                  properties:
+                    referencing:
+                      description: Those that mount the object, or take environment variables from it.
+                      type: boolean
+                    workloads:
+                      items:
+                        properties:
+                          kind:
+                            enum:
+                              - Deployment
+                              - StatefulSet
+                              - DaemonSet
+                            type: string
+                          name:
+                            type: string
+                        required:
+                          - kind
+                          - name
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                rollout:
+                  description: "The waves in which clusters get a change. Default: all at once."
+                  nullable: true
+                  properties:
+                    waves:
+                      description: A cluster belongs to the first that matches it. Those left over go last.
+                      items:
+                        properties:
+                          clusterSelector:
+                            description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                            nullable: true
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                    - key
+                                    - operator
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          clusters:
+                            description: Clusters by name. Names and selector add up.
+                            items:
+                              type: string
+                            type: array
+                          maxFailures:
+                            description: "With more failed clusters than this, the rollout halts. Default: 0."
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          name:
+                            description: "Default: its number, from 1."
+                            type: string
+                          soak:
+                            description: How long the wave must stay well before the next one starts.
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 secretStoreRefs:
                   items:
                     description: The selector wins over the name.
@@ -1588,7 +1852,7 @@ spec:
                       format: int32
                       type: integer
                     pending:
-                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      description: Not confirmed yet, paused, or waiting for a namespace, the source, its wave or its workloads.
                       format: int32
                       type: integer
                     synced:
@@ -1795,6 +2059,94 @@ spec:
                       type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                restart:
+                  description: The workloads to roll when the data changes.
+                  nullable: true
+                  properties:
+                    referencing:
+                      description: Those that mount the object, or take environment variables from it.
+                      type: boolean
+                    workloads:
+                      items:
+                        properties:
+                          kind:
+                            enum:
+                              - Deployment
+                              - StatefulSet
+                              - DaemonSet
+                            type: string
+                          name:
+                            type: string
+                        required:
+                          - kind
+                          - name
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                rollout:
+                  description: "The waves in which clusters get a change. Default: all at once."
+                  nullable: true
+                  properties:
+                    waves:
+                      description: A cluster belongs to the first that matches it. Those left over go last.
+                      items:
+                        properties:
+                          clusterSelector:
+                            description: "Clusters by the labels of their WorkloadCluster. Empty matches all but `local`."
+                            nullable: true
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                    - key
+                                    - operator
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          clusters:
+                            description: Clusters by name. Names and selector add up.
+                            items:
+                              type: string
+                            type: array
+                          maxFailures:
+                            description: "With more failed clusters than this, the rollout halts. Default: 0."
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          name:
+                            description: "Default: its number, from 1."
+                            type: string
+                          soak:
+                            description: How long the wave must stay well before the next one starts.
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 secretName:
                   description: "Default: the name of this resource, and `-tsig`."
                   type: string
@@ -1829,7 +2181,7 @@ spec:
                       format: int32
                       type: integer
                     pending:
-                      description: Not confirmed yet, paused, or waiting for a namespace or for the source.
+                      description: Not confirmed yet, paused, or waiting for a namespace, the source, its wave or its workloads.
                       format: int32
                       type: integer
                     synced:

@@ -2,6 +2,9 @@
 {{- if and .Values.genericTargets.enabled (not (hasKey $agentValues "genericTargets")) }}
 {{- $_ := set $agentValues "genericTargets" .Values.genericTargets }}
 {{- end }}
+{{- if and (.Values.restart).enabled (not (hasKey $agentValues "restart")) }}
+{{- $_ := set $agentValues "restart" .Values.restart }}
+{{- end }}
 {{- with .Values.image.registry }}
 {{- $agentValues = merge $agentValues (dict "image" (dict "registry" .)) }}
 {{- end -}}

@@ -11,5 +11,9 @@ async fn the_demo_runs_to_its_end() -> Result<()> {
     let printed = String::from_utf8(output.stdout)?;
     assert!(output.status.success(), "{printed}{}", String::from_utf8(output.stderr)?);
     assert!(printed.contains("this took 1 read of secret/db"), "{printed}");
+    assert!(
+        printed.contains("east has password=second-password\nwest has password=first-password"),
+        "{printed}"
+    );
     Ok(())
 }

@@ -48,6 +48,17 @@ pub fn fake_store(namespace: &str, password: &str) -> Value {
     resource("SecretStore", namespace, "store", json!({"provider": {"fake": {"data": data}}}))
 }
 
+/// A Deployment, StatefulSet or DaemonSet of one pod in `apps`, with these Secrets in its environment.
+pub fn workload(kind: &str, name: &str, secrets: &[&str], pod: Value) -> Value {
+    let environment = Vec::from_iter(secrets.iter().map(|name| json!({"secretRef": {"name": name}})));
+    let (labels, containers) =
+        (json!({"app": name}), json!([{"name": "app", "image": "app", "envFrom": environment}]));
+    let template =
+        json!({"metadata": {"labels": labels}, "spec": with(pod, json!({"containers": containers}))});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": "apps"}, "spec": spec})
+}
+
 pub async fn apply(cluster: &Cluster, objects: &[Value]) -> Result<()> {
     cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).await
 }

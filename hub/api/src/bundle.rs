@@ -12,10 +12,13 @@ use serde_json::Value;
 pub use self::scope::check_namespaced;
 use crate::{
     Invalid, Validate,
+    delivering::validate_delivery,
     duration::GoDuration,
     external_secret::{DriftPolicy, RemoteRef, StoreRef},
     names::{is_valid_key, is_valid_name},
     placement::Placement,
+    restart::Restart,
+    rollout::Rollout,
     status::DeliveryStatus,
 };
 
@@ -43,6 +46,10 @@ pub struct BundleSpec {
     pub types: BTreeMap<String, VariableType>,
     /// Default: this namespace of the management cluster.
     pub placement: Option<Placement>,
+    /// The waves in which clusters get a change. Default: all at once.
+    pub rollout: Option<Rollout>,
+    /// The workloads to roll when the data changes.
+    pub restart: Option<Restart>,
     /// How often stores are read again. Default: 1h. 0 reads them only on an edit or force-sync.
     pub refresh_interval: Option<GoDuration>,
     pub drift_policy: DriftPolicy,
@@ -134,7 +141,7 @@ impl Validate for BundleSpec {
         }
         self.substitute.keys().try_for_each(|name| check_variable("spec.substitute", name))?;
         self.types.keys().try_for_each(|name| check_variable("spec.types", name))?;
-        self.placement.as_ref().map_or(Ok(()), |placement| placement.validate("spec.placement"))
+        validate_delivery(&self.placement, &self.rollout, &self.restart)
     }
 }
 

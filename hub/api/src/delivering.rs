@@ -13,6 +13,8 @@ use crate::{
     parse_spec,
     placement::Placement,
     push_secret::{PushDeletionPolicy, PushSecretSpec, SecretSelection},
+    restart::Restart,
+    rollout::Rollout,
     tsig_key::TsigKeySpec,
 };
 
@@ -70,6 +72,24 @@ impl Spec {
             Self::Bundle(spec) => spec.placement.as_ref(),
             Self::PushSecret(spec) => spec.placement.as_ref(),
             Self::TsigKey(spec) => spec.placement.as_ref(),
+        }
+    }
+
+    pub fn rollout(&self) -> Option<&Rollout> {
+        match self {
+            Self::ExternalSecret(spec) => spec.rollout.as_ref(),
+            Self::Bundle(spec) => spec.rollout.as_ref(),
+            Self::PushSecret(spec) => spec.rollout.as_ref(),
+            Self::TsigKey(spec) => spec.rollout.as_ref(),
+        }
+    }
+
+    pub fn restart(&self) -> Option<&Restart> {
+        match self {
+            Self::ExternalSecret(spec) => spec.restart.as_ref(),
+            Self::Bundle(spec) => spec.restart.as_ref(),
+            Self::PushSecret(spec) => spec.restart.as_ref(),
+            Self::TsigKey(spec) => spec.restart.as_ref(),
         }
     }
 
@@ -156,6 +176,17 @@ impl Spec {
             Self::Bundle(_) | Self::TsigKey(_) => Vec::new(),
         }
     }
+}
+
+/// Checks the fields that every kind has.
+pub(crate) fn validate_delivery(
+    placement: &Option<Placement>,
+    rollout: &Option<Rollout>,
+    restart: &Option<Restart>,
+) -> Result<(), Invalid> {
+    placement.iter().try_for_each(|placement| placement.validate("spec.placement"))?;
+    rollout.iter().try_for_each(Rollout::validate)?;
+    restart.iter().try_for_each(Restart::validate)
 }
 
 /// Entries that share a generator differ in what they rename its keys to.

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{entries::*, target::*, windows::*};
 pub use crate::names::{is_identity_type, is_key_character, is_valid_key, is_valid_name};
-use crate::{Invalid, Validate, duration::GoDuration, placement::Placement, status::DeliveryStatus};
+use crate::{
+    Invalid, Validate, delivering::validate_delivery, duration::GoDuration, placement::Placement,
+    restart::Restart, rollout::Rollout, status::DeliveryStatus,
+};
 
 /// Reads values from secret stores and delivers them to clusters.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -36,6 +39,10 @@ pub struct ExternalSecretSpec {
     pub data_from: Vec<DataFromEntry>,
     /// Default: this namespace of the management cluster.
     pub placement: Option<Placement>,
+    /// The waves in which clusters get a change. Default: all at once.
+    pub rollout: Option<Rollout>,
+    /// The workloads to roll when the data changes.
+    pub restart: Option<Restart>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -59,6 +66,6 @@ impl Validate for ExternalSecretSpec {
         entries::validate(self)?;
         self.target.validate()?;
         self.sync_windows.as_ref().map_or(Ok(()), SyncWindows::validate)?;
-        self.placement.as_ref().map_or(Ok(()), |placement| placement.validate("spec.placement"))
+        validate_delivery(&self.placement, &self.rollout, &self.restart)
     }
 }

@@ -18,6 +18,8 @@ mod parse;
 pub mod placement;
 pub mod push_secret;
 pub mod records;
+pub mod restart;
+pub mod rollout;
 pub mod status;
 pub mod store;
 pub mod tsig_key;

@@ -9,11 +9,14 @@ use serde::{Deserialize, Serialize};
 pub use self::push::*;
 use crate::{
     Invalid, Validate,
+    delivering::validate_delivery,
     duration::GoDuration,
     external_secret::{FindName, Rewrite, StoreKind, Template},
     generator::GeneratorRef,
     names::is_valid_name,
     placement::{Placement, Selector},
+    restart::Restart,
+    rollout::Rollout,
     status::DeliveryStatus,
 };
 
@@ -44,6 +47,10 @@ pub struct PushSecretSpec {
     pub template: Option<Template>,
     /// The clusters that get the Secrets which the entries name.
     pub placement: Option<Placement>,
+    /// The waves in which clusters get a change. Default: all at once.
+    pub rollout: Option<Rollout>,
+    /// The workloads to roll when the data changes.
+    pub restart: Option<Restart>,
     /// With `placement`: write to Secrets that keyfleet did not create.
     pub adopt: bool,
 }
@@ -205,12 +212,15 @@ impl PushSecretSpec {
 
 impl Validate for PushSecretSpec {
     fn validate(&self) -> Result<(), Invalid> {
-        match &self.placement {
-            Some(placement) => placement.validate("spec.placement")?,
-            None if self.secret_store_refs.is_empty() => {
-                return Err(Invalid::new("spec", "needs secretStoreRefs or a placement"));
-            }
-            None => {}
+        validate_delivery(&self.placement, &self.rollout, &self.restart)?;
+        if self.placement.is_none() && self.secret_store_refs.is_empty() {
+            return Err(Invalid::new("spec", "needs secretStoreRefs or a placement"));
+        }
+        if self.placement.is_none() && (self.rollout.is_some() || self.restart.is_some()) {
+            return Err(Invalid::new(
+                "spec",
+                "rollout and restart apply to clusters, and so need a placement",
+            ));
         }
         if self.secret_store_refs.len() > MAX_STORES {
             return Err(Invalid::new(

@@ -7,6 +7,7 @@ mod generated;
 mod hold;
 mod pins;
 mod pushed;
+pub mod revisions;
 mod tombstone;
 
 use std::collections::BTreeMap;

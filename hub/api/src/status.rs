@@ -35,7 +35,7 @@ pub struct DeliveryStatus {
 pub struct ClusterCounts {
     pub total: i32,
     pub synced: i32,
-    /// Not confirmed yet, paused, or waiting for a namespace or for the source.
+    /// Not confirmed yet, paused, or waiting for a namespace, the source, its wave or its workloads.
     pub pending: i32,
     pub offline: i32,
     /// Refused, in conflict, forbidden or drifted.

@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Invalid, Validate,
+    delivering::validate_delivery,
     names::is_valid_name,
     placement::{Labels, Placement},
+    restart::Restart,
+    rollout::Rollout,
     status::DeliveryStatus,
 };
 
@@ -37,6 +40,10 @@ pub struct TsigKeySpec {
     pub secret_template: SecretTemplate,
     /// Who else gets the Secret. It is always in this namespace of the management cluster.
     pub placement: Option<Placement>,
+    /// The waves in which clusters get a change. Default: all at once.
+    pub rollout: Option<Rollout>,
+    /// The workloads to roll when the data changes.
+    pub restart: Option<Restart>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -129,6 +136,6 @@ impl Validate for TsigKeySpec {
         if !self.secret_name.is_empty() && !is_valid_name(&self.secret_name) {
             return Err(Invalid::new("spec.secretName", "must be a lower-case DNS subdomain"));
         }
-        self.placement.as_ref().map_or(Ok(()), |placement| placement.validate("spec.placement"))
+        validate_delivery(&self.placement, &self.rollout, &self.restart)
     }
 }

@@ -9,11 +9,14 @@ mod crds;
 mod drift;
 mod migrate;
 mod notify;
+mod plan;
 mod prune;
 mod refresh;
 mod render;
+mod rollout;
 mod rotate;
 mod status;
+mod ui;
 mod wait;
 
 use anyhow::Result;
@@ -28,6 +31,13 @@ pub enum Command {
     Drift(drift::Args),
     /// Wait until every cluster has confirmed the current revision
     Wait(wait::Args),
+    /// Serve a read-only page of the fleet on loopback
+    Ui(ui::Args),
+    /// Say what applying resources would change in each cluster
+    Plan(plan::Args),
+    /// Follow and steer changes that go out in waves
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// Make the hub read the sources of resources again
     Refresh(refresh::Args),
     /// Tell the hub that a key has changed in a store
@@ -62,6 +72,9 @@ impl Command {
             Self::Status(args) => status::run(args, session).await,
             Self::Drift(args) => drift::run(args, session).await,
             Self::Wait(args) => wait::run(args, session).await,
+            Self::Ui(args) => ui::run(args, session).await,
+            Self::Plan(args) => plan::run(args, session).await,
+            Self::Rollout(command) => command.run(session).await,
             Self::Refresh(args) => refresh::run(args, session).await,
             Self::Notify(args) => notify::run(args, session).await,
             Self::Rotate(args) => rotate::run(args, session).await,

@@ -6,11 +6,12 @@ mod route;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
+use futures::stream;
 use keyfleet_proto::v1::{
     Cluster, ClusterDrift, Filter, GetSummaryRequest, ListClustersRequest, ListDriftRequest,
-    ListResourcesRequest, ListStoresRequest, ListTargetsRequest, RefreshKeyRequest, Resource, ResourceRef,
-    State, Store, Summary, Target, WatchRequest, WatchResponse, events_client::EventsClient,
-    fleet_client::FleetClient,
+    ListResourcesRequest, ListRolloutsRequest, ListStoresRequest, ListTargetsRequest, PlanRequest,
+    PlanResponse, RefreshKeyRequest, Resource, ResourceRef, Rollout, State, Store, Summary, Target,
+    WatchRequest, WatchResponse, events_client::EventsClient, fleet_client::FleetClient,
 };
 use tonic::{Code, Request, Response, Status, Streaming, transport::Channel};
 
@@ -26,6 +27,7 @@ const DEADLINE: Duration = Duration::from_secs(20);
 const PAGE_SIZE: usize = 1000;
 /// A full page of targets can pass gRPC's usual 4 MiB.
 const MAX_REPLY_BYTES: usize = 64 << 20;
+const PLAN_PART_BYTES: usize = 8 << 10;
 
 /// As a limit: every entry.
 pub const UNLIMITED: usize = usize::MAX;
@@ -85,8 +87,8 @@ impl<'a> Fleet<'a> {
         .await
     }
 
-    pub async fn drift(&mut self, filter: &Filter) -> Result<Vec<ClusterDrift>> {
-        pages(UNLIMITED, async |page_size, page_token| {
+    pub async fn drift(&mut self, filter: &Filter, limit: usize) -> Result<Vec<ClusterDrift>> {
+        pages(limit, async |page_size, page_token| {
             let request = ListDriftRequest { filter: Some(filter.clone()), page_size, page_token };
             let page = self.call(request, async |hub, request| viewer(hub).list_drift(request).await).await?;
             Ok((page.drift, page.next_page_token))
@@ -102,6 +104,29 @@ impl<'a> Fleet<'a> {
             Ok((page.stores, page.next_page_token))
         })
         .await
+    }
+
+    pub async fn rollouts(
+        &mut self,
+        filter: &Filter,
+        unfinished: bool,
+        limit: usize,
+    ) -> Result<Vec<Rollout>> {
+        pages(limit, async |page_size, page_token| {
+            let request =
+                ListRolloutsRequest { filter: Some(filter.clone()), page_size, page_token, unfinished };
+            let page =
+                self.call(request, async |hub, request| viewer(hub).list_rollouts(request).await).await?;
+            Ok((page.rollouts, page.next_page_token))
+        })
+        .await
+    }
+
+    pub async fn plan(&mut self, resource: ResourceRef, json: &[u8]) -> Result<PlanResponse> {
+        let mut resource = Some(resource);
+        let part = |part: &[u8]| PlanRequest { resource: resource.take(), part: part.to_vec() };
+        let parts = stream::iter(Vec::from_iter(json.chunks(PLAN_PART_BYTES).map(part)));
+        self.call(parts, async |hub, request| viewer(hub).plan(request).await).await
     }
 
     /// Gives the number of resources that read again.

@@ -2,6 +2,7 @@
 
 pub mod json;
 pub mod objects;
+pub mod rollouts;
 pub mod stores;
 pub mod table;
 pub mod targets;

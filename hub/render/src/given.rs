@@ -1,9 +1,9 @@
 //! Values that come from the management cluster, and so are the same for every cluster.
 
 use keyfleet_api::{push_secret::SourceTraits, value::SecretData};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub struct Given {
     /// In the order of [`Spec::generations`](keyfleet_api::Spec::generations).
     pub generated: Vec<SecretData>,
@@ -11,7 +11,7 @@ pub struct Given {
     pub secrets: Vec<SourceSecret>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub struct SourceSecret {
     /// Empty for the output of a generator.
     pub name: String,

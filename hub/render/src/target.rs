@@ -23,7 +23,7 @@ use crate::{
     runner::{Data, Runner},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize, serde::Serialize)]
 pub enum TemplateKind {
     ConfigMap,
     Secret,

@@ -11,9 +11,11 @@ mod grants;
 mod hold;
 mod limits;
 mod order;
+mod plan;
 mod publication;
 mod removal;
 mod resource;
+mod rollout;
 mod sessions;
 #[cfg(test)]
 mod simulation;
@@ -53,6 +55,7 @@ pub use self::{
     publication::{Delivery, Failure, Publication, Pushing, Terms, Variant},
     removal::StoredTombstone,
     resource::Version,
+    rollout::{Progress, Staging, Step},
     sessions::{Ended, Greeting, SessionId},
     views::{Scope, Sight},
 };
@@ -172,11 +175,11 @@ impl Fleet {
     /// Decides a resource's targets in every cluster.
     fn place(&mut self, key: &Key) {
         let Some(resource) = self.resources.get(key) else { return };
-        let (placement, earlier_count) = (resource.placement(), resource.targets.len());
-        let named = placement.map(|placement| placement.clusters.clone()).unwrap_or_default();
-        let mut names: Vec<_> = match placement.and_then(|placement| placement.cluster_selector.as_ref()) {
-            Some(_) => self.clusters.keys().cloned().collect(),
-            None => resource.targets.keys().cloned().collect(),
+        let earlier_count = resource.targets.len();
+        let named: Vec<_> = resource.placements().flat_map(|placement| placement.clusters.clone()).collect();
+        let mut names: Vec<_> = match resource.placements().any(|it| it.cluster_selector.is_some()) {
+            true => self.clusters.keys().cloned().collect(),
+            false => resource.targets.keys().cloned().collect(),
         };
         names.extend(named.iter().map(|name| self.cluster_name(name)));
         for name in &names {
@@ -204,7 +207,7 @@ impl Fleet {
         else {
             return;
         };
-        let role = resource.role(key, name, cluster, &self.grants, &self.hash_key);
+        let (role, is_behind) = resource.role(key, name, cluster, &self.grants, &self.hash_key);
         let is_unseen_deletion = resource.is_unseen_deletion();
         let target = match resource.targets.entry(name.clone()) {
             Entry::Occupied(mut earlier) => {
@@ -226,6 +229,7 @@ impl Fleet {
             session.mark_resolved(key);
         }
         let is_forbidden = matches!(role, Role::Forbidden);
+        target.is_behind = is_behind;
         target.assume(role, name, cluster, is_held, now.wall);
         let after = target.is_needed().then(|| target.tally()).flatten();
         let awaits_check = after.is_some() && cluster.session.is_some() && target.is_unchecked();

@@ -29,7 +29,7 @@ pub struct Hub {
     pub allow_generic_targets: bool,
     /// Becomes true once every watch has listed. Until then nothing is resolved or served.
     pub listed: watch::Sender<bool>,
-    /// The names of the Secrets that hold pinned inputs.
+    /// The names of the Secrets that hold pinned inputs or revisions.
     pub pinned: Mutex<HashSet<String>>,
     fleet: Mutex<Fleet>,
     changes: watch::Sender<u64>,

@@ -20,6 +20,7 @@ mod push;
 mod references;
 mod resolve;
 mod serve;
+mod stager;
 mod startup;
 mod term;
 mod tokens;

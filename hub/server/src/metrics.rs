@@ -19,6 +19,7 @@ pub(crate) struct Metrics {
     resources: Labelled<Gauge>,
     targets: Labelled<Gauge>,
     removals_held: Gauge,
+    rollouts_halted: Gauge,
     ca_expiry: Gauge,
     last_check: Gauge,
     resolutions: [Counter; 2],
@@ -43,6 +44,7 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         resources: register(all, "resources", "Resources that deliver objects"),
         targets: register(all, "targets", "Pairs of a resource and a cluster, by state"),
         removals_held: register(all, "removals_held", "1 while removals wait for keyfleet approve"),
+        rollouts_halted: register(all, "rollouts_halted", "Rollouts that a wave's failures have halted"),
         ca_expiry: register(all, "ca_expiry_timestamp_seconds", "When the hub's CA expires"),
         last_check: register(
             all,
@@ -83,6 +85,7 @@ pub fn registry() -> &'static Registry {
         None => {
             [&METRICS.clusters, &METRICS.resources, &METRICS.targets].into_iter().for_each(Labelled::clear);
             METRICS.removals_held.set(0);
+            METRICS.rollouts_halted.set(0);
             METRICS.ca_expiry.set(0);
         }
     }
@@ -107,6 +110,7 @@ impl Metrics {
     fn measure(&self, hub: &Hub) {
         let fleet = hub.fleet();
         let (summary, joined) = (fleet.summary(&Scope::everything()).0, fleet.joined_clusters());
+        self.rollouts_halted.set(fleet.halted_rollouts().into());
         drop(fleet);
         self.removals_held.set(summary.removal_hold.is_some().into());
         let set = |family: &Labelled<Gauge>, label, values: &[(&'static str, u32)]| {
@@ -129,6 +133,8 @@ impl Metrics {
             ("offline", targets.offline),
             ("paused", targets.paused),
             ("waiting", targets.waiting),
+            ("staged", targets.staged),
+            ("restarting", targets.restarting),
             ("held", targets.held),
             ("drifted", targets.drifted),
             ("conflict", targets.conflict),

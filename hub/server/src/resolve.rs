@@ -3,31 +3,25 @@
 mod generated;
 mod given;
 mod pinning;
+mod revision;
 mod sources;
 mod variant;
+mod variants;
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use keyfleet_api::{Spec, external_secret::DeletionPolicy, push_secret::Push};
-use keyfleet_proto::v1::ResourceRef;
-use keyfleet_render::{Cluster, ClusterReads, Inputs};
+use keyfleet_proto::v1::{ObjectRef, ResourceRef};
+use keyfleet_render::Inputs;
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::{sync::Notify, time::Instant};
 
-use self::{
-    generated::Generations,
-    pinning::Pinning,
-    variant::{Attempt, Resolved},
-};
+use self::{generated::Generations, pinning::Pinning, variant::Attempt, variants::Variants};
 pub use self::{
     given::owns_its_import,
     pinning::FORCE_SYNC_ANNOTATIONS,
+    revision::{Rendition, Revision},
     sources::{Sources, failure_reason},
 };
 use crate::{
@@ -37,7 +31,6 @@ use crate::{
 
 /// The search for an open window is bounded, so one that finds none is repeated after this long.
 const WINDOW_HORIZON: Duration = Duration::from_secs(86_400);
-const VARIANTS_AT_ONCE: usize = 16;
 /// Under `Retain` the proofs serve only a later change of policy, and are not worth a large status.
 const MAX_IDLE_PROOFS: usize = 100;
 
@@ -51,6 +44,7 @@ pub struct Resolver<'a> {
     sources: Option<Sources<'a>>,
     resolved: Variants,
     alarm: Arc<Notify>,
+    is_dry: bool,
 }
 
 /// What came of one time.
@@ -58,33 +52,8 @@ pub struct Resolution {
     pub variants: Vec<Variant>,
     /// What a `PushSecret` sends to stores, with a keyed hash of its values.
     pub pushes: Option<(String, Result<Vec<Push>, Failure>)>,
-}
-
-/// By what a render read of its cluster, and then by what it found there.
-#[derive(Default)]
-struct Variants(HashMap<ClusterReads, HashMap<Vec<u8>, Arc<Resolved>>>);
-
-impl Variants {
-    fn of(&self, cluster: &Cluster) -> Option<&Arc<Resolved>> {
-        self.0.iter().find_map(|(reads, variants)| variants.get(&reads.fingerprint(cluster)))
-    }
-
-    fn insert(&mut self, resolved: Arc<Resolved>) {
-        let Variant { reads, fingerprint, .. } = &resolved.variant;
-        self.0.entry(reads.clone()).or_default().insert(fingerprint.clone(), resolved);
-    }
-
-    fn iter(&self) -> impl Iterator<Item = &Arc<Resolved>> + Clone {
-        self.0.values().flat_map(HashMap::values)
-    }
-
-    /// One of each group of clusters that agree on all that renders are known to read.
-    fn representatives(&self, clusters: &[Arc<Cluster>]) -> Vec<Arc<Cluster>> {
-        let mut groups = HashSet::new();
-        let group =
-            |cluster: &Cluster| self.0.keys().map(|reads| reads.fingerprint(cluster)).collect::<Vec<_>>();
-        clusters.iter().filter(|cluster| groups.insert(group(cluster))).cloned().collect()
-    }
+    /// With `rollout`, unless it fails everywhere.
+    pub revision: Option<Box<(Revision, Rendition)>>,
 }
 
 fn check_kind(hub: &Hub, kind: &str) -> Result<(), Failure> {
@@ -107,7 +76,13 @@ impl<'a> Resolver<'a> {
             sources: None,
             resolved: Variants::default(),
             alarm: Arc::default(),
+            is_dry: false,
         }
+    }
+
+    /// One that stores nothing. A value that it would have to generate is made up.
+    pub fn dry(hub: &'a Hub, key: &'a ResourceRef) -> Self {
+        Self { is_dry: true, ..Self::new(hub, key) }
     }
 
     /// Resolves once a caller has said that a key which was read has changed.
@@ -122,7 +97,7 @@ impl<'a> Resolver<'a> {
 
     /// Whether a change of the clusters can change the result.
     pub fn reads_cluster(&self) -> bool {
-        !self.resolved.0.contains_key(&ClusterReads::default())
+        self.resolved.read_cluster()
     }
 
     /// Uses no read that began before `not_before`. `None` if a store, credential or template was edited
@@ -143,6 +118,7 @@ impl<'a> Resolver<'a> {
         Some(outcome.unwrap_or_else(|failure| Resolution {
             variants: vec![Variant::everywhere(Err(failure))],
             pushes: None,
+            revision: None,
         }))
     }
 
@@ -161,22 +137,37 @@ impl<'a> Resolver<'a> {
         let Self { hub, key, .. } = *self;
         terms.kind.iter().try_for_each(|kind| check_kind(hub, kind))?;
         let plan = self.pinning.plan(hub, key, object, spec, Timestamp::now()).await?;
-        let (given, basis) = given::gather(sources, &mut self.generations, object, spec).await?;
+        let generated = self.generations.values(sources, object, spec, self.is_dry).await?;
+        let (given, mut basis) = given::gather(sources, generated, object, spec).await?;
+        let templates = sources.templates(spec).await?;
+        let origins = templates.keys().map(|(kind, name)| ObjectRef {
+            group: String::new(),
+            kind: format!("{kind:?}"),
+            namespace: key.namespace.clone(),
+            name: name.clone(),
+        });
+        // An origin is left out of the delivery, which would remove one that the resource made itself.
+        basis.origins.extend(origins.filter(|template| !sources.is_own(template)));
+        let mut annotations = object.annotations().clone();
+        annotations.retain(|name, _| !FORCE_SYNC_ANNOTATIONS.contains(&name.as_str()));
         let inputs = Inputs {
             name: key.name.clone(),
             namespace: key.namespace.clone(),
             labels: object.labels().clone(),
-            annotations: object.annotations().clone(),
+            annotations,
             spec: spec.clone(),
             given,
             seed: hub.hash_key.seed(key),
             now: plan.now,
         };
-        let attempt =
-            Attempt::new(&object.data["spec"], inputs, basis, sources.templates(spec).await?, sources, &plan);
-        self.resolved = self.resolve_variants(&attempt, terms).await;
+        let written = &object.data["spec"];
+        let revision = spec.rollout().map(|_| Revision::new(written, &inputs, &templates, &basis));
+        let attempt = Attempt::new(written, inputs, basis, templates, sources, &plan);
+        self.resolved = self.resolved.renew(&attempt, terms).await;
         let pushes = if matches!(spec, Spec::PushSecret(_)) { Some(attempt.pushes().await) } else { None };
-        self.pinning.keep(hub, key, plan, self.resolved.iter().map(|resolved| &**resolved)).await?;
+        if !self.is_dry {
+            self.pinning.keep(hub, key, plan, self.resolved.iter().map(|resolved| &**resolved)).await?;
+        }
 
         let mut variants: Vec<_> = self.resolved.iter().map(|resolved| resolved.variant.clone()).collect();
         let mut deliveries: Vec<_> =
@@ -185,36 +176,15 @@ impl<'a> Resolver<'a> {
         if spec.target().deletion_policy == DeletionPolicy::Retain && proofs.len() > MAX_IDLE_PROOFS {
             deliveries.iter_mut().for_each(|delivery| delivery.present.clear());
         }
-        Ok(Resolution { variants, pushes })
-    }
-
-    /// Renders for one cluster, and then for each that the renders so far do not serve.
-    async fn resolve_variants(&self, attempt: &Attempt<'_>, terms: &Terms) -> Variants {
-        let resolve = |cluster: Arc<Cluster>| async move {
-            attempt.resolve(&cluster, self.resolved.of(&cluster)).await
-        };
-        let mut variants = Variants::default();
-        let first = self.hub.fleet().audience(self.key, terms).next();
-        let resolved = resolve(first.clone().unwrap_or_default()).await;
-        if resolved.variant.reads.is_empty() {
-            variants.insert(resolved);
-            return variants;
-        }
-        if first.is_some() {
-            variants.insert(resolved);
-        }
-        let mut unserved: Vec<_> = self.hub.fleet().audience(self.key, terms).collect();
-        loop {
-            unserved.retain(|cluster| variants.of(cluster).is_none());
-            if unserved.is_empty() {
-                return variants;
-            }
-            let renders: Vec<_> = variants.representatives(&unserved).into_iter().map(resolve).collect();
-            let mut renders = stream::iter(renders).buffer_unordered(VARIANTS_AT_ONCE);
-            while let Some(resolved) = renders.next().await {
-                variants.insert(resolved);
-            }
-        }
+        let revision =
+            revision.filter(|_| !deliveries.is_empty() || self.resolved.is_empty()).map(|mut revision| {
+                revision.record(&self.resolved);
+                Box::new((
+                    revision,
+                    Rendition { terms: Some(terms.clone()), variants: self.resolved.clone() },
+                ))
+            });
+        Ok(Resolution { variants, pushes, revision })
     }
 
     /// When the next periodic refresh is due, and the earliest read that will do then.
@@ -228,7 +198,7 @@ impl<'a> Resolver<'a> {
                 // It stays due for as long as there is no cluster to render for.
                 Instant::now()
                     + wait.map_or(WINDOW_HORIZON, |wait: Duration| {
-                        if wait.is_zero() && self.resolved.0.is_empty() { period } else { wait }
+                        if wait.is_zero() && self.resolved.is_empty() { period } else { wait }
                     })
             }
             // Counting from the read, and taking a recent one of another resource, lets those that share a

@@ -8,6 +8,7 @@ mod fleet_api;
 mod invitations;
 mod link;
 pub mod local;
+mod planner;
 mod seats;
 mod session;
 mod tls;

@@ -13,7 +13,7 @@ use k8s_openapi::{
 use keyfleet_agent::watching::{Event, keep_watching, watch};
 use keyfleet_api::{
     GROUP,
-    records::{Enrolment, Hold, Pins, RECORD_LABEL, Tombstone},
+    records::{Enrolment, Hold, Pins, RECORD_LABEL, Tombstone, revisions},
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{
@@ -235,7 +235,8 @@ impl Starter<'_> {
         let hub = self.hub.clone();
         let api =
             Api::<PartialObjectMeta<Secret>>::namespaced(hub.management.client(), &hub.management.namespace);
-        let config = Config::default().labels(&format!("{RECORD_LABEL}={}", Pins::RECORD));
+        let config =
+            Config::default().labels(&format!("{RECORD_LABEL} in ({},{})", Pins::RECORD, revisions::RECORD));
         self.mirror(Pins::RECORD, api, config, move |(_, name), secret| {
             let mut pinned = hub.pinned.lock();
             pinned.remove(&name);

@@ -8,6 +8,7 @@ pub mod grant;
 mod lifecycle;
 mod report;
 pub mod resource;
+mod rollout;
 pub mod store;
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
@@ -15,6 +16,7 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc};
 use keyfleet_agent::cluster::{Cause, Refusal};
 use keyfleet_api::{
     Invalid,
+    rollout::REQUEST_ANNOTATION,
     status::{ConditionStatus, Readiness},
 };
 use keyfleet_proto::v1::ResourceRef;
@@ -28,6 +30,7 @@ use crate::{
 };
 
 const ORPHAN: &str = "orphan";
+const ROLLOUT_REQUEST: &str = "rolloutRequest";
 
 type Sender = watch::Sender<Arc<DynamicObject>>;
 
@@ -50,6 +53,10 @@ impl<F: Future<Output = ()> + Send + 'static> Workers<F> {
         let Some(mut object) = object else { return };
         object.metadata.managed_fields = None;
         object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+        // Among the annotations it would count as an edit, which reads the sources under `OnChange`.
+        if let Some(request) = object.annotations_mut().remove(REQUEST_ANNOTATION) {
+            object.data[ROLLOUT_REQUEST] = request.into();
+        }
         let sender = match earlier.filter(|sender| sender.borrow().metadata.uid == object.metadata.uid) {
             Some(sender) => {
                 // The garbage collector takes its finalizer off at once, and the worker may skip that version.

@@ -7,7 +7,8 @@ pub mod fleet;
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use keyfleet_e2e::Page;
 use keyfleet_proto::v1::{Filter, ListTargetsRequest, State};
 use tokio::time::sleep;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
@@ -63,6 +64,8 @@ struct Extras {
     health: f64,
     summary: f64,
     page: f64,
+    /// The median, in seconds.
+    fleet_page: f64,
 }
 
 pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
@@ -84,6 +87,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     row("Health check in a rotation, p99", "ms", None, extras.health);
     row("GetSummary in a rotation, p99", "ms", None, extras.summary);
     row("A filtered page in a rotation, p99", "ms", None, extras.page);
+    row("Loading the page of `keyfleet ui`, median", "ms", None, extras.fleet_page * 1000.0);
     table.target("Hub memory in MiB", full.memory, 768.0);
     table.target("Rotation over the bare broadcast", full.rotation_seconds / bare.broadcast_seconds, 3.0);
     table.target("Store reads for a rotation", full.reads, 1.0);
@@ -188,6 +192,15 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
     }
     let [health, summary, page] = latencies.map(|times| quantile(&times, 0.99));
 
+    progress("loading the fleet page");
+    let (ui, mut loads) = (Page::serve("bench", simulated.fleet.keyfleet_command()).await?, Vec::new());
+    for _ in 0..options.rotations {
+        let start = Instant::now();
+        ensure!(ui.html("").await?.contains("simulated-0"), "the fleet page shows no cluster");
+        loads.push(start.elapsed().as_secs_f64());
+    }
+    let fleet_page = quantile(&loads, 0.5);
+
     progress("idling");
     let (management, hub) = (simulated.fleet.management(), simulated.fleet.hub().process());
     settle(&[management]).await?;
@@ -195,7 +208,14 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
         (writes([management]).await?, hub.cpu_seconds()?, Instant::now());
     sleep(Duration::from_secs(options.idle_seconds)).await;
     let idle_share = (hub.cpu_seconds()? - cpu_before) / start.elapsed().as_secs_f64();
-    Ok(Extras { idle_share, idle_writes: writes([management]).await? - writes_before, health, summary, page })
+    Ok(Extras {
+        idle_share,
+        idle_writes: writes([management]).await? - writes_before,
+        health,
+        summary,
+        page,
+        fleet_page,
+    })
 }
 
 /// The three kinds of call take turns, so that they meet the same load.

@@ -92,7 +92,9 @@ kubectl --context east -n payments get secret db -o yaml
 
 vault kv patch secret/db password=my-own
 keyfleet refresh -n payments externalsecret/db
+keyfleet rollout status
 keyfleet status
+keyfleet ui
 
 TOKEN=$(kubectl -n {NAMESPACE} create token keyfleet-viewer --audience keyfleet)
 grpcurl -cacert {ca} -H "authorization: Bearer $TOKEN" \

@@ -26,3 +26,6 @@ spec:
     - extract: {key: db}
   placement:
     clusterSelector: {matchLabels: {env: prod}}
+  rollout:
+    waves:
+      - {name: canary, clusters: [east], soak: 10m}

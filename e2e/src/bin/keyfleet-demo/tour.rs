@@ -1,7 +1,7 @@
 //! The story that the demo tells.
 
 use anyhow::{Result, ensure};
-use keyfleet_e2e::{Fleet, eventually, eventually_eq};
+use keyfleet_e2e::{Cluster, Fleet, eventually, eventually_eq};
 use serde_json::json;
 
 const TENANT: &str = "payments";
@@ -41,10 +41,24 @@ async fn deliver(fleet: &Fleet) -> Result<()> {
 }
 
 async fn rotate(fleet: &Fleet) -> Result<()> {
-    heading("Rotating it");
+    heading("Rotating it in waves: east first");
     let earlier_reads = vault_reads(fleet)?;
     store_password(fleet, SECOND_PASSWORD).await?;
     keyfleet(fleet, &["refresh", "-n", TENANT, "externalsecret/db"]).await?;
+    let status = ["rollout", "status", "-n", TENANT, "externalsecret/db"];
+    eventually("the first wave soaks", || async {
+        let shown = fleet.keyfleet(&status).await?.success()?;
+        ensure!(shown.contains("Soaking"), "`keyfleet rollout status` printed:\n{shown}");
+        Ok(())
+    })
+    .await?;
+    keyfleet(fleet, &status).await?;
+    println!();
+    check_password(fleet.cluster("east")?, SECOND_PASSWORD).await?;
+    check_password(fleet.cluster("west")?, FIRST_PASSWORD).await?;
+
+    heading("Cutting the soak short; `keyfleet rollout undo` would go back instead");
+    keyfleet(fleet, &["rollout", "promote", "-n", TENANT, "externalsecret/db"]).await?;
     keyfleet(fleet, &WAIT).await?;
     check_delivery(fleet, SECOND_PASSWORD, earlier_reads).await
 }
@@ -80,13 +94,18 @@ async fn store_password(fleet: &Fleet, password: &str) -> Result<()> {
 async fn check_delivery(fleet: &Fleet, password: &str, earlier_reads: usize) -> Result<()> {
     println!();
     for cluster in fleet.clusters() {
-        let found = cluster.secret_value(TENANT, "db", "password").await?;
-        println!("{} has password={found}", cluster.name());
-        ensure!(found == password, "{} should have password={password}", cluster.name());
+        check_password(cluster, password).await?;
     }
     let reads = vault_reads(fleet)? - earlier_reads;
     ensure!(reads == 1, "Vault's audit log shows {reads} reads of secret/db, where one should do");
     println!("Vault's audit log shows that this took {reads} read of secret/db.");
+    Ok(())
+}
+
+async fn check_password(cluster: &Cluster, password: &str) -> Result<()> {
+    let found = cluster.secret_value(TENANT, "db", "password").await?;
+    println!("{} has password={found}", cluster.name());
+    ensure!(found == password, "{} should have password={password}", cluster.name());
     Ok(())
 }
 

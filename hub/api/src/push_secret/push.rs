@@ -49,7 +49,7 @@ pub enum Content {
 }
 
 /// What a destination may inherit from the source Secret.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct SourceTraits {
     pub secret_type: String,
     pub labels: Labels,

@@ -6,7 +6,7 @@ use keyfleet_proto::v1::ClusterDrift;
 use serde_json::{Value, json};
 
 use crate::{
-    fleet::Fleet,
+    fleet::{Fleet, UNLIMITED},
     output::{
         Report, json,
         table::{ago, table, yes_no},
@@ -26,7 +26,7 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     let filter = args.scope.filter(session).await?;
-    let fetch = async |fleet: &mut Fleet<'_>| fleet.drift(&filter).await.map(Changes);
+    let fetch = async |fleet: &mut Fleet<'_>| fleet.drift(&filter, UNLIMITED).await.map(Changes);
     args.view.show(Fleet::new(session), &filter, fetch).await
 }
 

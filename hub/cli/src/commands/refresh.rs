@@ -63,7 +63,7 @@ pub async fn ask(
     let (management, value) = (session.management().await?, unique_value()?);
     let annotations: Value = annotations.iter().map(|name| (*name, value.as_str())).collect();
     let mut requests = stream::iter(&resources)
-        .map(async |resource| (names::full(resource), request(management, resource, &annotations).await))
+        .map(async |resource| (names::full(resource), annotate(management, resource, &annotations).await))
         .buffered(CONCURRENT_WRITES);
     let mut failures = 0;
     while let Some((name, outcome)) = requests.next().await {
@@ -79,14 +79,14 @@ pub async fn ask(
     Ok(())
 }
 
-async fn request(management: &Management, resource: &ResourceRef, annotations: &Value) -> Result<()> {
+pub async fn annotate(management: &Management, resource: &ResourceRef, annotations: &Value) -> Result<()> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
     let api = api_for(management, resource)?;
     call(api.patch_metadata(&resource.name, &PatchParams::default(), &patch)).await.map(drop)
 }
 
 /// The time is for people who read the annotation, and the rest keeps two callers apart.
-fn unique_value() -> Result<String> {
+pub fn unique_value() -> Result<String> {
     let random = generate(&SystemRandom::new()).map_err(|_| anyhow!("the system gives no random bytes"))?;
     Ok(format!("{:.0}-{:016x}", Timestamp::now(), u64::from_le_bytes(random.expose())))
 }

@@ -22,7 +22,7 @@ macro_rules! named {
     };
 }
 
-named!(Cluster, ClusterDrift, RemovalHold, Resource, Store, Summary, Target);
+named!(Cluster, ClusterDrift, PlanResponse, RemovalHold, Resource, Rollout, Store, Summary, Target);
 
 pub fn message<M: Named>(message: &M) -> Result<Value> {
     let descriptor = DESCRIPTORS.as_ref().ok().and_then(|pool| pool.get_message_by_name(M::NAME));

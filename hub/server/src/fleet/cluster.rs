@@ -84,6 +84,15 @@ impl Cluster {
         self.record.is_none() && self.membership.is_none() && self.resources.is_empty()
     }
 
+    pub fn facts(&self) -> Option<&keyfleet_render::Cluster> {
+        self.record.as_ref().map(|record| &*record.facts)
+    }
+
+    pub fn labels(&self) -> &Labels {
+        static NONE: Labels = Labels::new();
+        self.facts().map_or(&NONE, |facts| &facts.labels)
+    }
+
     pub fn is_paused(&self) -> bool {
         self.record.as_ref().is_none_or(|record| record.paused)
     }

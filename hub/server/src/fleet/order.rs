@@ -9,19 +9,30 @@ use crate::hashing::{Hash, HashKey};
 
 pub struct Order {
     pub revision: Hash,
+    /// Like the revision, but the same whether or not workloads are awaited.
+    pub content: Hash,
     verb: Verb,
-    disposal: Disposal,
+    pub disposal: Disposal,
     pub objects: Vec<Object>,
 }
 
 impl Order {
-    pub fn apply(key: &HashKey, owner: &ResourceRef, objects: Vec<Object>, disposal: Disposal) -> Arc<Self> {
+    pub fn apply(
+        key: &HashKey,
+        owner: &ResourceRef,
+        mut objects: Vec<Object>,
+        disposal: Disposal,
+        awaits_workloads: bool,
+    ) -> Arc<Self> {
         // An object's revision stands for its manifest.
         let outline = objects.iter().map(|object| Object { manifest: Default::default(), ..object.clone() });
         let outline =
             Directive { objects: outline.collect(), disposal: disposal.into(), ..Default::default() };
-        let revision = key.hash("directive", owner, &[&outline.encode_to_vec()]);
-        Arc::new(Self { revision, verb: Verb::Apply, disposal, objects })
+        let content = key.hash("directive", owner, &[&outline.encode_to_vec()]);
+        let restarts = objects.iter_mut().filter_map(|object| object.restart.as_mut());
+        let awaited = restarts.filter(|_| awaits_workloads).map(|restart| restart.awaited = true).count();
+        let revision = if awaited > 0 { key.hash("awaited", owner, &[&content]) } else { content };
+        Arc::new(Self { revision, content, verb: Verb::Apply, disposal, objects })
     }
 
     pub fn directive(&self, owner: &ResourceRef) -> Directive {
@@ -45,8 +56,13 @@ pub struct Orders {
 
 impl Orders {
     pub fn new() -> Self {
-        let order =
-            |number, verb, disposal| Order { revision: [number; 16], verb, disposal, objects: Vec::new() };
+        let order = |number, verb, disposal| Order {
+            revision: [number; 16],
+            content: [number; 16],
+            verb,
+            disposal,
+            objects: Vec::new(),
+        };
         Self {
             keep: order(1, Verb::Keep, Disposal::Unspecified),
             leave: order(2, Verb::Leave, Disposal::Unspecified),

@@ -17,9 +17,10 @@ use keyfleet_proto::v1::{Disposal, Object, ObjectRef, ResourceRef};
 use keyfleet_render::{Cluster, ClusterReads};
 
 use super::{
-    Version,
+    Staging, Version,
     grants::{Access, Grants},
     order::Order,
+    target::Role,
 };
 use crate::hashing::HashKey;
 
@@ -31,6 +32,7 @@ pub struct Publication {
     pub terms: Option<Terms>,
     pub variants: Vec<Variant>,
     pub pushing: Option<Pushing>,
+    pub staging: Option<Box<Staging>>,
 }
 
 /// How the writes of a `PushSecret` to its stores stand.
@@ -99,6 +101,11 @@ impl Failure {
     pub fn new(reason: &'static str, message: impl ToString) -> Self {
         Self { reason, message: message.to_string() }
     }
+
+    /// Whether it says nothing of the value or the spec.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.reason, "StoreUnavailable" | "StoreThrottled" | "Unavailable")
+    }
 }
 
 impl Terms {
@@ -137,6 +144,14 @@ impl Terms {
         }
     }
 
+    /// `facts` is `None` for a name that no `WorkloadCluster` has.
+    pub(super) fn places(&self, name: &str, facts: Option<&Cluster>) -> bool {
+        match facts {
+            Some(facts) => self.placement.includes(name, &facts.labels),
+            None => self.placement.clusters.iter().any(|placed| placed == name),
+        }
+    }
+
     /// Where an object goes in the management cluster.
     fn localise(&self, mut object: Object, own_namespace: &String, origins: &BTreeSet<ObjectRef>) -> Object {
         if self.home == Home::Only {
@@ -162,6 +177,10 @@ impl Variant {
         Self { reads: reads.clone(), fingerprint: reads.fingerprint(cluster), outcome }
     }
 
+    pub fn compare(&self, other: &Self) -> std::cmp::Ordering {
+        (&self.reads, &self.fingerprint).cmp(&(&other.reads, &other.fingerprint))
+    }
+
     pub fn everywhere(outcome: Result<Delivery, Failure>) -> Self {
         Self::new(&ClusterReads::default(), &Cluster::default(), outcome)
     }
@@ -170,6 +189,11 @@ impl Variant {
 impl Publication {
     pub fn deliveries(&self) -> impl Iterator<Item = &Delivery> {
         self.variants.iter().filter_map(|variant| variant.outcome.as_ref().ok())
+    }
+
+    /// The first failure, if nothing works.
+    pub fn failure_everywhere(&self) -> Option<&Failure> {
+        self.variants.first()?.outcome.as_ref().err().filter(|_| self.deliveries().next().is_none())
     }
 
     /// The references whose absence may remove something, given those that were so before.
@@ -181,6 +205,8 @@ impl Publication {
         for delivery in self.deliveries() {
             proofs.extend(delivery.present.iter().chain(delivery.absent.intersection(before)).cloned());
         }
+        let earlier = self.staging.iter().flat_map(|staging| staging.earlier.values());
+        proofs.extend(earlier.flat_map(|earlier| earlier.proofs(before)));
         proofs
     }
 }
@@ -196,6 +222,8 @@ pub struct Published {
     /// A keyed hash of all its objects. Empty if nothing was rendered.
     pub revision: String,
     pub check_time: SystemTime,
+    /// The other revisions that clusters have while a rollout is under way.
+    earlier: BTreeMap<u32, Self>,
 }
 
 /// What an order depends on besides the publication.
@@ -225,7 +253,9 @@ impl Published {
             .deliveries()
             .next()
             .map(|_| hash_key.hex("resource", key, &Vec::from_iter(revisions)));
+        let earlier = publication.staging.iter().flat_map(|staging| staging.earlier.clone());
         Self {
+            earlier: earlier.map(|(number, it)| (number, Self::new(it, hash_key, key, check_time))).collect(),
             positions,
             orders: RefCell::default(),
             revision: revision.unwrap_or_default(),
@@ -236,6 +266,37 @@ impl Published {
 
     pub fn terms(&self) -> Option<&Terms> {
         self.publication.terms.as_ref()
+    }
+
+    pub fn staging(&self) -> Option<&Staging> {
+        self.publication.staging.as_deref()
+    }
+
+    /// This and the earlier revisions.
+    pub fn all(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.earlier.values())
+    }
+
+    /// What holds in a cluster that the rollout has not reached.
+    pub fn earlier_in(&self, name: &str, cluster: &super::Cluster) -> Option<&Self> {
+        self.earlier.get(&self.staging()?.progress.revision_of(name, cluster.labels()))
+    }
+
+    pub fn role(&self, name: &str, cluster: &super::Cluster, with: &Ordering) -> Role {
+        let Some(terms) = self.terms() else { return Role::Held { placed: false } };
+        if !terms.places(name, cluster.facts()) {
+            return Role::unplaced(terms.placement.on_removal);
+        }
+        let Some(access) = with.grants.access(&with.key.namespace, terms, name, cluster.labels()) else {
+            return Role::Forbidden;
+        };
+        match self.outcome(cluster.facts()) {
+            Some((position, Ok(delivery))) => {
+                self.order(position, delivery, access, with).map_or(Role::Forbidden, Role::Deliver)
+            }
+            Some((_, Err(_))) => Role::Held { placed: true },
+            None => Role::Undecided { placed: true },
+        }
     }
 
     /// `None` if nothing has been rendered for such a cluster. Of an unknown cluster nothing can be read.
@@ -253,7 +314,7 @@ impl Published {
     }
 
     /// The order for the delivery at a position. `None` if the access does not suffice for it.
-    pub fn order(
+    fn order(
         &self,
         position: usize,
         delivery: &Delivery,
@@ -279,7 +340,8 @@ impl Published {
             });
             let mut objects = objects.collect::<Option<Vec<_>>>()?;
             objects.shrink_to_fit();
-            Some(Order::apply(with.hash_key, with.key, objects, disposal))
+            let awaits_workloads = self.staging().is_some_and(|staging| staging.progress.is_under_way());
+            Some(Order::apply(with.hash_key, with.key, objects, disposal, awaits_workloads))
         };
         self.orders.borrow_mut().entry((position, access)).or_insert_with_key(make).clone()
     }

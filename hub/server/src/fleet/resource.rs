@@ -15,7 +15,7 @@ use super::{
     cluster::Cluster,
     gate::Loss,
     grants::Grants,
-    publication::{Ordering, Publication, Published, Terms},
+    publication::{Ordering, Publication, Published, Terms, Variant},
     removal::StoredTombstone,
     target::{Counts, Role, Target},
 };
@@ -62,6 +62,8 @@ pub struct Signals {
     pub audience_changed: Notify,
     /// A hold on removals may have begun or ended, or a CRD is being deleted.
     pub gate_moved: Notify,
+    /// Its rollout may be able to go on.
+    pub wave_moved: Notify,
 }
 
 impl Resource {
@@ -69,15 +71,19 @@ impl Resource {
         self.record.as_ref()?.published.as_ref()
     }
 
-    pub fn placement(&self) -> Option<&Placement> {
-        Some(&self.published()?.terms()?.placement)
+    /// Of each revision that clusters have.
+    pub fn placements(&self) -> impl Iterator<Item = &Placement> {
+        self.published().into_iter().flat_map(Published::all).filter_map(|it| Some(&it.terms()?.placement))
     }
 
     /// Tells those who follow it that it changed. False if nothing is left of it.
     pub fn announce(&mut self, changes: &mut u64, chores: &Notify) -> bool {
         *changes += 1;
         self.changed = *changes;
-        self.record.iter().for_each(|record| record.signals.status_due.notify_one());
+        if let Some(Record { signals, .. }) = &self.record {
+            signals.status_due.notify_one();
+            signals.wave_moved.notify_one();
+        }
         self.tombstone.iter().for_each(|_| chores.notify_one());
         self.record.is_some() || self.tombstone.is_some() || !self.targets.is_empty()
     }
@@ -87,6 +93,7 @@ impl Resource {
         self.deleted.is_none() && self.tombstone.as_ref().is_some_and(|it| it.tombstone.clusters.is_none())
     }
 
+    /// Also says whether the cluster is behind: it would have another role if a rollout had reached it.
     pub fn role(
         &self,
         key: &ResourceRef,
@@ -94,36 +101,26 @@ impl Resource {
         cluster: &Cluster,
         grants: &Grants,
         hash_key: &HashKey,
-    ) -> Role {
-        let unplaced = |on_removal| Role::Unplaced { on_removal, checked: false };
+    ) -> (Role, bool) {
         let Some(record) = &self.record else {
             let tombstone = self.tombstone.as_ref().map(|stored| &stored.tombstone);
             let tombstone = tombstone.filter(|tombstone| tombstone.covers(name));
-            return tombstone.map_or(Role::Orphaned, |tombstone| unplaced(tombstone.on_removal));
+            return (
+                tombstone.map_or(Role::Orphaned, |tombstone| Role::unplaced(tombstone.on_removal)),
+                false,
+            );
         };
-        let Some(published) = &record.published else { return Role::Undecided { placed: false } };
-        let Some(terms) = published.terms() else { return Role::Held { placed: false } };
-        let facts = cluster.record.as_ref().map(|record| &*record.facts);
-        let is_placed = match facts {
-            Some(facts) => terms.placement.includes(name, &facts.labels),
-            None => terms.placement.clusters.iter().any(|placed| placed == name),
-        };
-        if !is_placed {
-            return unplaced(terms.placement.on_removal);
-        }
-        let no_labels = BTreeMap::new();
-        let Some(access) =
-            grants.access(&key.namespace, terms, name, facts.map_or(&no_labels, |facts| &facts.labels))
-        else {
-            return Role::Forbidden;
-        };
-        match published.outcome(facts) {
-            Some((position, Ok(delivery))) => {
-                let ordering = Ordering { key, hash_key, grants, proven: &record.proven };
-                published.order(position, delivery, access, &ordering).map_or(Role::Forbidden, Role::Deliver)
+        let Some(published) = &record.published else { return (Role::Undecided { placed: false }, false) };
+        let ordering = Ordering { key, hash_key, grants, proven: &record.proven };
+        let wanted = published.role(name, cluster, &ordering);
+        let Some(earlier) = published.earlier_in(name, cluster) else { return (wanted, false) };
+        match (earlier.role(name, cluster, &ordering), wanted) {
+            (Role::Deliver(own), Role::Deliver(wanted)) if own.content == wanted.content => {
+                (Role::Deliver(own), false)
             }
-            Some((_, Err(_))) => Role::Held { placed: true },
-            None => Role::Undecided { placed: true },
+            (role @ Role::Deliver(_), _) => (role, true),
+            (Role::Unplaced { .. }, wanted) if wanted.is_placed() => (Role::Held { placed: true }, true),
+            (role, _) => (role, false),
         }
     }
 }
@@ -200,7 +197,7 @@ impl Fleet {
     }
 
     pub fn publish(&mut self, resource: &ResourceRef, mut publication: Publication) {
-        publication.variants.sort_by(|a, b| (&a.reads, &a.fingerprint).cmp(&(&b.reads, &b.fingerprint)));
+        publication.variants.sort_by(Variant::compare);
         let check_time = self.now.wall;
         let Some(record) = self.record(resource, &publication.version.uid) else { return };
         match &mut record.published {

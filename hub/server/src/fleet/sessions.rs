@@ -261,9 +261,9 @@ impl Fleet {
         objects.iter_mut().for_each(clean_object);
         problems.truncate(MAX_LISTED);
         for problem in &mut problems {
-            use State::{Conflict, Drifted, Failed, Forbidden, Held, Paused, Removing, Waiting};
+            use State::{Conflict, Drifted, Failed, Forbidden, Held, Paused, Removing, Restarting, Waiting};
             problem.set_state(match problem.state() {
-                state @ (Conflict | Drifted | Forbidden | Held | Paused | Waiting) => state,
+                state @ (Conflict | Drifted | Forbidden | Held | Paused | Restarting | Waiting) => state,
                 // Only the hub says that a whole target is being removed.
                 Removing => Waiting,
                 _ => Failed,
@@ -286,7 +286,9 @@ impl Fleet {
             self.touch(&key);
         }
         if has_arrived {
-            let revision = &self.resources.get(&key)?.published()?.revision;
+            let published = self.resources.get(&key)?.published()?;
+            let revision =
+                &published.earlier_in(name, self.clusters.get(name)?).unwrap_or(published).revision;
             tracing::info!(cluster = %name, resource = %key, revision, "a revision arrived");
         }
         Some(())

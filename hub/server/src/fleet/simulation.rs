@@ -8,6 +8,7 @@ mod link;
 mod rest;
 mod scenario;
 mod truth;
+mod waves;
 mod workers;
 mod workload;
 mod world;
@@ -45,6 +46,7 @@ enum Planted {
     LostLinkGoesUnnoticed,
     EveryTargetAdopts,
     DeleteHasNoPrecondition,
+    SoakIsSkipped,
 }
 
 /// Gives the first violation, and the trace if one is asked for.
@@ -144,4 +146,9 @@ fn it_catches_an_offline_cluster_that_is_shown_as_synced() {
 fn it_catches_a_touch_of_what_is_not_ours() {
     assert_caught(Planted::EveryTargetAdopts, Promise::TouchOnlyOurs);
     assert_caught(Planted::DeleteHasNoPrecondition, Promise::TouchOnlyOurs);
+}
+
+#[test]
+fn it_catches_a_wave_that_starts_early() {
+    assert_caught(Planted::SoakIsSkipped, Promise::WavesKeepTheirOrder);
 }

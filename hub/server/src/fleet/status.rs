@@ -5,11 +5,13 @@ use keyfleet_api::{
     records::Hold,
     status::{ClusterCounts, DeliveryStatus, Readiness, ready_condition},
 };
-use keyfleet_proto::v1::{ResourceRef, State};
+use keyfleet_proto::v1::{ResourceRef, RolloutPhase, State};
 
 use super::{
-    Fleet, HELD, Scope, Terms,
+    Fleet, HELD, Scope, Staging, Terms,
+    cluster::Cluster,
     grants::missing_grant,
+    publication::Published,
     resource::Resource,
     target::{Counts, Role, Target},
 };
@@ -17,8 +19,16 @@ use super::{
 /// The states that count as failed, the gravest first.
 const FAILURES: [State; 4] = [State::Forbidden, State::Conflict, State::Failed, State::Drifted];
 /// The other states that keep a resource from being ready.
-const DELAYS: [State; 6] =
-    [State::Held, State::RemovalHeld, State::Waiting, State::Paused, State::Offline, State::Pending];
+const DELAYS: [State; 8] = [
+    State::Held,
+    State::RemovalHeld,
+    State::Staged,
+    State::Restarting,
+    State::Waiting,
+    State::Paused,
+    State::Offline,
+    State::Pending,
+];
 
 pub struct StatusChange {
     pub status: DeliveryStatus,
@@ -33,7 +43,14 @@ fn cluster_counts(counts: &Counts) -> ClusterCounts {
     ClusterCounts {
         total: counts.total() as i32,
         synced: sum(&[State::Synced]),
-        pending: sum(&[State::Pending, State::Held, State::Waiting, State::Paused]),
+        pending: sum(&[
+            State::Pending,
+            State::Held,
+            State::Waiting,
+            State::Paused,
+            State::Staged,
+            State::Restarting,
+        ]),
         offline: sum(&[State::Offline]),
         failed: sum(&FAILURES),
     }
@@ -75,12 +92,21 @@ impl Fleet {
             }
             _ => Some(("UnknownCluster", "no WorkloadCluster has this name")),
         };
-        let published = resource.published();
-        let facts = cluster.and_then(|cluster| Some(&*cluster.record.as_ref()?.facts));
+        let staging = resource.published().and_then(Published::staging);
+        let published = resource
+            .published()
+            .map(|it| cluster.and_then(|cluster| it.earlier_in(name, cluster)).unwrap_or(it));
+        let facts = cluster.and_then(Cluster::facts);
         let problem = target.problem().filter(|_| target.confirmed == target.sent);
         let (reason, message) = match (&target.role, published, offline, problem) {
             (Role::Orphaned, ..) => {
                 ("Orphaned", "the hub knows no such resource; `keyfleet prune` removes its objects".into())
+            }
+            _ if target.state() == State::Staged
+                && let Some((Staging { rollout, .. }, cluster)) = staging.zip(cluster) =>
+            {
+                let wave = rollout.wave_name(rollout.wave_of(name, cluster.labels()));
+                ("Staged", format!("the change comes with wave {wave}"))
             }
             (Role::Forbidden, Some(published), ..) => {
                 ("Forbidden", missing_grant(&key.namespace, &published.publication, name).unwrap_or_default())
@@ -130,6 +156,10 @@ impl Fleet {
         if let Some(failure) = published.failure(None) {
             return Readiness::failed(failure.reason, &failure.message);
         }
+        let staging = published.staging();
+        if let Some(obstacle) = staging.and_then(Staging::obstacle) {
+            return obstacle;
+        }
         let pushed = match published.publication.pushing.as_ref().map(|pushing| &pushing.outcome) {
             Some(None) => return Readiness::failed("Pending", "the stores are being written"),
             Some(Some(Err(failure))) => return Readiness::failed(failure.reason, &failure.message),
@@ -144,6 +174,10 @@ impl Fleet {
         let straggler = gravest
             .and_then(|state| scope.targets(resource, None).find(|(_, target)| target.state() == state));
         match straggler {
+            Some(_) if let Some(staging) = staging.filter(|_| gravest == Some(State::Staged)) => {
+                let is_paused = staging.progress.phase() == RolloutPhase::Paused;
+                Readiness::failed(if is_paused { "RolloutPaused" } else { "RollingOut" }, staging.describe())
+            }
             Some((name, target)) => {
                 let (reason, message) = self.explain(key, resource, name, target);
                 Readiness::failed(
@@ -155,6 +189,9 @@ impl Fleet {
                 Readiness::ready("Synced", pushed)
             }
             None if total == 0 => Readiness::failed("NoClusters", "spec.placement matches no cluster"),
+            None if let Some(staging) = staging.filter(|staging| staging.progress.is_undone()) => {
+                Readiness::ready("Undone", format!("synced to {}; {}", clusters(total), staging.describe()))
+            }
             None if published.terms().is_some_and(|terms| terms.is_dry) => {
                 Readiness::ready("NoTarget", "the sources resolve, and creationPolicy is None")
             }
@@ -208,17 +245,22 @@ impl Fleet {
             },
             resolved_references: record.proven.iter().cloned().collect(),
         };
+        let is_obstructed = published.staging().and_then(Staging::obstacle).is_some();
         let is_same_render = published.failure(None).is_none()
+            && !is_obstructed
             && !has_push_failed
             && ready_condition(&stored.conditions).is_some()
             && (status.observed_generation, &status.revision, &status.resolved_references)
                 == (stored.observed_generation, &stored.revision, &stored.resolved_references);
         let could_stand = may_still_be_held || (!is_news_of_hold && could_be(&counts, stored.clusters));
-        if status == *stored || (is_same_render && could_stand) {
+        // A halt is stored apart, so after a restart it stands while the counts are still unsure.
+        let is_same_obstacle = is_obstructed && status.conditions == stored.conditions;
+        if status == *stored || ((is_same_render || is_same_obstacle) && could_stand) {
             return None;
         }
         let is_failure = published.failure(None).is_some()
             || has_push_failed
+            || is_obstructed
             || shows_hold
             || status.clusters.failed > 0
             || counts.of(State::Held) > 0;

@@ -21,7 +21,7 @@ pub enum Role {
         placed: bool,
     },
     Deliver(Arc<Order>),
-    /// The resource fails. If its spec can't be read, the cluster is not known to be placed.
+    /// The resource fails, or is to come with a later wave. If its spec can't be read, the cluster is not known to be placed.
     Held {
         placed: bool,
     },
@@ -41,6 +41,10 @@ impl Default for Role {
 }
 
 impl Role {
+    pub fn unplaced(on_removal: OnRemoval) -> Self {
+        Self::Unplaced { on_removal, checked: false }
+    }
+
     pub fn is_placed(&self) -> bool {
         matches!(
             self,
@@ -65,6 +69,8 @@ pub struct Target {
     pub is_sent_anew: bool,
     /// Whether the cluster may hold an object or a directive of the resource.
     pub holds: bool,
+    /// Whether its role is that of an earlier revision, and would differ under the latest.
+    pub is_behind: bool,
     pub details: Option<Box<Details>>,
     tally: Option<Tally>,
     pub since: Option<SystemTime>,
@@ -125,11 +131,12 @@ impl Target {
             Role::Unplaced { .. } if is_held => State::RemovalHeld,
             Role::Unplaced { .. } => State::Removing,
             Role::Forbidden => State::Forbidden,
+            Role::Held { .. } if self.is_behind => State::Staged,
             Role::Held { .. } => State::Held,
             _ if cluster.session.is_none() => State::Offline,
-            Role::Deliver(order) if self.is_confirmed(order) => {
-                self.problem().map_or(State::Synced, Problem::state)
-            }
+            Role::Deliver(order) if self.is_confirmed(order) => self
+                .problem()
+                .map_or(if self.is_behind { State::Staged } else { State::Synced }, Problem::state),
             Role::Deliver(_) | Role::Undecided { .. } => State::Pending,
         };
         if state != self.state() {
@@ -193,7 +200,7 @@ impl Target {
 /// Targets by state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    by_state: [u32; 14],
+    by_state: [u32; 16],
     /// Of the offline ones, those whose agent is expected back.
     pub expected: u32,
 }
@@ -246,6 +253,8 @@ impl Counts {
             removing: self.of(State::Removing),
             orphaned: self.of(State::Orphaned),
             removal_held: self.of(State::RemovalHeld),
+            staged: self.of(State::Staged),
+            restarting: self.of(State::Restarting),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod hold;
 mod removal;
+mod rollout;
 mod sessions;
 mod status;
 mod views;
@@ -149,8 +150,10 @@ impl Rig {
             }
         }
         let variants = vec![Variant::everywhere(outcome)];
-        self.fleet
-            .publish(key, Publication { version, force_sync: String::new(), terms, variants, pushing: None });
+        self.fleet.publish(
+            key,
+            Publication { version, force_sync: String::new(), terms, variants, pushing: None, staging: None },
+        );
         self.recount();
     }
 

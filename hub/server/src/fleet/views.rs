@@ -12,7 +12,7 @@ use keyfleet_proto::{
 };
 
 use super::{
-    Fleet, Key, Name,
+    Fleet, Key, Name, Staging,
     cluster::Cluster,
     resource::Resource,
     target::{Counts, Role, Target},
@@ -115,7 +115,9 @@ impl Fleet {
         let (mut all, mut changed) = (Counts::default(), 0);
         for (_, resource) in self.resources_in(scope, None) {
             let counts = scope.counts(resource);
-            let is_rendered = resource.published().is_some_and(|published| published.failure(None).is_none());
+            let is_rendered = resource.published().is_some_and(|published| {
+                published.failure(None).is_none() && published.staging().and_then(Staging::obstacle).is_none()
+            });
             let is_everywhere = counts.total() > 0 && counts.total() == counts.of(State::Synced);
             let is_held = counts.of(State::RemovalHeld) > 0 || self.is_withdrawal_held(resource);
             summary.resources += u32::from(resource.record.is_some());

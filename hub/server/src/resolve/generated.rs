@@ -61,6 +61,7 @@ impl Generations {
         sources: &Sources<'_>,
         object: &DynamicObject,
         spec: &Spec,
+        is_dry: bool,
     ) -> Result<Vec<SecretData>, Failure> {
         let (Sources { hub, key, .. }, wanted) = (sources, spec.generations());
         if wanted.is_empty() {
@@ -94,7 +95,7 @@ impl Generations {
             }
             let data = values.iter().map(|value| value.data.clone()).collect();
             record.values.splice(..0, values);
-            if stored.as_ref() != Some(&record) {
+            if !is_dry && stored.as_ref() != Some(&record) {
                 let mut next = record.to_secret(&key.to_string());
                 next.metadata.resource_version = secret.and_then(|secret| secret.resource_version());
                 match hub.management.swap_own(&next).await {

@@ -13,6 +13,7 @@ use keyfleet_api::{
     push_secret::{SecretSelection, SourceTraits},
     records::RECORD_LABEL,
     tsig_key::TsigKeySpec,
+    value::SecretData,
 };
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use keyfleet_render::{Given, SourceSecret};
@@ -23,10 +24,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{
-    Sources,
-    generated::{Generations, proof},
-};
+use super::{Sources, generated::proof};
 use crate::{
     fleet::{Delivery, Failure},
     hub::Hub,
@@ -38,13 +36,12 @@ const MAX_SELECTED: u32 = 100;
 /// The values, and what follows from them for every delivery.
 pub async fn gather(
     sources: &Sources<'_>,
-    generations: &mut Generations,
+    generated: Vec<SecretData>,
     object: &DynamicObject,
     spec: &Spec,
 ) -> Result<(Given, Delivery), Failure> {
     let Sources { hub, key, .. } = sources;
-    let mut given =
-        Given { generated: generations.values(sources, object, spec).await?, secrets: Vec::new() };
+    let mut given = Given { generated, secrets: Vec::new() };
     let mut basis = Delivery::default();
     basis.present.extend((!given.generated.is_empty()).then(|| proof(hub, key, object)));
     let Some(selection) = spec.source_secrets(&key.name) else { return Ok((given, basis)) };

@@ -39,6 +39,18 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// For a stored revision, which brings its own values.
+    pub fn replay(now: Timestamp, issue_dates: BTreeMap<String, Timestamp>) -> Self {
+        Self {
+            now,
+            values: BTreeMap::new(),
+            issue_dates,
+            refreshed: now,
+            trigger: String::new(),
+            policy: None,
+        }
+    }
+
     pub fn pins(&self, found: &Found) -> bool {
         // What is created once must first be there.
         self.policy

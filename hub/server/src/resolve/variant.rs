@@ -6,16 +6,20 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use keyfleet_api::{
     Invalid, LOCAL_CLUSTER, Spec,
-    external_secret::{CreationPolicy, DeletionPolicy, DriftPolicy},
+    external_secret::{CreationPolicy, DeletionPolicy, DriftPolicy, StoreRef},
     lookup::Found,
     placement::is_pattern,
     push_secret::{Push, TargetMergePolicy, UpdatePolicy},
 };
-use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef};
+use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart};
 use keyfleet_render::{Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage};
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 
-use super::{Sources, check_kind, pinning::Plan};
+use super::{
+    Sources, check_kind,
+    pinning::Plan,
+    revision::{Replies, Reply},
+};
 use crate::{
     fleet::{Delivery, Failure, Variant, namespace_set},
     hub::Hub,
@@ -32,16 +36,27 @@ pub struct Resolved {
     pub dated: (String, Timestamp),
     /// A keyed hash of all that the render depends on, but for the cluster and the clock.
     inputs: String,
+    /// What it was rendered from, if the resource has waves.
+    pub replies: Replies,
+}
+
+impl From<Variant> for Resolved {
+    fn from(variant: Variant) -> Self {
+        let (usage, values, dated, inputs, replies) = Default::default();
+        Self { variant, usage, values, dated, inputs, replies }
+    }
 }
 
 /// What the variants of one refresh share.
 pub struct Attempt<'a> {
-    hub: &'a Hub,
-    key: &'a ResourceRef,
+    pub hub: &'a Hub,
+    pub key: &'a ResourceRef,
     inputs: Arc<Inputs>,
     templates: Arc<TemplateObjects>,
     sources: &'a Sources<'a>,
     plan: &'a Plan,
+    /// The replies that stand in for stores.
+    recorded: Option<&'a Replies>,
     /// What every delivery starts from.
     basis: Delivery,
     /// Keyed hashes of the parts of the resource that shape what templates give, and of all that matters.
@@ -80,10 +95,15 @@ impl<'a> Attempt<'a> {
             templates: templates.into(),
             sources,
             plan,
+            recorded: None,
             basis,
             template_hash,
             resource_hash,
         }
+    }
+
+    pub fn replaying(self, replies: &'a Replies) -> Self {
+        Self { recorded: Some(replies), ..self }
     }
 
     /// `earlier` is what the cluster got last time.
@@ -94,20 +114,19 @@ impl<'a> Attempt<'a> {
             Ok(sources) => self.read(sources).await,
             Err(invalid) => Err(Failure::new("RenderFailed", invalid)),
         };
-        let (replies, origins): (Vec<_>, Vec<_>) = match replies {
-            Ok(replies) => replies.into_iter().unzip(),
+        let replies = match replies {
+            Ok(replies) => replies,
             Err(failure) => {
                 let variant = Variant::new(&usage.cluster, cluster, Err(failure));
-                let (values, dated, inputs) = Default::default();
-                return Arc::new(Resolved { variant, usage, values, dated, inputs });
+                return Arc::new(Resolved { usage, ..variant.into() });
             }
         };
 
         let hash = |parts: &[&[u8]]| self.hub.hash_key.hex("inputs", self.key, parts);
-        let found: Vec<_> = replies.iter().map(|(_, found)| found.clone()).collect();
+        let found: Vec<_> = replies.iter().map(|(_, reply)| reply.found.clone()).collect();
         let seen = self.seen(&found);
         let mut parts = vec![seen.as_bytes(), self.resource_hash.as_bytes()];
-        parts.extend(replies.iter().map(|(reference, _)| reference.as_bytes()));
+        parts.extend(replies.iter().map(|(_, reply)| reply.reference.as_bytes()));
         let inputs = hash(&parts);
         let now = self.plan.issue_dates.get(&seen).copied().unwrap_or(self.plan.now);
         if let Some(earlier) = earlier
@@ -126,41 +145,37 @@ impl<'a> Attempt<'a> {
         };
         let (manifests, usage) = self.run(rendering, render).await;
         let references = |absent| {
-            let chosen = replies.iter().filter(|(_, found)| found.is_nothing() == absent);
-            chosen.map(|(reference, _)| reference.clone()).collect::<std::collections::BTreeSet<_>>()
+            let chosen = replies.iter().filter(|(_, reply)| reply.found.is_nothing() == absent);
+            chosen.map(|(_, reply)| reply.reference.clone()).collect::<std::collections::BTreeSet<_>>()
         };
         let (present, absent) = (references(false), references(true));
-        let is_lacking = |(index, (_, found)): (usize, &(String, Found))| {
-            matches!(found, Found::Absent(_)) && !self.may_be_absent(index)
+        let is_lacking = |(index, (_, reply)): (usize, &(_, Reply))| {
+            matches!(reply.found, Found::Absent(_)) && !self.may_be_absent(index)
         };
         let reason = if replies.iter().enumerate().any(is_lacking) { "SourceAbsent" } else { "RenderFailed" };
         let outcome = manifests.map_err(|invalid| Failure::new(reason, invalid)).and_then(|manifests| {
             let objects = self.objects(manifests);
             objects.iter().try_for_each(|object| check_kind(self.hub, &object.qualified_kind()))?;
-            let templates = self.templates.keys().map(|(kind, name)| ObjectRef {
-                group: String::new(),
-                kind: format!("{kind:?}"),
-                namespace: self.key.namespace.clone(),
-                name: name.clone(),
-            });
-            // An origin is left out of the delivery, which would remove one that the resource made itself.
-            let templates = templates.filter(|template| !self.sources.is_own(template));
             let mut delivery = Delivery { objects, ..self.basis.clone() };
             delivery.present.extend(present);
             // A Bundle's manifests say which objects it has, so no absence is a reason to doubt a removal.
             if !matches!(self.inputs.spec, Spec::Bundle(_)) {
                 delivery.absent.extend(absent);
             }
-            delivery.origins.extend(origins.into_iter().flatten().chain(templates));
+            delivery
+                .origins
+                .extend(replies.iter().flat_map(|(_, reply)| reply.origins.clone()).map(ObjectRef::from));
             Ok(delivery)
         });
-        let values = replies.into_iter().filter(|(_, found)| self.plan.pins(found)).collect();
+        let pinned = replies.iter().filter(|(_, reply)| self.plan.pins(&reply.found));
+        let values = pinned.map(|(_, reply)| (reply.reference.clone(), reply.found.clone())).collect();
         Arc::new(Resolved {
             variant: Variant::new(&usage.cluster, cluster, outcome),
             usage,
             values,
             dated: (seen, now),
             inputs,
+            replies: replies.into_iter().filter_map(|(key, reply)| Some((key?, reply))).collect(),
         })
     }
 
@@ -201,22 +216,26 @@ impl<'a> Attempt<'a> {
         outcome.await.unwrap_or_else(|| (Err(Invalid::new("spec", "the renderer failed")), Usage::default()))
     }
 
-    /// Gives each reply with the keyed hash of its reference, and the local objects that it came from.
-    async fn read(&self, sources: Vec<Source>) -> Result<Vec<((String, Found), Vec<ObjectRef>)>, Failure> {
+    /// Gives each reply with its key among [`Replies`], if the resource has waves.
+    async fn read(&self, sources: Vec<Source>) -> Result<Vec<(Option<String>, Reply)>, Failure> {
+        let hash = |purpose, place: &str, lookup: &str| {
+            self.hub.hash_key.hex(purpose, self.key, &[place.as_bytes(), lookup.as_bytes()])
+        };
         let read = |source: Source| async move {
+            let (identity, StoreRef { kind, name }) = (source.lookup.identity(), &source.store);
+            let key =
+                self.inputs.spec.rollout().map(|_| hash("reply", &format!("{kind:?}/{name}"), &identity));
+            if let Some(reply) = self.recorded.zip(key.as_ref()).and_then(|(replies, key)| replies.get(key)) {
+                return Ok((key, reply.clone()));
+            }
             let store = self.sources.open(&source.store).await?;
-            let identity = source.lookup.identity();
-            let reference = self.hub.hash_key.hex(
-                "reference",
-                self.key,
-                &[store.address().as_bytes(), identity.as_bytes()],
-            );
+            let reference = hash("reference", store.address(), &identity);
             let found = match self.plan.values.get(&reference) {
                 Some(pinned) => pinned.clone(),
                 None => self.sources.read(&source, &store).await?,
             };
-            let origins = self.sources.origins(&source, &found);
-            Ok(((reference, found), origins))
+            let origins = self.sources.origins(&source, &found).into_iter().map(Into::into).collect();
+            Ok((key, Reply { reference, found, origins }))
         };
         stream::iter(sources).map(read).buffered(READS_AT_ONCE).try_collect().await
     }
@@ -255,8 +274,10 @@ impl<'a> Attempt<'a> {
             CreationPolicy::CreateOrMerge => Ownership::CreateOrMerge,
             CreationPolicy::None => return None,
         };
+        let restart = self.restart(&manifest).filter(|_| !only_creates);
         let (namespaces, fan_out) = self.destinations(manifest.namespace);
         Some(Object {
+            restart,
             revision: self.hub.hash_key.hex("object", self.key, &[&manifest.json]),
             api_version: manifest.api_version,
             kind: manifest.kind,
@@ -271,6 +292,20 @@ impl<'a> Attempt<'a> {
             metadata_policy: metadata_policy.into(),
             ..Object::default()
         })
+    }
+
+    /// A workload is left out, as a change of it rolls its pods anyway.
+    fn restart(&self, manifest: &Manifest) -> Option<Box<Restart>> {
+        let restart =
+            self.inputs.spec.restart().filter(|it| it.is_on() && manifest.api_version != "apps/v1")?;
+        let mut data: BTreeMap<String, &RawValue> = serde_json::from_slice(&manifest.json).ok()?;
+        data.retain(|field, _| !matches!(field.as_str(), "apiVersion" | "metadata" | "type" | "immutable"));
+        Some(Box::new(Restart {
+            data_revision: self.hub.hash_key.hex("data", self.key, &[&serde_json::to_vec(&data).ok()?]),
+            referencing: restart.referencing,
+            workloads: restart.workloads.iter().map(|it| format!("{:?}/{}", it.kind, it.name)).collect(),
+            awaited: false,
+        }))
     }
 
     /// The namespaces that an object waits for, and those that it follows.

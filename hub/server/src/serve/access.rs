@@ -117,6 +117,26 @@ impl Access {
         }
     }
 
+    /// Refuses a caller who may not create the resource.
+    pub async fn allow_plan(&self, metadata: &MetadataMap, key: &ResourceRef) -> Result<(), Status> {
+        let caller = self.authenticate(metadata).await?;
+        let kind = DELIVERING.into_iter().find(|kind| kind.kind == key.kind && key.is_well_formed());
+        let kind = kind.ok_or_else(|| {
+            Status::invalid_argument(
+                "resource: must have a kind that delivers objects, a namespace and a name",
+            )
+        })?;
+        let (resource, ResourceRef { namespace, name, .. }) = (kind.plural.as_str(), key.clone());
+        match self.may(&caller, Right { verb: "create", resource, subresource: "", namespace, name }).await? {
+            true => Ok(()),
+            false => Err(Status::permission_denied(format!(
+                "{} may not create {resource} in namespace {}",
+                caller.name(),
+                key.namespace
+            ))),
+        }
+    }
+
     async fn sight(&self, caller: &Caller, kind: Kind, asked: &str) -> Result<Option<Sight>, Status> {
         if self.may_list(caller, kind, "").await? {
             return Ok(Some(Sight::Everywhere));

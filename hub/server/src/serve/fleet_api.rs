@@ -4,20 +4,21 @@ use std::{sync::Arc, time::Duration};
 
 use keyfleet_proto::v1::{
     Filter, GetSummaryRequest, GetSummaryResponse, ListClustersRequest, ListClustersResponse,
-    ListDriftRequest, ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListStoresRequest,
-    ListStoresResponse, ListTargetsRequest, ListTargetsResponse, ResourceRef, State, WatchRequest,
-    WatchResponse, fleet_server,
+    ListDriftRequest, ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListRolloutsRequest,
+    ListRolloutsResponse, ListStoresRequest, ListStoresResponse, ListTargetsRequest, ListTargetsResponse,
+    PlanRequest, PlanResponse, ResourceRef, State, WatchRequest, WatchResponse, fleet_server,
 };
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Extensions, Request, Response, Status, metadata::MetadataMap};
+use tonic::{Extensions, Request, Response, Status, Streaming, metadata::MetadataMap};
 
 use super::{
     access::{Access, TRUST},
     connection::Peer,
+    planner::Planner,
 };
 use crate::{fleet::Scope, hub::Hub};
 
@@ -31,11 +32,12 @@ type Reply<T> = Result<Response<T>, Status>;
 pub struct FleetApi {
     hub: Arc<Hub>,
     access: Arc<Access>,
+    planner: Planner,
 }
 
 impl FleetApi {
     pub fn new(hub: Arc<Hub>, access: Arc<Access>) -> Self {
-        Self { hub, access }
+        Self { planner: Planner::new(hub.clone(), access.clone()), hub, access }
     }
 
     async fn scope(
@@ -137,6 +139,20 @@ impl fleet_server::Fleet for FleetApi {
         let (stores, next_page_token) =
             page(request.page_size, |limit| self.hub.fleet().list_stores(&scope, after.as_ref(), limit));
         Ok(Response::new(ListStoresResponse { stores, next_page_token }))
+    }
+
+    async fn list_rollouts(&self, request: Request<ListRolloutsRequest>) -> Reply<ListRolloutsResponse> {
+        let (metadata, extensions, request) = request.into_parts();
+        let scope = self.scope(&metadata, &extensions, request.filter).await?;
+        let after = position(&request.page_token, ResourceRef::parse)?;
+        let (rollouts, next_page_token) = page(request.page_size, |limit| {
+            self.hub.fleet().list_rollouts(&scope, request.unfinished, after.as_ref(), limit)
+        });
+        Ok(Response::new(ListRolloutsResponse { rollouts, next_page_token }))
+    }
+
+    async fn plan(&self, request: Request<Streaming<PlanRequest>>) -> Reply<PlanResponse> {
+        self.planner.plan(request).await.map(Response::new)
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use keyfleet_agent::{Agent, cluster::Kubernetes};
+use keyfleet_agent::{Agent, Restarter, cluster::Kubernetes};
 use keyfleet_api::LOCAL_CLUSTER;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -18,6 +18,8 @@ pub async fn run(hub: Arc<Hub>, options: &Options, stopping: CancellationToken) 
     let namespace = &hub.management.namespace;
     let agent = Agent::new(&format!("hub/{namespace}"));
     let cluster = Arc::new(Kubernetes::new(hub.management.client(), namespace, "keyfleet-hub-kinds"));
+    let restarter =
+        Restarter::new(agent.clone(), hub.management.client(), namespace, "keyfleet-hub-restarts");
     let link = async {
         // A stream ends only when the process stood still for longer than the heartbeats allow.
         loop {
@@ -35,5 +37,6 @@ pub async fn run(hub: Arc<Hub>, options: &Options, stopping: CancellationToken) 
     tokio::select! {
         () = agent.clone().run(cluster, options.process.concurrency.into(), stopping) => {}
         () = link => {}
+        _ = restarter.run() => {}
     }
 }

@@ -7,7 +7,7 @@ use keyfleet_agent::cluster::{Cause, Refusal};
 use keyfleet_api::{
     external_secret::CreationPolicy,
     placement::{OnRemoval, Placement},
-    records::{Hold, Pins, Tombstone},
+    records::{Hold, Pins, Tombstone, revisions},
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
@@ -114,6 +114,10 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Recor
             Err(refusal) => return Err(refusal),
         }
         management.delete_own::<Secret>(&Pins::secret_name(&key.to_string()), None).await?;
+        let history = revisions::secret_name(&key.to_string());
+        if !object.data["spec"]["rollout"].is_null() || hub.pinned.lock().contains(&history) {
+            management.delete_own::<Secret>(&history, None).await?;
+        }
     }
     if has_finalizer(object) == is_terminating(object) {
         management.set_finalizer(kind, object, !is_terminating(object)).await?;

@@ -10,7 +10,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Worker, lifecycle::keep_records, report};
+use super::{Worker, lifecycle::keep_records, report, rollout};
 use crate::{
     fleet::{Failure, Publication, Pushing, Terms, Variant, Version},
     hub::Hub,
@@ -18,6 +18,7 @@ use crate::{
     metrics::METRICS,
     push,
     resolve::{FORCE_SYNC_ANNOTATIONS, Resolution, Resolver, Sources},
+    stager::Stager,
 };
 
 const RETRY: Backoff = Backoff::millis(1000, 120_000);
@@ -71,6 +72,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         return pending().await;
     };
     let mut resolver = Resolver::new(&hub, &key);
+    let mut stager = Stager::new(&hub, &key);
     let mut not_before = worker.born;
     let (mut read_failures, mut pushed) = (0u32, None);
     loop {
@@ -81,7 +83,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         object = latest;
         Box::pin(keep_records(&mut worker)).await;
 
-        let mut next = None;
+        let (mut next, mut staged) = (None, None);
         match Spec::parse(&key.kind, &object.data["spec"]) {
             Ok(spec) => {
                 let terms = Terms::of(&spec);
@@ -89,12 +91,17 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                     resolution = Box::pin(resolver.resolve(&object, &spec, &terms, not_before)) => resolution,
                     () = worker.until(|latest| is_edited(&object, latest)) => None,
                 };
-                let Some(Resolution { variants, pushes }) = resolution else {
+                let Some(Resolution { variants, pushes, revision }) = resolution else {
                     not_before = Instant::now();
                     continue;
                 };
+                if let Some(sources) = resolver.sources() {
+                    let (live, request) = (revision.map(|live| *live), rollout::request(&object));
+                    Box::pin(stager.consider(spec.rollout(), live, request, sources)).await;
+                }
                 let works_somewhere = variants.iter().any(|variant| variant.outcome.is_ok());
-                let mut has_failed = variants.iter().any(|variant| variant.outcome.is_err());
+                let mut has_failed =
+                    stager.has_failed() || variants.iter().any(|variant| variant.outcome.is_err());
                 let mut publication = publication(&object, Some(terms), variants);
                 if let (Some((revision, pushes)), Spec::PushSecret(spec), Some(sources)) =
                     (pushes, &spec, resolver.sources())
@@ -105,7 +112,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                     let standing =
                         pushed.take().filter(|(earlier, _)| *earlier == inputs).map(|(_, outcome)| outcome);
                     publication.pushing = Some(Pushing { revision: revision.clone(), outcome: standing });
-                    publish(&worker, publication.clone());
+                    publish(&worker, stager.stage(publication.clone()));
                     let outcome = Box::pin(async { push::push(sources, spec, pushes?).await }).await;
                     has_failed |= outcome.is_err();
                     publication.pushing = Some(Pushing { revision, outcome: Some(outcome.clone()) });
@@ -114,7 +121,8 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                 METRICS.note_resolution(publication.variants.iter().any(|variant| variant.outcome.is_err()));
                 read_failures = if has_failed { read_failures.saturating_add(1) } else { 0 };
                 next = next_read(&spec, &resolver, read_failures, works_somewhere);
-                publish(&worker, publication);
+                staged = stager.is_active().then(|| Box::new(publication.clone()));
+                publish(&worker, stager.stage(publication));
             }
             Err(invalid) => {
                 resolver.rest();
@@ -123,6 +131,10 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         }
 
         let sources = resolver.sources();
+        let reads_cluster = sources.is_some() && (resolver.reads_cluster() || stager.reads_cluster());
+        let moving = staged.as_deref().zip(sources).map(|(live, sources)| {
+            Box::pin(rollout::keep_moving(worker.clone(), &mut stager, live, sources, &signals.wave_moved))
+        });
         let changed = async {
             loop {
                 let latest = worker.object();
@@ -136,6 +148,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         };
         tokio::select! {
             () = changed => {}
+            Some(never) = OptionFuture::from(moving) => return never,
             // Another credential has another cache, which may hold something older than what was delivered.
             Some(()) = OptionFuture::from(sources.map(Sources::changed)) => not_before = Instant::now(),
             // The cache no longer answers for that key, and the others need no read.
@@ -145,7 +158,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                 not_before = next.and_then(|(_, fresh_from)| fresh_from).unwrap_or(not_before).max(not_before);
             }
             () = signals.gate_moved.notified(), if read_failures > 0 && pushed.is_some() => {}
-            () = signals.audience_changed.notified(), if sources.is_some() && resolver.reads_cluster() => {
+            () = signals.audience_changed.notified(), if reads_cluster => {
                 sleep(AUDIENCE_PAUSE).await;
             }
         }
@@ -178,7 +191,7 @@ fn publication(object: &DynamicObject, terms: Option<Terms>, variants: Vec<Varia
         generation: object.metadata.generation.unwrap_or_default(),
     };
     let force_sync = object.annotations().get(FORCE_SYNC_ANNOTATION).cloned().unwrap_or_default();
-    Publication { version, force_sync, terms, variants, pushing: None }
+    Publication { version, force_sync, terms, variants, pushing: None, staging: None }
 }
 
 fn publish(worker: &Worker, publication: Publication) {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::fleet::Fleet;
 
-fn value_of(object: &Object) -> &str {
+pub fn value_of(object: &Object) -> &str {
     str::from_utf8(&object.manifest).unwrap().rsplit('"').nth(1).unwrap()
 }
 
@@ -127,7 +127,7 @@ pub fn placed_states(fleet: &Fleet, name: Name) -> Vec<Option<State>> {
     let resource = &fleet.resources[&key(name)];
     let placed = fleet.clusters.iter().filter(|(name, cluster)| {
         let labels = cluster.record.as_ref().map(|record| &record.facts.labels);
-        resource.placement().is_some_and(|placement| match labels {
+        resource.placements().any(|placement| match labels {
             Some(labels) => placement.includes(name, labels),
             None => placement.clusters.iter().any(|named| **named == ***name),
         })

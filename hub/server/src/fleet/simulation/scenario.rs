@@ -20,6 +20,7 @@ use super::{
         CLUSTERS, Clusters, FAN_OUT_LABELS, Grant, NAMESPACES, Name, Namespaces, REGIONS, RESOURCES,
         Resource, Site, Truth, WORKLOADS, Wish, pick,
     },
+    waves::ROLLOUT,
     workers::REFRESH,
     workload::Workload,
     world::{Phase, Promise, Service, World, millis, seconds},
@@ -95,7 +96,10 @@ impl Scenario {
     }
 
     pub async fn play(mut self) {
-        self.storm().await;
+        match self.world.has_waves {
+            true => self.storm_with_waves().await,
+            false => self.storm().await,
+        }
         self.recover().await;
         self.change_nothing().await;
         self.change_one_thing_at_a_time().await;
@@ -127,9 +131,32 @@ impl Scenario {
             Self::crash_agent,
             Self::fail_over,
         ];
+        self.disturb(&all).await;
+    }
+
+    async fn storm_with_waves(&mut self) {
+        for name in &RESOURCES[..2] {
+            self.world.change(|truth| truth.resources.insert(name, Resource::new(truth, Wish::plain(name))));
+        }
+        let all: [fn(&mut Self); 10] = [
+            Self::change_value,
+            Self::steer_any,
+            Self::pause_cluster,
+            Self::meddle,
+            Self::outage,
+            Self::break_watches,
+            Self::cut_link,
+            Self::silence_link,
+            Self::crash_agent,
+            Self::fail_over,
+        ];
+        self.disturb(&all).await;
+    }
+
+    async fn disturb(&mut self, all: &[fn(&mut Self)]) {
         // Leaving some out lets the others meet more often.
         let mut chosen = vec![all[0]];
-        chosen.extend(all.into_iter().filter(|_| self.random.u8(..3) != 0));
+        chosen.extend(all.iter().filter(|_| self.random.u8(..3) != 0));
         for _ in 0..DISTURBANCES {
             let longest = pick(&mut self.random, &[30, 30, 300, 300, 1500, 1500, 6000, 6000, 25_000]);
             sleep(millis(self.random.u64(..longest))).await;
@@ -157,6 +184,7 @@ impl Scenario {
         let mut outcome = Ok(());
         for _ in 0..3 {
             self.approve();
+            self.let_rollouts_end().await;
             sleep(seconds(35)).await;
             outcome = rest::check(&self.world, &self.workloads);
             if outcome.is_ok() {
@@ -192,7 +220,7 @@ impl Scenario {
             keys.for_each(|(_, version)| *version = truth.serial);
             truth.resources.get_mut(name).into_iter().for_each(|resource| resource.generation += 1);
         });
-        sleep(PROMPTLY).await;
+        sleep(if self.world.has_waves { ROLLOUT } else { PROMPTLY }).await;
         self.require(rest::check(&self.world, &self.workloads), Promise::ReadyMeansConfirmed);
 
         let cluster = pick(&mut self.random, &WORKLOADS);
@@ -232,8 +260,7 @@ impl Scenario {
     fn edit(&mut self, name: Name) {
         let wish = Wish::random(&mut self.random, name);
         let resource = self.world.change(|truth| {
-            let new =
-                Resource { uid: truth.serial, generation: 0, wish, has_finalizer: false, terminating: false };
+            let new = Resource::new(truth, wish);
             let resource = truth.resources.entry(name).or_insert(new);
             if !resource.terminating {
                 resource.wish = resource.wish.edited(wish, &mut self.random);
@@ -281,6 +308,38 @@ impl Scenario {
                 truth.store.extend((!is_removed).then_some(((name, region), truth.serial)));
             }
         });
+    }
+
+    fn change_value(&mut self) {
+        let name = pick(&mut self.random, &RESOURCES[..2]);
+        self.world.note(format_args!("user: rotates {name}"));
+        self.world.change(|truth| truth.store.insert((name, ""), truth.serial));
+    }
+
+    fn steer_any(&mut self) {
+        let commands = ["pause", "resume", "resume", "resume", "undo", "undo", "promote", "promote-all"];
+        let (name, command) = (pick(&mut self.random, &RESOURCES[..2]), pick(&mut self.random, &commands));
+        self.steer(name, command);
+    }
+
+    fn steer(&self, name: Name, command: Name) {
+        self.world.note(format_args!("user: rollout {command} {name}"));
+        self.world
+            .change(|truth| truth.resources.get_mut(name).unwrap().request = Some((command, truth.serial)));
+    }
+
+    /// Never by a promotion, so each must get through its waves by itself.
+    async fn let_rollouts_end(&self) {
+        if self.world.has_waves {
+            RESOURCES[..2].iter().for_each(|name| self.steer(name, "resume"));
+            sleep(ROLLOUT).await;
+        }
+    }
+
+    fn pause_cluster(&mut self) {
+        let (cluster, paused) = (pick(&mut self.random, &WORKLOADS), self.random.u8(..3) == 0);
+        self.world.note(format_args!("user: {cluster} is paused: {paused}"));
+        self.world.change(|truth| truth.sites.get_mut(cluster).unwrap().paused = paused);
     }
 
     fn change_cluster(&mut self) {

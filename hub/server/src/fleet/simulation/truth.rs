@@ -6,6 +6,7 @@ use fastrand::Rng;
 use keyfleet_api::{LOCAL_CLUSTER, placement::OnRemoval};
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 
+use super::waves::History;
 use crate::fleet::StoredHold;
 
 pub type Name = &'static str;
@@ -108,6 +109,22 @@ impl Wish {
         }
     }
 
+    /// One that can be synced in every cluster.
+    pub fn plain(name: Name) -> Self {
+        Self {
+            clusters: Clusters::Named(&CLUSTERS),
+            namespaces: Namespaces::Named(&[TENANT_NAMESPACE]),
+            kind: "Secret",
+            target: name,
+            policy: Policy::Adopt,
+            keeps: false,
+            is_regional: false,
+            is_mistyped: false,
+            follows_absence: false,
+            is_valid: true,
+        }
+    }
+
     /// Takes some fields from `other`.
     pub fn edited(self, other: Self, random: &mut Rng) -> Self {
         let Self { clusters, namespaces, kind, target, policy, keeps, is_regional, .. } = other;
@@ -152,6 +169,21 @@ pub struct Resource {
     pub wish: Wish,
     pub has_finalizer: bool,
     pub terminating: bool,
+    /// The last command for its rollout, with a serial.
+    pub request: Option<(Name, u64)>,
+}
+
+impl Resource {
+    pub fn new(truth: &Truth, wish: Wish) -> Self {
+        Self {
+            uid: truth.serial,
+            generation: 0,
+            wish,
+            has_finalizer: false,
+            terminating: false,
+            request: None,
+        }
+    }
 }
 
 /// A `WorkloadCluster`.
@@ -186,6 +218,7 @@ pub struct Truth {
     /// Each with its version.
     pub tombstones: BTreeMap<Name, (OnRemoval, u64)>,
     pub hold: Option<StoredHold>,
+    pub histories: BTreeMap<Name, History>,
     /// The version of each key of the store, by resource and region.
     pub store: BTreeMap<(Name, Name), u64>,
     /// By cluster and namespace.

@@ -16,6 +16,7 @@ use super::{
     Planted, checks,
     hub::{Term, cluster_terms, labels, stored_tombstone},
     truth::{CLUSTERS, Name, Namespaces, Policy, REGIONS, Resource, Truth, Wish, key, name_of, reference},
+    waves,
     world::{Service, StoreRead, Unavailable, millis, seconds},
 };
 use crate::fleet::{
@@ -34,9 +35,7 @@ impl Term {
         self.world.call(service, || self.world.truth()).await
     }
 
-    fn publish(&self, name: Name, resource: &Resource, terms: Option<Terms>, variants: Vec<Variant>) {
-        let (version, force_sync) = (version(resource), String::new());
-        let publication = Publication { version, force_sync, terms, variants, pushing: None };
+    fn publish(&self, name: Name, resource: &Resource, publication: Publication) {
         if self.view.lock().publications.insert(name, publication.clone()).as_ref() != Some(&publication) {
             let failed = publication.variants.iter().find_map(|variant| variant.outcome.as_ref().err());
             let (generation, reason) = (resource.generation, failed.map(|failure| failure.reason));
@@ -46,8 +45,14 @@ impl Term {
     }
 
     fn publish_failure(&self, name: Name, resource: &Resource, reason: &'static str) {
-        self.publish(name, resource, None, vec![Variant::everywhere(Err(Failure::new(reason, "it fails")))]);
+        let variants = vec![Variant::everywhere(Err(Failure::new(reason, "it fails")))];
+        self.publish(name, resource, publication(resource, None, variants));
     }
+}
+
+fn publication(resource: &Resource, terms: Option<Terms>, variants: Vec<Variant>) -> Publication {
+    let (version, force_sync) = (version(resource), String::new());
+    Publication { version, force_sync, terms, variants, pushing: None, staging: None }
 }
 
 fn version(resource: &Resource) -> Version {
@@ -73,13 +78,22 @@ pub async fn keep_delivering(term: Arc<Term>, name: Name, changed: Arc<Notify>) 
             continue;
         }
         let Resource { wish, generation, .. } = resource;
+        let mut is_moving = false;
         if wish.is_valid {
             let terms = terms(&wish);
             let variants = resolve(&term, name, &wish, &terms).await;
             if latest().generation != generation || latest().terminating {
                 continue;
             }
-            term.publish(name, &resource, Some(terms), variants);
+            let mut publication = publication(&resource, Some(terms), variants);
+            if term.world.has_waves {
+                let Ok(staged) = waves::stage(&term, name, &resource, publication).await else {
+                    sleep(RETRY).await;
+                    continue;
+                };
+                (publication, is_moving) = staged;
+            }
+            term.publish(name, &resource, publication);
         } else {
             term.publish_failure(name, &resource, "InvalidSpec");
         }
@@ -87,7 +101,7 @@ pub async fn keep_delivering(term: Arc<Term>, name: Name, changed: Arc<Notify>) 
             biased;
             () = changed.notified() => {}
             () = signals.audience_changed.notified(), if wish.is_regional => sleep(millis(100)).await,
-            () = sleep(REFRESH) => {}
+            () = sleep(if is_moving { RETRY } else { REFRESH }) => {}
         }
     }
 }

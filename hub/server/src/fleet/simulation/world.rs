@@ -45,6 +45,7 @@ pub enum Promise {
     ReadyMeansConfirmed,
     TouchOnlyOurs,
     NoRollback,
+    WavesKeepTheirOrder,
     Convergence,
     NoPanic,
 }
@@ -102,11 +103,15 @@ pub struct State {
     pub store_reads: Vec<StoreRead>,
     /// The objects of each directive that was ever sent, by its revision.
     pub contents: BTreeMap<Vec<u8>, Vec<Object>>,
+    /// When each cluster first got a value, in a run with waves.
+    pub first_writes: BTreeMap<(Name, String), Instant>,
     pub violation: Option<Violation>,
 }
 
 pub struct World {
     pub planted: Option<Planted>,
+    /// Every resource has waves, and only values change.
+    pub has_waves: bool,
     /// Woken at each change of the truth.
     pub changed: Notify,
     pub violated: Notify,
@@ -121,6 +126,7 @@ impl World {
         let began = Instant::now();
         Self {
             planted,
+            has_waves: seed % 5 == 4,
             changed: Notify::new(),
             violated: Notify::new(),
             began,

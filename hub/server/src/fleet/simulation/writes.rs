@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::{
     link::PATIENCE,
     truth::{Name, Policy, Resource, TENANT, TENANT_NAMESPACE, Truth},
+    waves,
     workload::{Look, Workload},
     world::{LAG, Phase, Promise},
 };
@@ -140,7 +141,16 @@ impl Write<'_> {
         let (version, newest) =
             (version.parse().unwrap(), ledger.newest.entry((self.at.clone(), key.into())));
         let newest = newest.or_default();
-        self.require(version >= *newest, Promise::NoRollback, "it had written a later value before");
+        let has_waves = self.workload.world.has_waves;
+        if has_waves {
+            waves::check_write(self.workload, self.resource, self.at, &format!("{key}/{version}"));
+        }
+        let is_undo = has_waves && waves::was_asked(self.workload, self.resource, &["undo"]);
+        self.require(
+            version >= *newest || is_undo,
+            Promise::NoRollback,
+            "it had written a later value before",
+        );
         *newest = version;
     }
 

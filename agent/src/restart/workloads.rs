@@ -1,0 +1,160 @@
+//! Finds, rolls and looks at workloads. It keeps no watch, as a cluster may have very many.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use keyfleet_proto::v1::{Problem, State};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
+    core::Selector,
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
+
+use super::{
+    Wish, problem,
+    workload::{self, KINDS},
+};
+use crate::cluster::{Cause, Refusal, in_time};
+
+const PAGE_SIZE: u32 = 50;
+
+pub struct Workloads(pub Client);
+
+/// A workload that was rolled.
+pub struct Tracked {
+    kind: &'static str,
+    name: String,
+    /// Its last step, and when that was seen.
+    progress: ([Option<u64>; 6], Instant),
+}
+
+impl Workloads {
+    fn api(&self, kind: &str, namespace: &str) -> Api<DynamicObject> {
+        let gvk = GroupVersionKind::gvk(if kind == "Pod" { "" } else { "apps" }, "v1", kind);
+        Api::namespaced_with(self.0.clone(), namespace, &ApiResource::from_gvk(&gvk))
+    }
+
+    /// What `pick` makes of each object, with its name.
+    async fn find<T>(
+        &self,
+        kind: &str,
+        namespace: &str,
+        params: ListParams,
+        pick: impl Fn(&str, &Value) -> Option<T>,
+    ) -> Result<Vec<(String, T)>, Refusal> {
+        let (api, mut params, mut found) = (self.api(kind, namespace), params.limit(PAGE_SIZE), Vec::new());
+        loop {
+            let page = in_time(api.list(&params)).await?;
+            found.extend(
+                page.iter().filter_map(|it| Some((it.name_any(), pick(&it.name_any(), &json!(it))?))),
+            );
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Changes each pod template once, and not at all if it has the data's revision already.
+    pub async fn roll(&self, namespace: &str, wishes: &[&Wish]) -> Result<(), Refusal> {
+        let mut outcome = Ok(());
+        for kind in KINDS {
+            let lacking = |name: &str, workload: &Value| {
+                let title = format!("{kind}/{name}");
+                let concerned = wishes.iter().filter(|Wish { at, restart, .. }| {
+                    restart.workloads.contains(&title)
+                        || (restart.referencing && workload::references(workload, at))
+                });
+                let annotations =
+                    concerned.map(|wish| (wish.annotation(), json!(wish.restart.data_revision)));
+                let lacking: Map<_, _> = annotations
+                    .filter(|(name, value)| workload::pod_annotation(workload, name) != value)
+                    .collect();
+                (!lacking.is_empty()).then_some(lacking)
+            };
+            for (name, annotations) in self.find(kind, namespace, ListParams::default(), lacking).await? {
+                let patch =
+                    Patch::Merge(json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}));
+                let params = PatchParams::apply("keyfleet-restart");
+                match in_time(self.api(kind, namespace).patch(&name, &params, &patch)).await {
+                    Ok(_) => tracing::info!(kind, namespace, name, "rolled"),
+                    Err(Refusal { cause: Cause::NotFound, .. }) => {}
+                    // One that is refused does not keep the others from rolling.
+                    Err(Refusal { cause, message }) => {
+                        outcome = outcome.and(Err(Refusal::new(cause, format!("{kind} {name}: {message}"))));
+                    }
+                }
+            }
+        }
+        outcome
+    }
+
+    /// The gravest problem of the workloads that were rolled for the wish. `tracked` remembers them.
+    pub async fn examine(
+        &self,
+        namespace: &str,
+        wish: &Wish,
+        tracked: &mut Option<Vec<Tracked>>,
+    ) -> Result<Option<Problem>, Refusal> {
+        if tracked.is_none() {
+            let annotation = wish.annotation();
+            let is_rolled = |_: &str, workload: &Value| {
+                (*workload::pod_annotation(workload, &annotation) == wish.restart.data_revision).then_some(())
+            };
+            let mut all = Vec::new();
+            for kind in KINDS {
+                let found = self.find(kind, namespace, ListParams::default(), is_rolled).await?.into_iter();
+                all.extend(found.map(|(name, ())| Tracked {
+                    kind,
+                    name,
+                    progress: ([None; 6], Instant::now()),
+                }));
+            }
+            *tracked = Some(all);
+        }
+        let mut first = None;
+        for one in tracked.iter_mut().flatten() {
+            match self.examine_one(namespace, wish, one).await? {
+                Some(problem) if problem.state() == State::Failed => return Ok(Some(problem)),
+                problem => first = first.or(problem),
+            }
+        }
+        Ok(first)
+    }
+
+    async fn examine_one(
+        &self,
+        namespace: &str,
+        wish: &Wish,
+        Tracked { kind, name, progress }: &mut Tracked,
+    ) -> Result<Option<Problem>, Refusal> {
+        let workload = json!(in_time(self.api(kind, namespace).get_opt(name)).await?);
+        if workload.is_null() || workload::is_available(kind, &workload) {
+            progress.1 = Instant::now();
+            return Ok(None);
+        }
+        if progress.0 != workload::progress(&workload) {
+            *progress = (workload::progress(&workload), Instant::now());
+        }
+        let failed = |why| Ok(problem(State::Failed, "WorkloadFailed", format!("{kind} {name}: {why}")));
+        let selector = LabelSelector::deserialize(&workload["spec"]["selector"]).ok();
+        if let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) {
+            let annotation = wish.annotation();
+            let failure = |_: &str, pod: &Value| {
+                workload::pod_failure(pod)
+                    .filter(|_| pod["metadata"]["annotations"][&annotation] == wish.restart.data_revision)
+            };
+            let pods =
+                self.find("Pod", namespace, ListParams::default().labels_from(&selector), failure).await?;
+            if let Some((pod, why)) = pods.first() {
+                return failed(format!("pod {pod} is in {why}"));
+            }
+        }
+        let deadline = workload::deadline(&workload);
+        if progress.1.elapsed() > deadline {
+            return failed(format!("it has made no progress for {deadline:?}"));
+        }
+        Ok(problem(State::Restarting, "Restarting", format!("{kind} {name} is not available again yet")))
+    }
+}

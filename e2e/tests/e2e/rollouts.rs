@@ -1,0 +1,196 @@
+//! Changes that go out in waves.
+
+use anyhow::{Result, ensure};
+use keyfleet_e2e::{Cluster, Controllers, Fleet, NAMESPACE, eventually, eventually_eq};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const DB: &str = "-n keyfleet-system externalsecret/db";
+
+async fn passwords(clusters: &[&Cluster]) -> Result<Vec<String>> {
+    futures::future::try_join_all(clusters.iter().map(|it| it.secret_value("apps", "db", "password"))).await
+}
+
+/// Waits for the phase of the rollout and then those of its waves, such as `HALTED HALTED QUEUED`.
+async fn reaches(fleet: &Fleet, phases: &str) -> Result<Value> {
+    eventually(phases, || async {
+        let rollout = fleet.cli_json(&format!("rollout status {DB}")).await?["rollouts"][0].take();
+        let all = [&rollout].into_iter().chain(rollout["waves"].as_array().into_iter().flatten());
+        let found = Vec::from_iter(all.filter_map(|it| it["phase"].as_str()?.rsplit('_').next()));
+        ensure!(found.join(" ") == phases, "{rollout}");
+        Ok(rollout)
+    })
+    .await
+}
+
+async fn steer(fleet: &Fleet, command: &str) -> Result<String> {
+    fleet.cli(&format!("rollout {command} {DB}")).await
+}
+
+async fn records(fleet: &Fleet) -> Result<usize> {
+    let line = "get secrets -n keyfleet-system -l keyfleet.io/record=rollout -o name";
+    Ok(kubectl(fleet.management(), line).await?.lines().count())
+}
+
+#[tokio::test]
+async fn a_good_value_passes_three_waves_and_a_failover_and_a_bad_one_stops_at_the_first() -> Result<()> {
+    let builder = Fleet::builder().vault().replicas(2).hub_args(&["--lease-duration", "6s"]);
+    let builder = builder.agent_values(json!({"restart": {"enabled": true}}));
+    let fleet =
+        builder.cluster("canary", &[]).cluster("early", &["ring=1"]).cluster("late", &[]).start().await?;
+    let (clusters, vault) = (Vec::from_iter(fleet.clusters()), fleet.vault()?);
+    let controllers = Controllers::start(clusters[0]).await?;
+    for cluster in &clusters {
+        cluster.create_namespace("apps").await?;
+    }
+    let rotate = async |password: &str| {
+        vault.put("secret", "db", json!({"password": password})).await?;
+        fleet.cli(&format!("refresh {DB}")).await
+    };
+    let spec = |soak: &str| {
+        let early = json!({"name": "early", "clusterSelector": {"matchLabels": {"ring": "1"}}, "soak": soak});
+        let waves = json!([{"name": "canary", "clusters": ["canary"], "soak": "1s"}, early]);
+        json!({"placement": {"namespaces": ["apps"]}, "restart": {"referencing": true}, "rollout": {"waves": waves}})
+    };
+    vault.put("secret", "db", json!({"password": "one"})).await?;
+    fleet.vault_store("store").await?;
+    fleet.deliver("db", spec("1h")).await?;
+    fleet.settles("db", "Synced").await?;
+    assert_eq!(passwords(&clusters).await?, ["one"; 3], "a new resource goes everywhere at once");
+    apply(clusters[0], &[workload("Deployment", "app", &["db"], json!({}))]).await?;
+    kubectl(clusters[0], "rollout status -n apps deployment/app --timeout=80s").await?;
+
+    let held = controllers.hold_pods().await;
+    rotate("two").await?;
+    eventually("the canary waits for its pods", || async {
+        let target = fleet.target("db", "canary", "RESTARTING").await?;
+        ensure!(target["message"].to_string().contains("Deployment app is not available"), "{target}");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(passwords(&clusters).await?, ["two", "one", "one"]);
+    drop(held);
+    let soaking = reaches(&fleet, "PROGRESSING DONE SOAKING QUEUED").await?;
+    assert_eq!(passwords(&clusters).await?, ["two", "two", "one"]);
+    fleet.settles("db", "RollingOut").await?;
+
+    // Only the hub's record still has the first value, and a restarted agent needs it to repair.
+    fleet.leader().await?.kill().await?;
+    fleet.agent("late")?.restart().await?;
+    fleet.target("db", "late", "STAGED").await?;
+    kubectl(clusters[2], "delete secret db -n apps").await?;
+    becomes(clusters[2], "apps", "db", "one").await?;
+    assert_eq!(reaches(&fleet, "PROGRESSING DONE SOAKING QUEUED").await?["soakEnd"], soaking["soakEnd"]);
+    fleet.deliver("db", spec("1s")).await?;
+    assert_eq!(reaches(&fleet, "COMPLETE DONE DONE DONE").await?["revision"], 2, "a soak is no change");
+    assert_eq!(passwords(&clusters).await?, ["two"; 3]);
+
+    let writes = async || {
+        Ok::<_, anyhow::Error>([
+            clusters[1].writes("", "secrets", "").await?,
+            clusters[2].writes("", "secrets", "").await?,
+        ])
+    };
+    let before = writes().await?;
+    rotate("bad-three").await?;
+    reaches(&fleet, "HALTED HALTED QUEUED QUEUED").await?;
+    let status = fleet.settles("db", "RolloutHalted").await?;
+    for words in ["wave canary", "canary: WorkloadFailed", "Deployment app", "CrashLoopBackOff"] {
+        assert!(message(&status).contains(words), "{status}");
+    }
+    assert_eq!(passwords(&clusters).await?, ["bad-three", "two", "two"]);
+
+    assert!(steer(&fleet, "undo").await?.contains("revision 3 is undone"));
+    fleet.settles("db", "Undone").await?;
+    kubectl(clusters[0], "rollout status -n apps deployment/app --timeout=80s").await?;
+    fleet
+        .deliver(
+            "db",
+            with(spec("2s"), json!({"target": {"template": {"metadata": {"labels": {"a": "b"}}}}})),
+        )
+        .await?;
+    fleet.cli(&format!("refresh --wait {DB}")).await?;
+    assert_eq!(passwords(&clusters).await?, ["two"; 3], "neither an edit nor a refresh brings it back");
+    assert_eq!(writes().await?, before, "the later waves were never touched");
+
+    rotate("four").await?;
+    becomes(clusters[0], "apps", "db", "four").await?;
+    steer(&fleet, "promote --all").await?;
+    fleet.settles("db", "Synced").await?;
+    assert_eq!(passwords(&clusters).await?, ["four"; 3]);
+    for hub in fleet.hubs() {
+        assert!(!hub.log()?.contains("bad-three"));
+    }
+    kubectl(fleet.management(), &format!("delete {DB}")).await?;
+    assert_eq!(records(&fleet).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_operator_steers_values_and_edits_while_clusters_come_and_go() -> Result<()> {
+    let fleet = Fleet::builder().cluster("east", &["region=eu"]).start().await?;
+    let clusters = [fleet.cluster("east")?, fleet.management()];
+    for cluster in clusters {
+        cluster.create_namespace("apps").await?;
+    }
+    fleet.add_cluster("away", &["region=eu"]).await?;
+    let rotate = async |password: &str| fleet.create(&[fake_store(NAMESPACE, password)]).await;
+    let spec = json!({
+        "placement": {"clusters": ["local"], "namespaces": ["apps"]},
+        "target": {"template": {"mergePolicy": "Merge", "data": {"place": "{{ cluster.variables | toJson }}"}}},
+        "rollout": {"waves": [{"name": "eu", "clusterSelector": {"matchLabels": {"region": "eu"}}, "soak": "1h"}]},
+    });
+    rotate("one").await?;
+    fleet.deliver("db", spec.clone()).await?;
+    becomes(clusters[0], "apps", "db", "one").await?;
+    becomes(clusters[1], "apps", "db", "one").await?;
+    let refusal = fleet.keyfleet(&["rollout", "undo", "-n", NAMESPACE, "kfes/db"]).await?.failure()?;
+    assert!(refusal.contains("no earlier revision"), "{refusal}");
+
+    steer(&fleet, "pause").await?;
+    rotate("two").await?;
+    reaches(&fleet, "PAUSED QUEUED QUEUED").await?;
+    assert_eq!(passwords(&clusters).await?, ["one", "one"]);
+    steer(&fleet, "resume").await?;
+    reaches(&fleet, "PROGRESSING SOAKING QUEUED").await?;
+    let shown = steer(&fleet, "status").await?;
+    assert!(shown.contains("away") && shown.contains("NotJoined"), "an offline cluster is named: {shown}");
+
+    rotate("three").await?;
+    becomes(clusters[0], "apps", "db", "three").await?;
+    assert_eq!(reaches(&fleet, "PROGRESSING SOAKING QUEUED").await?["revision"], 3);
+    // A cluster that is new to the last wave gets the first revision, rendered for it.
+    let moved = r#"{"metadata":{"labels":{"region":"us"}},"spec":{"variables":{"NEW":"yes"}}}"#;
+    kubectl(fleet.management(), &format!("patch workloadcluster east --type merge -p {moved}")).await?;
+    eventually_eq("east is rendered anew", r#"{"NEW":"yes"}"#, || {
+        clusters[0].secret_value("apps", "db", "place")
+    })
+    .await?;
+    assert_eq!(passwords(&clusters).await?, ["one", "one"]);
+    kubectl(fleet.management(), "label workloadcluster east region=eu --overwrite").await?;
+    steer(&fleet, "promote").await?;
+    reaches(&fleet, "COMPLETE DONE DONE").await?;
+    becomes(clusters[0], "apps", "db", "three").await?;
+
+    // An undo needs no store.
+    kubectl(fleet.management(), "delete secretstore/store -n keyfleet-system").await?;
+    fleet.settles("db", "StoreNotFound").await?;
+    steer(&fleet, "undo").await?;
+    eventually_eq("both are back", ["one", "one"], || passwords(&clusters)).await?;
+    rotate("one").await?;
+    reaches(&fleet, "COMPLETE DONE DONE").await?;
+
+    // A removal is a change like any other.
+    fleet.deliver("db", with(spec.clone(), json!({"placement": {"clusters": ["away"], "clusterSelector": {"matchLabels": {"no": "one"}}}}))).await?;
+    goes(clusters[0], "apps", "db").await?;
+    reaches(&fleet, "PROGRESSING SOAKING QUEUED").await?;
+    assert_eq!(passwords(&clusters[1..]).await?, ["one"]);
+    steer(&fleet, "undo").await?;
+    becomes(clusters[0], "apps", "db", "one").await?;
+
+    fleet.deliver("db", with(spec, json!({"rollout": null}))).await?;
+    eventually_eq("the record goes with the waves", 0, || records(&fleet)).await?;
+    rotate("four").await?;
+    eventually_eq("it goes everywhere at once", ["four", "four"], || passwords(&clusters)).await
+}

@@ -1,0 +1,196 @@
+//! All that a resource was once rendered from, so that it can be rendered again for any cluster.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use keyfleet_api::{Spec, lookup::Found, placement::Labels, value::SecretData};
+use keyfleet_proto::v1::ObjectRef;
+use keyfleet_render::{Given, Inputs, TemplateKind, TemplateObjects};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Sources, Variants, check_kind, pinning::Plan, variant::Attempt};
+use crate::fleet::{Delivery, Failure, Terms, Variant};
+
+/// By a keyed hash of the store's name and the lookup.
+pub type Replies = BTreeMap<String, Reply>;
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct Reply {
+    /// A keyed hash of the store's address and the lookup.
+    pub reference: String,
+    pub found: Found,
+    pub origins: Vec<Origin>,
+}
+
+/// The kind, namespace and name of a Secret or ConfigMap of the management cluster.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct Origin(String, String, String);
+
+impl From<ObjectRef> for Origin {
+    fn from(ObjectRef { kind, namespace, name, .. }: ObjectRef) -> Self {
+        Self(kind, namespace, name)
+    }
+}
+
+impl From<Origin> for ObjectRef {
+    fn from(Origin(kind, namespace, name): Origin) -> Self {
+        Self { group: String::new(), kind, namespace, name }
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Revision {
+    spec: Value,
+    labels: Labels,
+    annotations: Labels,
+    templates: Vec<((TemplateKind, String), SecretData)>,
+    given: Given,
+    replies: Replies,
+    /// What `now` gave, if a template asked.
+    clock: Option<Timestamp>,
+    issue_dates: BTreeMap<String, Timestamp>,
+    /// The rest is what every delivery starts from.
+    present: Vec<String>,
+    absent: Vec<String>,
+    origins: Vec<Origin>,
+    gives_up_origin: bool,
+}
+
+/// What a revision gives for the clusters that there are.
+#[derive(Clone, Default)]
+pub struct Rendition {
+    /// `None` if the spec can't be read.
+    pub terms: Option<Terms>,
+    pub(super) variants: Variants,
+}
+
+impl Revision {
+    pub(super) fn new(spec: &Value, inputs: &Inputs, templates: &TemplateObjects, basis: &Delivery) -> Self {
+        Self {
+            spec: spec.clone(),
+            labels: inputs.labels.clone(),
+            annotations: inputs.annotations.clone(),
+            templates: templates.clone().into_iter().collect(),
+            given: inputs.given.clone(),
+            present: basis.present.iter().cloned().collect(),
+            absent: basis.absent.iter().cloned().collect(),
+            origins: basis.origins.iter().cloned().map(Origin::from).collect(),
+            gives_up_origin: basis.gives_up_origin,
+            ..Self::default()
+        }
+    }
+
+    /// Adds what the renders that worked have read.
+    pub(super) fn record(&mut self, variants: &Variants) {
+        for resolved in variants.iter().filter(|resolved| resolved.variant.outcome.is_ok()) {
+            self.replies.extend(resolved.replies.clone());
+            if resolved.usage.clock {
+                self.clock = Some(resolved.dated.1);
+            } else if resolved.usage.issue_date {
+                self.issue_dates.extend([resolved.dated.clone()]);
+            }
+        }
+    }
+
+    /// Takes the replies that it lacks.
+    pub fn complete_from(&mut self, other: &Self) {
+        self.replies = other.replies.clone().into_iter().chain(std::mem::take(&mut self.replies)).collect();
+    }
+
+    /// Takes the dates of certificates that it lacks, so that a new cluster does not set the two apart.
+    pub fn date_like(&mut self, other: &Self) {
+        let own = std::mem::take(&mut self.issue_dates);
+        self.issue_dates = other.issue_dates.clone().into_iter().chain(own).collect();
+    }
+
+    /// Whether a source that both read gave them different values.
+    pub fn has_other_values_than(&self, other: &Self) -> bool {
+        let differs =
+            |(key, own): (_, &Reply)| other.replies.get(key).is_some_and(|it| it.found != own.found);
+        let secrets = self.given.secrets.iter().map(|secret| (&secret.name, &secret.data));
+        self.replies.iter().any(differs)
+            || self.given.generated.iter().zip(&other.given.generated).any(|(own, other)| own != other)
+            || secrets
+                .zip(&other.given.secrets)
+                .any(|((name, data), it)| *name == it.name && *data != it.data)
+    }
+
+    /// A key that no cluster needed at the time is read now, and added. `earlier` spares renders.
+    pub async fn render(&mut self, sources: &Sources<'_>, earlier: &Rendition) -> Rendition {
+        let Sources { hub, key, .. } = sources;
+        let spec = match Spec::parse(&key.kind, &self.spec) {
+            Ok(spec) => spec,
+            Err(invalid) => return Rendition::failed(None, Failure::new("InvalidSpec", invalid)),
+        };
+        let terms = Terms::of(&spec);
+        if let Err(failure) = terms.kind.iter().try_for_each(|kind| check_kind(hub, kind)) {
+            return Rendition::failed(Some(terms), failure);
+        }
+        let plan = Plan::replay(self.clock.unwrap_or_else(Timestamp::now), self.issue_dates.clone());
+        let inputs = Inputs {
+            name: key.name.clone(),
+            namespace: key.namespace.clone(),
+            labels: self.labels.clone(),
+            annotations: self.annotations.clone(),
+            spec,
+            given: self.given.clone(),
+            seed: hub.hash_key.seed(key),
+            now: plan.now,
+        };
+        let basis = Delivery {
+            objects: Vec::new(),
+            present: self.present.iter().cloned().collect(),
+            absent: self.absent.iter().cloned().collect(),
+            origins: self.origins.iter().cloned().map(ObjectRef::from).collect(),
+            gives_up_origin: self.gives_up_origin,
+        };
+        let templates = self.templates.iter().cloned().collect();
+        let attempt =
+            Attempt::new(&self.spec, inputs, basis, templates, sources, &plan).replaying(&self.replies);
+        let variants = earlier.variants.renew(&attempt, &terms).await;
+        self.record(&variants);
+        Rendition { terms: Some(terms), variants }
+    }
+}
+
+impl Rendition {
+    fn failed(terms: Option<Terms>, failure: Failure) -> Self {
+        let mut variants = Variants::default();
+        variants.insert(Arc::new(Variant::everywhere(Err(failure)).into()));
+        Self { terms, variants }
+    }
+
+    pub fn variants(&self) -> Vec<Variant> {
+        let mut variants: Vec<_> = self.variants.iter().map(|resolved| resolved.variant.clone()).collect();
+        variants.sort_by(Variant::compare);
+        variants
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.variants.iter().any(|resolved| resolved.variant.outcome.is_err())
+    }
+
+    pub fn reads_cluster(&self) -> bool {
+        self.variants.read_cluster()
+    }
+
+    /// Whether it would change nothing in any cluster that has `other`. Where it fails, it changes nothing.
+    pub fn changes_nothing_of(&self, other: &Self, sources: &Sources<'_>) -> bool {
+        let Some(terms) = self.terms.as_ref().filter(|_| self.terms == other.terms) else { return false };
+        let mut clusters: Vec<_> = sources.hub.fleet().audience(sources.key, terms).collect();
+        if clusters.is_empty() || !(self.reads_cluster() || other.reads_cluster()) {
+            clusters = vec![Arc::default()];
+        }
+        clusters.iter().all(|cluster| {
+            let outcomes = [self, other].map(|it| it.variants.of(cluster).map(|it| &it.variant.outcome));
+            match outcomes {
+                [Some(Ok(own)), Some(Ok(other))] => own.objects == other.objects,
+                [Some(Ok(_)), Some(Err(_))] => false,
+                // A cluster that came between the two renders has nothing to lose.
+                _ => true,
+            }
+        })
+    }
+}

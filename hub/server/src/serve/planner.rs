@@ -1,0 +1,110 @@
+//! Resolves a resource that a caller sends, to say what applying it would do.
+
+use std::{sync::Arc, time::Duration};
+
+use keyfleet_api::{Spec, rollout::REQUEST_ANNOTATION};
+use keyfleet_proto::{
+    MAX_PLANNED_BYTES,
+    v1::{PlanRequest, PlanResponse, ResourceRef},
+};
+use kube::{ResourceExt, api::DynamicObject};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
+use tonic::{Request, Status, Streaming};
+
+use super::{access::Access, connection::Peer};
+use crate::{
+    fleet::{Failure, Publication, Terms, Version},
+    hub::Hub,
+    resolve::Resolver,
+    turns::PerName,
+};
+
+const PLANS_PER_NAMESPACE: usize = 2;
+const DEADLINE: Duration = Duration::from_secs(15);
+
+pub struct Planner {
+    hub: Arc<Hub>,
+    access: Arc<Access>,
+    turns: PerName<Semaphore>,
+}
+
+impl Planner {
+    pub fn new(hub: Arc<Hub>, access: Arc<Access>) -> Self {
+        Self { hub, access, turns: PerName::default() }
+    }
+
+    /// The resource comes in parts, so that no more than the first is read from a caller without the right.
+    pub async fn plan(&self, request: Request<Streaming<PlanRequest>>) -> Result<PlanResponse, Status> {
+        let (metadata, extensions, mut parts) = request.into_parts();
+        let plan = async {
+            let PlanRequest { resource, part: mut text } = parts.message().await?.unwrap_or_default();
+            let key = resource.unwrap_or_default();
+            self.access.allow_plan(&metadata, &key).await?;
+            if let Some(peer) = extensions.get::<Arc<Peer>>() {
+                peer.seat_as_viewer().await;
+            }
+            let _turn =
+                self.turns.get(&key.namespace, || Semaphore::new(PLANS_PER_NAMESPACE)).acquire_owned().await;
+            while let Some(PlanRequest { part, .. }) = parts.message().await? {
+                text.extend(part);
+                if text.len() > MAX_PLANNED_BYTES {
+                    return Err(Status::invalid_argument("part: the resource exceeds 1.5 MiB"));
+                }
+            }
+            // serde's message may quote a value.
+            let object = serde_json::from_slice(&text).map_err(|_| {
+                Status::invalid_argument("part: the parts are not a Kubernetes object in JSON")
+            })?;
+            Ok(self.compare(&key, object).await)
+        };
+        let late =
+            |_| Status::deadline_exceeded(format!("the plan took over {DEADLINE:?}; is a store slow?"));
+        timeout(DEADLINE, plan).await.map_err(late)?
+    }
+
+    async fn compare(&self, key: &ResourceRef, mut object: DynamicObject) -> PlanResponse {
+        object.annotations_mut().remove(REQUEST_ANNOTATION);
+        let outline = PlanResponse {
+            resource: Some(key.clone()),
+            is_new: !self.hub.fleet().exists(key),
+            ..PlanResponse::default()
+        };
+        let failed = |Failure { reason, message }| PlanResponse {
+            reason: reason.to_owned(),
+            message,
+            ..outline.clone()
+        };
+        let spec = match Spec::parse(&key.kind, &object.data["spec"]) {
+            Ok(spec) => spec,
+            Err(invalid) => return failed(Failure::new("InvalidSpec", invalid)),
+        };
+        let (terms, mut resolver) = (Terms::of(&spec), Resolver::dry(&self.hub, key));
+        let resolution = loop {
+            if let Some(resolution) = resolver.resolve(&object, &spec, &terms, Instant::now()).await {
+                break resolution;
+            }
+        };
+        let publication = Publication {
+            version: Version::default(),
+            force_sync: String::new(),
+            terms: Some(terms),
+            variants: resolution.variants,
+            pushing: None,
+            staging: None,
+        };
+        let pushes = resolution.pushes.as_ref().and_then(|(_, pushes)| pushes.as_ref().err());
+        if let Some(failure) = publication.failure_everywhere().or(pushes) {
+            return failed(failure.clone());
+        }
+        let forecast = self.hub.fleet().forecast(key, publication);
+        PlanResponse {
+            is_staged: forecast.has_waves && spec.rollout().is_some(),
+            pushes_to_stores: matches!(&spec, Spec::PushSecret(push) if !push.secret_store_refs.is_empty()),
+            groups: self.hub.compute(&key.namespace, || forecast.groups()).await.unwrap_or_default(),
+            ..outline
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Keeps the revisions of a resource with `rollout`, and stores each step of a rollout before it is published.
+
+mod history;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_agent::cluster::in_time;
+use keyfleet_api::{records::revisions, rollout::Rollout};
+use keyfleet_proto::v1::ResourceRef;
+use kube::ResourceExt;
+
+use self::history::History;
+use crate::{
+    fleet::{Failure, Progress, Publication, Staging, Variant},
+    hub::Hub,
+    resolve::{Rendition, Revision, Sources},
+};
+
+/// What a Secret can hold.
+const MAX_RECORD_BYTES: usize = 1 << 20;
+
+pub struct Stager<'a> {
+    hub: &'a Hub,
+    key: &'a ResourceRef,
+    rollout: Option<Rollout>,
+    /// It takes the place of a record that someone deletes.
+    history: Option<Box<History>>,
+    stored: Stored,
+    /// Of the revisions that are delivered.
+    renditions: BTreeMap<u32, Rendition>,
+    /// Why what the sources last gave is not in the history.
+    failure: Option<Failure>,
+}
+
+#[derive(PartialEq)]
+enum Stored {
+    /// Not read yet, or a write has failed or was cancelled.
+    Unknown,
+    Nothing,
+    /// The history, at this resource version.
+    At(Option<String>),
+}
+
+fn failure(why: impl std::fmt::Display) -> Failure {
+    Failure::new("PinFailed", format!("its revisions can't be kept in the hub's namespace: {why}"))
+}
+
+impl<'a> Stager<'a> {
+    pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
+        let (rollout, history, renditions, failure) = Default::default();
+        Self { hub, key, rollout, history, stored: Stored::Unknown, renditions, failure }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.rollout.is_some() && self.history.is_some()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some() || self.renditions.values().any(Rendition::has_failures)
+    }
+
+    /// Whether a change of the clusters can change what a revision gives.
+    pub fn reads_cluster(&self) -> bool {
+        self.renditions.values().any(Rendition::reads_cluster)
+    }
+
+    /// Takes what the spec and the sources give now. `live` is `None` if that fails everywhere.
+    pub async fn consider(
+        &mut self,
+        rollout: Option<&Rollout>,
+        live: Option<(Revision, Rendition)>,
+        request: &str,
+        sources: &Sources<'_>,
+    ) {
+        self.rollout = rollout.cloned();
+        self.failure = match rollout {
+            Some(rollout) => self.take(rollout, live, request, sources).await.err(),
+            None => self.erase().await.err(),
+        };
+    }
+
+    /// A record that stayed would take clusters back to its stable revision once the waves return.
+    async fn erase(&mut self) -> Result<(), Failure> {
+        let name = revisions::secret_name(&self.key.to_string());
+        if self.history.is_some() || self.hub.pinned.lock().contains(&name) {
+            self.hub.management.delete_own::<Secret>(&name, None).await.map_err(failure)?;
+            (self.history, self.stored, self.renditions) = (None, Stored::Unknown, BTreeMap::new());
+        }
+        Ok(())
+    }
+
+    async fn take(
+        &mut self,
+        rollout: &Rollout,
+        live: Option<(Revision, Rendition)>,
+        request: &str,
+        sources: &Sources<'_>,
+    ) -> Result<(), Failure> {
+        self.load(sources).await?;
+        let mut renditions = self.renditions.clone();
+        let mut history = match (self.history.as_deref().cloned(), live) {
+            (Some(mut history), Some(live)) => {
+                history.take(live, rollout, &mut renditions, sources).await;
+                history
+            }
+            (Some(history), None) => history,
+            (None, Some((revision, rendition))) => {
+                let history = History::new(revision, request);
+                renditions.insert(history.progress.latest, rendition);
+                history
+            }
+            (None, None) => return Ok(()),
+        };
+        history.progress.follow(rollout);
+        self.commit(history, renditions, sources).await
+    }
+
+    /// Makes sure that the history is the one that is stored. True if it was read for that.
+    pub async fn load(&mut self, sources: &Sources<'_>) -> Result<bool, Failure> {
+        if self.stored != Stored::Unknown {
+            return Ok(false);
+        }
+        let (secrets, name) =
+            (self.hub.management.own::<Secret>(), revisions::secret_name(&self.key.to_string()));
+        let Some(secret) = in_time(secrets.get_opt(&name)).await.map_err(failure)? else {
+            self.stored = Stored::Nothing;
+            return Ok(false);
+        };
+        let history: History = revisions::from_secret(&secret).map_err(failure)?;
+        if !history.is_whole() {
+            return Err(failure(format_args!("Secret {name} lacks a revision")));
+        }
+        // What these renders add is stored with the next commit, which adds it again.
+        self.renditions = history.clone().render(&self.renditions, sources).await;
+        (self.history, self.stored) = (Some(history.into()), Stored::At(secret.resource_version()));
+        Ok(true)
+    }
+
+    pub async fn step(&mut self, progress: Progress, sources: &Sources<'_>) -> Result<(), Failure> {
+        let Some(mut history) = self.history.as_deref().cloned() else { return Ok(()) };
+        history.progress = progress;
+        self.commit(history, self.renditions.clone(), sources).await
+    }
+
+    async fn commit(
+        &mut self,
+        mut history: History,
+        earlier: BTreeMap<u32, Rendition>,
+        sources: &Sources<'_>,
+    ) -> Result<(), Failure> {
+        let renditions = history.render(&earlier, sources).await;
+        if self.history.as_deref() != Some(&history) || !matches!(self.stored, Stored::At(_)) {
+            let mut secret = revisions::to_secret(&self.key.to_string(), &history);
+            if secret.data.iter().flatten().any(|(_, document)| document.0.len() > MAX_RECORD_BYTES) {
+                return Err(failure("together their specs and values exceed 1 MiB"));
+            }
+            if let Stored::At(version) = std::mem::replace(&mut self.stored, Stored::Unknown) {
+                secret.metadata.resource_version = version;
+            }
+            let written = self.hub.management.swap_own(&secret).await.map_err(failure)?;
+            self.stored = Stored::At(written.resource_version());
+            let Progress { latest, stable, .. } = history.progress;
+            let (phase, waves) = (history.progress.phase(), history.progress.started());
+            tracing::info!(resource = %self.key, latest, stable, ?phase, waves, "rollout stored");
+        }
+        (self.history, self.renditions) = (Some(history.into()), renditions);
+        Ok(())
+    }
+
+    /// What to publish, where a resource without waves would publish `live`.
+    pub fn stage(&self, live: Publication) -> Publication {
+        let failing = |failure| vec![Variant::everywhere(Err(failure))];
+        let (Some(rollout), Some(History { progress, .. })) = (&self.rollout, self.history.as_deref()) else {
+            // Without its terms, as a new placement must not get past the waves either.
+            return match self.failure.clone() {
+                Some(failure) => Publication { terms: None, variants: failing(failure), ..live },
+                None => live,
+            };
+        };
+        let publication = |number: u32| {
+            let rendition = self.renditions.get(&number);
+            Publication {
+                version: live.version.clone(),
+                force_sync: live.force_sync.clone(),
+                terms: rendition.and_then(|rendition| rendition.terms.clone()),
+                variants: rendition.map(Rendition::variants).unwrap_or_default(),
+                pushing: live.pushing.clone(),
+                staging: None,
+            }
+        };
+        let goal = progress.goal();
+        let earlier = progress.delivered().into_iter().filter(|number| *number != goal);
+        let earlier = earlier.map(|number| (number, publication(number))).collect();
+        let mut failure = self.failure.clone().or_else(|| live.failure_everywhere().cloned());
+        let published = match failure.take_if(|_| !progress.is_undone()) {
+            Some(failure) => Publication { variants: failing(failure), ..publication(goal) },
+            None if progress.is_undone() => publication(goal),
+            None => live,
+        };
+        let staging = Staging { rollout: rollout.clone(), progress: progress.clone(), earlier, failure };
+        Publication { staging: Some(staging.into()), ..published }
+    }
+}

@@ -1,0 +1,127 @@
+//! What is stored of a resource with `rollout`, and what counts as a new revision.
+
+use std::collections::BTreeMap;
+
+use keyfleet_api::rollout::Rollout;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    fleet::Progress,
+    resolve::{Rendition, Revision, Sources},
+};
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct History {
+    pub progress: Progress,
+    revisions: BTreeMap<u32, Revision>,
+}
+
+impl History {
+    pub fn new(revision: Revision, request: &str) -> Self {
+        let progress = Progress::new(request);
+        Self { revisions: [(progress.latest, revision)].into(), progress }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        let others = self.progress.undo_revision().into_iter().chain([self.progress.latest]);
+        self.progress.delivered().into_iter().chain(others).all(|number| self.revisions.contains_key(&number))
+    }
+
+    /// A revision is new only if it would change a cluster. Other edits are taken into the one that is there.
+    pub async fn take(
+        &mut self,
+        (mut revision, rendition): (Revision, Rendition),
+        rollout: &Rollout,
+        renditions: &mut BTreeMap<u32, Rendition>,
+        sources: &Sources<'_>,
+    ) {
+        let Progress { latest, stable, .. } = self.progress;
+        let is_partial = rendition.has_failures();
+        if let Some(known) = self.revisions.get(&latest).filter(|_| is_partial) {
+            revision.complete_from(known);
+        }
+        let mut is_like = async |number| {
+            let Some(known) = self.revisions.get(&number) else { return false };
+            if *known == revision {
+                return true;
+            }
+            let mut known = known.clone();
+            known.date_like(&revision);
+            let known = known.render(sources, renditions.entry(number).or_default()).await;
+            rendition.changes_nothing_of(&known, sources)
+        };
+        if is_like(latest).await {
+            // What it would change where it fails shows only later.
+            if is_partial {
+                return;
+            }
+        } else if latest != stable && !is_partial && is_like(stable).await {
+            self.progress.revert();
+        } else if !self.has_undone_values(&revision) {
+            self.progress.begin(rollout);
+        }
+        self.revisions.insert(self.progress.latest, revision);
+        renditions.insert(self.progress.latest, rendition);
+    }
+
+    /// An edit of the spec must not bring back a value that was undone.
+    fn has_undone_values(&self, revision: &Revision) -> bool {
+        let differs_from =
+            |number| self.revisions.get(&number).is_some_and(|other| revision.has_other_values_than(other));
+        self.progress.is_undone() && !differs_from(self.progress.latest) && differs_from(self.progress.stable)
+    }
+
+    /// Drops the revisions that nothing needs, and renders those that clusters have. `earlier` spares renders.
+    pub async fn render(
+        &mut self,
+        earlier: &BTreeMap<u32, Rendition>,
+        sources: &Sources<'_>,
+    ) -> BTreeMap<u32, Rendition> {
+        self.revisions.retain(|number, _| self.progress.needs(*number));
+        let (delivered, none) = (self.progress.delivered(), Rendition::default());
+        let mut renditions = BTreeMap::new();
+        for (number, revision) in &mut self.revisions {
+            if delivered.contains(number) {
+                renditions
+                    .insert(*number, revision.render(sources, earlier.get(number).unwrap_or(&none)).await);
+            }
+        }
+        renditions
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use keyfleet_api::records::revisions;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn format_1_opens_and_is_written_back_unchanged() {
+        let wave =
+            json!({"name": "a", "clusters": ["a"], "clusterSelector": null, "soak": "5s", "maxFailures": 1});
+        let traits = json!({"secret_type": "Opaque", "labels": {}, "annotations": {}});
+        let revision = json!({
+            "spec": {}, "labels": {"a": "b"}, "annotations": {}, "templates": [[["ConfigMap", "t"], {"k": "dg=="}]],
+            "given": {"generated": [{"k": "dg=="}], "secrets": [{"name": "s", "traits": traits, "data": {}}]},
+            "replies": {"a": {"reference": "b", "found": {"value": "/w=="}, "origins": [["Secret", "n", "s"]]}},
+            "clock": "2027-01-01T00:00:00Z", "issueDates": {"d": "2026-01-01T00:00:00Z"},
+            "present": ["p"], "absent": [], "origins": [], "givesUpOrigin": false,
+        });
+        let progress = json!({
+            "latest": 3, "stable": 2, "previous": 1, "issued": 3,
+            "layers": [{"revision": 3, "rollout": {"waves": [wave]}, "started": 1}],
+            "soakingSince": "2027-01-01T00:00:00Z", "halt": {"wave": "a", "cause": "why"}, "excused": 0,
+            "paused": false, "request": "pause", "refusal": "",
+        });
+        let document =
+            json!({"progress": progress, "revisions": {"1": revision, "2": revision, "3": revision}});
+        let history: History =
+            revisions::from_secret(&revisions::to_secret("Bundle/a/b", &document)).unwrap();
+        assert!(history.is_whole());
+        assert_eq!(["a", "b"].map(|name| history.progress.revision_of(name, &BTreeMap::new())), [3, 2]);
+        let written: Value = revisions::from_secret(&revisions::to_secret("Bundle/a/b", &history)).unwrap();
+        assert_eq!(written, document);
+    }
+}

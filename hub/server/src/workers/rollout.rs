@@ -1,0 +1,74 @@
+//! Moves a resource's rollout on, between two reads of its sources.
+
+use std::{convert::Infallible, time::Duration};
+
+use kube::api::DynamicObject;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use super::{ROLLOUT_REQUEST, Worker};
+use crate::{
+    fleet::{Failure, Publication, Step},
+    management::RETRY,
+    resolve::Sources,
+    stager::Stager,
+};
+
+/// A burst of reports costs one pass over the clusters.
+const PAUSE: Duration = Duration::from_millis(200);
+
+pub fn request(object: &DynamicObject) -> &str {
+    object.data[ROLLOUT_REQUEST].as_str().unwrap_or_default()
+}
+
+/// Loses nothing when it is cancelled. `moved` is woken when a target changes.
+pub async fn keep_moving(
+    mut worker: Worker,
+    stager: &mut Stager<'_>,
+    live: &Publication,
+    sources: &Sources<'_>,
+    moved: &Notify,
+) -> Infallible {
+    let mut failures = 0u32;
+    loop {
+        match take_step(&mut worker, stager, live, sources).await {
+            Ok(Step::Store(_)) => {}
+            Ok(Step::Rest) => worker.changed().await,
+            Ok(Step::Wait(longest)) => {
+                tokio::select! {
+                    _ = timeout(longest, moved.notified()) => sleep(PAUSE).await,
+                    () = worker.changed() => {}
+                }
+            }
+            Err(Failure { message, .. }) => {
+                tracing::warn!(resource = %worker.key, "a rollout waits: {message}");
+                sleep(RETRY.jittered(failures)).await;
+                failures = failures.saturating_add(1);
+                continue;
+            }
+        }
+        failures = 0;
+    }
+}
+
+async fn take_step(
+    worker: &mut Worker,
+    stager: &mut Stager<'_>,
+    live: &Publication,
+    sources: &Sources<'_>,
+) -> Result<Step, Failure> {
+    let object = worker.object();
+    let Worker { hub, key, .. } = worker;
+    // A write that failed may have been carried out all the same.
+    if stager.load(sources).await? {
+        hub.fleet().publish(key, stager.stage(live.clone()));
+    }
+    let step = hub.fleet().next_step(key, request(&object));
+    if let Step::Store(progress) = &step {
+        stager.step(progress.clone(), sources).await?;
+        hub.fleet().publish(key, stager.stage(live.clone()));
+    }
+    Ok(step)
+}
