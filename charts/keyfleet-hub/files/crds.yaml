@@ -340,6 +340,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     clusters:
                       description: "Clusters by name. `local` is the management cluster."
@@ -377,6 +378,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     namespaces:
                       description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
@@ -466,6 +468,7 @@ spec:
                                   type: string
                                 type: object
                             type: object
+                            x-kubernetes-map-type: atomic
                             x-kubernetes-preserve-unknown-fields: true
                           clusters:
                             description: Clusters by name. Names and selector add up.
@@ -875,6 +878,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     clusters:
                       description: "Clusters by name. `local` is the management cluster."
@@ -912,6 +916,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     namespaces:
                       description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
@@ -995,6 +1000,7 @@ spec:
                                   type: string
                                 type: object
                             type: object
+                            x-kubernetes-map-type: atomic
                             x-kubernetes-preserve-unknown-fields: true
                           clusters:
                             description: Clusters by name. Names and selector add up.
@@ -1417,6 +1423,7 @@ spec:
                                   type: string
                                 type: object
                             type: object
+                            x-kubernetes-map-type: atomic
                             x-kubernetes-preserve-unknown-fields: true
                           name:
                             type: string
@@ -1466,6 +1473,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     clusters:
                       description: "Clusters by name. `local` is the management cluster."
@@ -1503,6 +1511,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     namespaces:
                       description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
@@ -1586,6 +1595,7 @@ spec:
                                   type: string
                                 type: object
                             type: object
+                            x-kubernetes-map-type: atomic
                             x-kubernetes-preserve-unknown-fields: true
                           clusters:
                             description: Clusters by name. Names and selector add up.
@@ -1649,6 +1659,7 @@ spec:
                               type: string
                             type: object
                         type: object
+                        x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
                       name:
                         type: string
@@ -1713,6 +1724,7 @@ spec:
                                 type: string
                               type: object
                           type: object
+                          x-kubernetes-map-type: atomic
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -2008,6 +2020,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     clusters:
                       description: "Clusters by name. `local` is the management cluster."
@@ -2045,6 +2058,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     namespaces:
                       description: "Names, in which `*` and `?` are wildcards. With no selector either: the resource's own."
@@ -2124,6 +2138,7 @@ spec:
                                   type: string
                                 type: object
                             type: object
+                            x-kubernetes-map-type: atomic
                             x-kubernetes-preserve-unknown-fields: true
                           clusters:
                             description: Clusters by name. Names and selector add up.
@@ -2634,6 +2649,7 @@ spec:
                               type: string
                             type: object
                         type: object
+                        x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
                       namespaces:
                         items:
@@ -3930,6 +3946,7 @@ spec:
                               type: string
                             type: object
                         type: object
+                        x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
                       namespaces:
                         items:
@@ -5328,6 +5345,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     namespaces:
                       description: "Names, in which `*` and `?` are wildcards."
@@ -5375,6 +5393,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     clusters:
                       items:
@@ -5411,6 +5430,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     namespaces:
                       description: "Names, in which `*` and `?` are wildcards. With no selector either: the tenant's own."

@@ -57,7 +57,8 @@ pub fn file(root: &Path, path: &str) -> PathBuf {
 
 pub fn program(dir: &WorkDir, root: &Path, path: &str) -> crate::Command {
     let libraries =
-        ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|lib| root.join(lib).display().to_string());
+        ["usr/lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu/pulseaudio", "lib/x86_64-linux-gnu"]
+            .map(|lib| root.join(lib).display().to_string());
     crate::Command::new(dir, file(root, path)).env("LD_LIBRARY_PATH", libraries.join(":"))
 }
 

@@ -189,6 +189,7 @@ async fn an_operator_steers_values_and_edits_while_clusters_come_and_go() -> Res
     steer(&fleet, "undo").await?;
     becomes(clusters[0], "apps", "db", "one").await?;
 
+    // This also empties the selector by a server-side apply, after which it must match all.
     fleet.deliver("db", with(spec, json!({"rollout": null}))).await?;
     eventually_eq("the record goes with the waves", 0, || records(&fleet)).await?;
     rotate("four").await?;

@@ -68,6 +68,8 @@ fn adapt(schema: &mut JSONSchemaProps, in_spec: bool) {
     if let Some(properties) = &mut schema.properties {
         schema.additional_properties = None;
         schema.x_kubernetes_preserve_unknown_fields = in_spec.then_some(true);
+        // Or else a server-side apply that empties a selector, to match all, leaves null, which matches none.
+        schema.x_kubernetes_map_type = properties.contains_key("matchLabels").then(|| "atomic".to_owned());
         properties.values_mut().for_each(|property| adapt(property, in_spec));
     }
     if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
