@@ -5,7 +5,7 @@ FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY . .
 # Naming the target keeps the flag away from procedural macros, which can't be static.
-RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --target host-tuple --path agent --root out
+RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --profile small --target host-tuple --path agent --root out
 
 # No public roots: the agent has the hub's CA from its token, and the API server's from its pod.
 FROM scratch

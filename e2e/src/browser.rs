@@ -13,12 +13,13 @@ use crate::{
     wait::DEADLINE,
 };
 
-const FLAGS: [&str; 9] = [
+const FLAGS: [&str; 10] = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-dev-shm-usage",
     "--disable-gpu",
     "--disable-quic",
+    "--hide-scrollbars",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
     "--user-data-dir=chromium",
@@ -37,7 +38,8 @@ impl Browser {
         let root =
             Cache::from_env()?.debian("chromium", &["chromium-headless-shell", "fonts-dejavu-core"]).await?;
         let fonts = format!(
-            "<fontconfig><dir>{}/usr/share/fonts</dir><dir>/usr/share/fonts</dir><cachedir>font-cache</cachedir></fontconfig>",
+            "<fontconfig><dir>{}/usr/share/fonts</dir><dir>/usr/share/fonts</dir><cachedir>font-cache</cachedir>\
+             <match><edit name='family' mode='assign'><string>DejaVu Sans</string></edit></match></fontconfig>",
             root.display()
         );
         let port = Port::reserve()?;

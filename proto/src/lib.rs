@@ -42,3 +42,6 @@ pub const MAX_LISTED: usize = 20;
 
 /// The largest resource that can be planned, which is also the largest that etcd stores.
 pub const MAX_PLANNED_BYTES: usize = 3 << 19;
+
+/// The reason of a problem: a rolled workload was available, and no longer is. Its wave then soaks anew.
+pub const WORKLOAD_RELAPSED: &str = "WorkloadRelapsed";

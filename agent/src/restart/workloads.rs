@@ -1,7 +1,10 @@
 //! Finds, rolls and looks at workloads. It keeps no watch, as a cluster may have very many.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use keyfleet_proto::v1::{Problem, State};
+use keyfleet_proto::{
+    WORKLOAD_RELAPSED,
+    v1::{Problem, State},
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
@@ -27,6 +30,8 @@ pub struct Tracked {
     name: String,
     /// Its last step, and when that was seen.
     progress: ([Option<u64>; 6], Instant),
+    /// The generation at which it was last available. Scaling makes another, and so is no relapse.
+    available_at: Option<u64>,
 }
 
 impl Workloads {
@@ -109,6 +114,7 @@ impl Workloads {
                     kind,
                     name,
                     progress: ([None; 6], Instant::now()),
+                    available_at: None,
                 }));
             }
             *tracked = Some(all);
@@ -117,6 +123,7 @@ impl Workloads {
         for one in tracked.iter_mut().flatten() {
             match self.examine_one(namespace, wish, one).await? {
                 Some(problem) if problem.state() == State::Failed => return Ok(Some(problem)),
+                Some(problem) if problem.reason == WORKLOAD_RELAPSED => first = Some(problem),
                 problem => first = first.or(problem),
             }
         }
@@ -127,11 +134,12 @@ impl Workloads {
         &self,
         namespace: &str,
         wish: &Wish,
-        Tracked { kind, name, progress }: &mut Tracked,
+        Tracked { kind, name, progress, available_at }: &mut Tracked,
     ) -> Result<Option<Problem>, Refusal> {
         let workload = json!(in_time(self.api(kind, namespace).get_opt(name)).await?);
+        let generation = workload["metadata"]["generation"].as_u64();
         if workload.is_null() || workload::is_available(kind, &workload) {
-            progress.1 = Instant::now();
+            (progress.1, *available_at) = (Instant::now(), generation);
             return Ok(None);
         }
         if progress.0 != workload::progress(&workload) {
@@ -155,6 +163,7 @@ impl Workloads {
         if progress.1.elapsed() > deadline {
             return failed(format!("it has made no progress for {deadline:?}"));
         }
-        Ok(problem(State::Restarting, "Restarting", format!("{kind} {name} is not available again yet")))
+        let reason = if *available_at == generation { WORKLOAD_RELAPSED } else { "Restarting" };
+        Ok(problem(State::Restarting, reason, format!("{kind} {name} is not available again yet")))
     }
 }

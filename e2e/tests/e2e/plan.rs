@@ -59,7 +59,7 @@ async fn a_plan_names_what_would_change_shows_no_value_and_writes_nothing() -> R
         "refreshPolicy": "CreatedOnce",
         "dataFrom": [{"sourceRef": {"generatorRef": {"kind": "Password", "name": "new"}}}],
         "placement": {"clusters": ["local"], "clusterSelector": null},
-        "rollout": {"waves": [{"clusters": ["a"]}]},
+        "rollout": {"waves": [{"clusters": ["typo"]}]},
     });
     let files = [edited, external_secret(NAMESPACE, "new", generated), fake_store(NAMESPACE, "other")];
     let refusal = plan(&files, "").await?.failure()?;
@@ -89,6 +89,7 @@ externalsecret/new in namespace keyfleet-system (new)
   Gains 1 cluster: local
     + Secret new in keyfleet-system
         + key password
+  Warning: wave 1 names typo, which is no WorkloadCluster.
 "
     );
     let as_json = plan(&files[..1], "--service-account author -o json").await?.json()?;
@@ -110,5 +111,10 @@ externalsecret/new in namespace keyfleet-system (new)
     let elsewhere = plan(&[external_secret("default", "db", json!({}))], "--service-account author").await?;
     assert!(elsewhere.failure()?.contains("may not create externalsecrets in namespace default"));
     assert_eq!(writes().await?, before);
+
+    fleet.create(&files[1..2]).await?;
+    assert!(message(&fleet.settles("new", "Synced").await?).contains("wave 1 names typo"));
+    let refusal = plan(&files[1..2], "--service-account author").await?.failure()?;
+    assert!(refusal.contains("may not patch"), "its templates would see the generated value: {refusal}");
     Ok(())
 }

@@ -101,24 +101,33 @@ async fn a_good_value_passes_three_waves_and_a_failover_and_a_bad_one_stops_at_t
     }
     assert_eq!(passwords(&clusters).await?, ["bad-three", "two", "two"]);
 
-    assert!(steer(&fleet, "undo").await?.contains("revision 3 is undone"));
+    kubectl(fleet.management(), &format!("annotate {DB} note=investigating")).await?;
+    eventually_eq("the note makes a revision, and the halt stands", 4, || async {
+        Ok(reaches(&fleet, "HALTED HALTED QUEUED QUEUED").await?["revision"].take())
+    })
+    .await?;
+
+    assert!(steer(&fleet, "undo").await?.contains("revision 4 is undone"));
     fleet.settles("db", "Undone").await?;
     kubectl(clusters[0], "rollout status -n apps deployment/app --timeout=80s").await?;
     fleet
         .deliver(
             "db",
-            with(spec("2s"), json!({"target": {"template": {"metadata": {"labels": {"a": "b"}}}}})),
+            with(spec("1h"), json!({"target": {"template": {"metadata": {"labels": {"a": "b"}}}}})),
         )
         .await?;
-    fleet.cli(&format!("refresh --wait {DB}")).await?;
+    fleet.cli(&format!("refresh {DB}")).await?;
+    fleet.settles("db", "EditHeld").await?;
     assert_eq!(passwords(&clusters).await?, ["two"; 3], "neither an edit nor a refresh brings it back");
     assert_eq!(writes().await?, before, "the later waves were never touched");
 
     rotate("four").await?;
     becomes(clusters[0], "apps", "db", "four").await?;
+    vault.seal().await?;
+    fleet.cli(&format!("refresh {DB}")).await?;
+    fleet.settles("db", "StoreUnavailable").await?;
     steer(&fleet, "promote --all").await?;
-    fleet.settles("db", "Synced").await?;
-    assert_eq!(passwords(&clusters).await?, ["four"; 3]);
+    eventually_eq("the emergency path needs no store", ["four"; 3], || passwords(&clusters)).await?;
     for hub in fleet.hubs() {
         assert!(!hub.log()?.contains("bad-three"));
     }
@@ -188,6 +197,14 @@ async fn an_operator_steers_values_and_edits_while_clusters_come_and_go() -> Res
     assert_eq!(passwords(&clusters[1..]).await?, ["one"]);
     steer(&fleet, "undo").await?;
     becomes(clusters[0], "apps", "db", "one").await?;
+
+    fleet.deliver("db", with(spec.clone(), json!({"placement": {"clusters": ["away"], "clusterSelector": {"matchLabels": {"no": "one"}}, "onRemoval": "Keep"}}))).await?;
+    eventually_eq("`onRemoval: Keep` is in the undone revision and the stable one", 2, || async {
+        let line = "get secrets -n keyfleet-system -l keyfleet.io/record=rollout -o jsonpath={.items[0].metadata.name}";
+        let name = kubectl(fleet.management(), line).await?;
+        Ok(fleet.management().secret_value(NAMESPACE, &name, "record.json").await?.matches(r#""onRemoval":"Keep""#).count())
+    })
+    .await?;
 
     // This also empties the selector by a server-side apply, after which it must match all.
     fleet.deliver("db", with(spec, json!({"rollout": null}))).await?;

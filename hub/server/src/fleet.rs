@@ -55,7 +55,7 @@ pub use self::{
     publication::{Delivery, Failure, Publication, Pushing, Terms, Variant},
     removal::StoredTombstone,
     resource::Version,
-    rollout::{Progress, Staging, Step},
+    rollout::{Likeness, Progress, Staging, Step},
     sessions::{Ended, Greeting, SessionId},
     views::{Scope, Sight},
 };

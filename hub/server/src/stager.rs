@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Secret;
 use keyfleet_agent::cluster::in_time;
-use keyfleet_api::{records::revisions, rollout::Rollout};
+use keyfleet_api::{Spec, records::revisions, rollout::Rollout};
 use keyfleet_proto::v1::ResourceRef;
-use kube::ResourceExt;
+use kube::{ResourceExt, api::DynamicObject};
 
 use self::history::History;
 use crate::{
-    fleet::{Failure, Progress, Publication, Staging, Variant},
+    fleet::{Failure, Progress, Publication, Staging, Terms, Variant},
     hub::Hub,
     resolve::{Rendition, Revision, Sources},
 };
@@ -42,6 +42,13 @@ enum Stored {
     At(Option<String>),
 }
 
+/// Where a resource's worker finds its annotation `keyfleet.io/rollout`.
+pub const REQUEST_FIELD: &str = "rolloutRequest";
+
+pub fn request(object: &DynamicObject) -> &str {
+    object.data[REQUEST_FIELD].as_str().unwrap_or_default()
+}
+
 fn failure(why: impl std::fmt::Display) -> Failure {
     Failure::new("PinFailed", format!("its revisions can't be kept in the hub's namespace: {why}"))
 }
@@ -68,14 +75,14 @@ impl<'a> Stager<'a> {
     /// Takes what the spec and the sources give now. `live` is `None` if that fails everywhere.
     pub async fn consider(
         &mut self,
-        rollout: Option<&Rollout>,
+        object: &DynamicObject,
+        spec: &Spec,
         live: Option<(Revision, Rendition)>,
-        request: &str,
         sources: &Sources<'_>,
     ) {
-        self.rollout = rollout.cloned();
-        self.failure = match rollout {
-            Some(rollout) => self.take(rollout, live, request, sources).await.err(),
+        self.rollout = spec.rollout().cloned();
+        self.failure = match spec.rollout() {
+            Some(rollout) => self.take(object, &Terms::of(spec), rollout, live, sources).await.err(),
             None => self.erase().await.err(),
         };
     }
@@ -92,26 +99,31 @@ impl<'a> Stager<'a> {
 
     async fn take(
         &mut self,
+        object: &DynamicObject,
+        terms: &Terms,
         rollout: &Rollout,
         live: Option<(Revision, Rendition)>,
-        request: &str,
         sources: &Sources<'_>,
     ) -> Result<(), Failure> {
         self.load(sources).await?;
         let mut renditions = self.renditions.clone();
-        let mut history = match (self.history.as_deref().cloned(), live) {
+        let mut history = self.history.as_deref().cloned();
+        history.iter_mut().for_each(|history| history.take_safeguards(&object.data["spec"], terms));
+        let mut history = match (history, live) {
             (Some(mut history), Some(live)) => {
                 history.take(live, rollout, &mut renditions, sources).await;
                 history
             }
             (Some(history), None) => history,
             (None, Some((revision, rendition))) => {
-                let history = History::new(revision, request);
+                let history = History::new(revision, request(object));
                 renditions.insert(history.progress.latest, rendition);
                 history
             }
             (None, None) => return Ok(()),
         };
+        // Again for a revision that is new, or else the next refresh would write the record.
+        history.take_safeguards(&object.data["spec"], terms);
         history.progress.follow(rollout);
         self.commit(history, renditions, sources).await
     }
@@ -193,9 +205,10 @@ impl<'a> Stager<'a> {
         let earlier = progress.delivered().into_iter().filter(|number| *number != goal);
         let earlier = earlier.map(|number| (number, publication(number))).collect();
         let mut failure = self.failure.clone().or_else(|| live.failure_everywhere().cloned());
-        let published = match failure.take_if(|_| !progress.is_undone()) {
+        // A stored revision does not outlast a refusal, but an undo or a promotion must work in an outage.
+        let published = match failure.take_if(|failure| !progress.is_undone() && !failure.may_pass()) {
             Some(failure) => Publication { variants: failing(failure), ..publication(goal) },
-            None if progress.is_undone() => publication(goal),
+            None if progress.is_undone() || failure.is_some() => publication(goal),
             None => live,
         };
         let staging = Staging { rollout: rollout.clone(), progress: progress.clone(), earlier, failure };

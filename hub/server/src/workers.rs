@@ -27,10 +27,10 @@ use tokio::{sync::watch, time::Instant};
 use crate::{
     hub::Hub,
     management::{Kind, RETRY, WrittenStatus},
+    stager::REQUEST_FIELD,
 };
 
 const ORPHAN: &str = "orphan";
-const ROLLOUT_REQUEST: &str = "rolloutRequest";
 
 type Sender = watch::Sender<Arc<DynamicObject>>;
 
@@ -55,7 +55,7 @@ impl<F: Future<Output = ()> + Send + 'static> Workers<F> {
         object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
         // Among the annotations it would count as an edit, which reads the sources under `OnChange`.
         if let Some(request) = object.annotations_mut().remove(REQUEST_ANNOTATION) {
-            object.data[ROLLOUT_REQUEST] = request.into();
+            object.data[REQUEST_FIELD] = request.into();
         }
         let sender = match earlier.filter(|sender| sender.borrow().metadata.uid == object.metadata.uid) {
             Some(sender) => {

@@ -130,6 +130,7 @@ fn describe(plan: &PlanResponse) -> String {
         (plan.pushes_to_stores, "It also writes to stores, which is not shown.".into()),
     ];
     lines.extend(remarks.into_iter().filter_map(|(holds, remark)| holds.then(|| format!("  {remark}"))));
+    lines.extend(plan.warnings.iter().map(|warning| format!("  Warning: {warning}.")));
     Vec::from_iter(lines.iter().map(|line| one_line(line))).join("\n")
 }
 

@@ -5,7 +5,7 @@ mod objects;
 use std::{collections::BTreeMap, sync::Arc};
 
 use keyfleet_api::placement::OnRemoval;
-use keyfleet_proto::v1::{ClusterGroup, Disposal, Effect, ResourceRef};
+use keyfleet_proto::v1::{ClusterGroup, Disposal, Effect, ResourceRef, RolloutPhase};
 use prost::Message;
 
 use super::{
@@ -19,8 +19,8 @@ use crate::hashing::Hash;
 
 /// The roles of each cluster, which are compared once the fleet is let go.
 pub struct Forecast {
-    /// Whether there is a revision for later waves to keep.
-    pub has_waves: bool,
+    /// `None` if there is no revision for later waves to keep.
+    pub phase: Option<RolloutPhase>,
     clusters: Vec<(String, Before, After)>,
 }
 
@@ -73,8 +73,8 @@ impl Fleet {
             named.filter(|name| self.clusters.get(name.as_str()).is_none_or(|it| it.record.is_none()));
         let failure = || After::Failure(Failure::new("UnknownCluster", "no WorkloadCluster has this name"));
         clusters.extend(unknown.map(|name| (name.clone(), Before::Nothing, failure())));
-        let has_waves = resource.and_then(|resource| resource.published()?.staging()).is_some();
-        Forecast { has_waves, clusters }
+        let phase = resource.and_then(|resource| Some(resource.published()?.staging()?.progress.phase()));
+        Forecast { phase, clusters }
     }
 }
 

@@ -102,6 +102,11 @@ impl Failure {
         Self { reason, message: message.to_string() }
     }
 
+    /// Whether the sources answer, with something that gives no objects.
+    pub fn is_of_content(&self) -> bool {
+        matches!(self.reason, "RenderFailed" | "SourceAbsent" | "InvalidReference")
+    }
+
     /// Whether it says nothing of the value or the spec.
     pub fn may_pass(&self) -> bool {
         matches!(self.reason, "StoreUnavailable" | "StoreThrottled" | "Unavailable")

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use keyfleet_api::{rollout::Rollout, status::Readiness};
 use keyfleet_proto::v1::{self, ResourceRef, RolloutPhase};
 
-pub use self::progress::Progress;
+pub use self::progress::{Likeness, Progress};
 use super::{Failure, Fleet, Key, Publication, Scope, resource::Resource};
 
 /// A grace that runs out, and a removal that is done, may wake no one.
@@ -25,7 +25,7 @@ pub struct Staging {
     pub progress: Progress,
     /// The other revisions that clusters have, by number.
     pub earlier: BTreeMap<u32, Publication>,
-    /// Why the sources can't be resolved, while an undo is delivered all the same.
+    /// Why the sources can't be resolved, while the stored revisions are delivered all the same.
     pub failure: Option<Failure>,
 }
 
@@ -65,6 +65,10 @@ impl Staging {
     pub(super) fn obstacle(&self) -> Option<Readiness> {
         match &self.failure {
             Some(Failure { reason, message }) => Some(Readiness::failed(*reason, message)),
+            None if self.progress.holds_edit => {
+                let held = "an edit waits for that, or for `keyfleet rollout resume`";
+                Some(Readiness::failed("EditHeld", format!("{}; {held}", self.describe())))
+            }
             None => self.progress.halt.as_ref().map(|_| Readiness::failed("RolloutHalted", self.describe())),
         }
     }
@@ -80,11 +84,12 @@ impl Fleet {
             return Step::Rest;
         };
         let mut progress = staging.progress.clone();
+        let failure = published.failure(None).or(staging.failure.as_ref());
         if progress.is_new_request(request) {
-            progress.obey(request, &staging.rollout);
+            progress.obey(request, &staging.rollout, failure);
             return Step::Store(progress);
         }
-        if !progress.is_under_way() || progress.halt.is_some() || published.failure(None).is_some() {
+        if !progress.is_under_way() || progress.halt.is_some() || failure.is_some() {
             return Step::Rest;
         }
         let now = Timestamp::try_from(self.now.wall).unwrap_or_default();
@@ -94,6 +99,19 @@ impl Fleet {
         }
         let soak = progress.soak_end().filter(|end| *end > now).map(|end| end.duration_since(now));
         Step::Wait(soak.map_or(LONGEST_WAIT, |soak| soak.unsigned_abs().min(LONGEST_WAIT)))
+    }
+
+    /// A mistyped canary would otherwise go unnoticed, as an empty wave is passed over.
+    pub fn flaw_in(&self, rollout: &Rollout) -> Option<String> {
+        let is_unknown =
+            |name: &&String| self.clusters.get(name.as_str()).is_none_or(|it| it.record.is_none());
+        rollout.waves.iter().enumerate().find_map(|(position, wave)| {
+            let name = wave.clusters.iter().find(is_unknown)?;
+            Some(format!(
+                "wave {} names {name:.253}, which is no WorkloadCluster",
+                rollout.wave_name(position)
+            ))
+        })
     }
 
     pub fn halted_rollouts(&self) -> u32 {
@@ -116,7 +134,10 @@ impl Fleet {
             let message = v1::Rollout {
                 resource: Some(ResourceRef::clone(key)),
                 phase: progress.phase().into(),
-                message: staging.describe(),
+                message: Vec::from_iter(
+                    [staging.describe()].into_iter().chain(self.flaw_in(&staging.rollout)),
+                )
+                .join("; "),
                 revision: progress.latest,
                 stable_revision: progress.stable,
                 undo_revision: progress.undo_revision().unwrap_or_default(),

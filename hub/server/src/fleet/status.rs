@@ -201,6 +201,9 @@ impl Fleet {
                     format!("the sources are absent or empty, so there is no target in {}", clusters(total)),
                 )
             }
+            None if let Some(flaw) = staging.and_then(|staging| self.flaw_in(&staging.rollout)) => {
+                Readiness::ready("Synced", format!("synced to {}; {flaw}", clusters(total)))
+            }
             None if pushed.is_empty() => Readiness::ready("Synced", format!("synced to {}", clusters(total))),
             None => Readiness::ready("Synced", format!("synced to {}; {pushed}", clusters(total))),
         }

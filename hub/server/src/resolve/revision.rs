@@ -1,15 +1,27 @@
 //! All that a resource was once rendered from, so that it can be rendered again for any cluster.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
-use keyfleet_api::{Spec, lookup::Found, placement::Labels, value::SecretData};
-use keyfleet_proto::v1::ObjectRef;
+use keyfleet_api::{
+    Spec,
+    lookup::Found,
+    placement::{Labels, OnRemoval},
+    value::SecretData,
+};
+use keyfleet_proto::v1::{Object, ObjectRef};
 use keyfleet_render::{Given, Inputs, TemplateKind, TemplateObjects};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Sources, Variants, check_kind, pinning::Plan, variant::Attempt};
+use super::{
+    Sources, Variants, check_kind,
+    pinning::Plan,
+    variant::{Attempt, data_of},
+};
 use crate::fleet::{Delivery, Failure, Terms, Variant};
 
 /// By a keyed hash of the store's name and the lookup.
@@ -105,16 +117,25 @@ impl Revision {
         self.issue_dates = other.issue_dates.clone().into_iter().chain(own).collect();
     }
 
-    /// Whether a source that both read gave them different values.
-    pub fn has_other_values_than(&self, other: &Self) -> bool {
-        let differs =
-            |(key, own): (_, &Reply)| other.replies.get(key).is_some_and(|it| it.found != own.found);
-        let secrets = self.given.secrets.iter().map(|secret| (&secret.name, &secret.data));
-        self.replies.iter().any(differs)
-            || self.given.generated.iter().zip(&other.given.generated).any(|(own, other)| own != other)
-            || secrets
-                .zip(&other.given.secrets)
-                .any(|((name, data), it)| *name == it.name && *data != it.data)
+    /// All that it took from elsewhere, by where that came from.
+    pub fn values(&self) -> BTreeMap<String, Value> {
+        let replies = self.replies.iter().map(|(key, reply)| (key.clone(), json!(reply.found)));
+        let generated =
+            self.given.generated.iter().enumerate().map(|(at, data)| (at.to_string(), json!(data)));
+        let secrets = self.given.secrets.iter().map(|it| (format!("source {}", it.name), json!(it.data)));
+        let templates = self.templates.iter().map(|(name, data)| (format!("{name:?}"), json!(data)));
+        replies.chain(generated).chain(secrets).chain(templates).collect()
+    }
+
+    /// Takes from the present spec what protects a cluster, and so must not wait for its wave or be undone.
+    pub fn take_safeguards(&mut self, spec: &Value, terms: &Terms) {
+        let Some(own) = self.spec.as_object_mut() else { return };
+        own.remove("restart");
+        own.extend(spec.get("restart").map(|restart| ("restart".to_owned(), restart.clone())));
+        let placement = own.get_mut("placement").and_then(Value::as_object_mut);
+        if let Some(placement) = placement.filter(|_| terms.placement.on_removal == OnRemoval::Keep) {
+            placement.insert("onRemoval".to_owned(), json!(OnRemoval::Keep));
+        }
     }
 
     /// A key that no cluster needed at the time is read now, and added. `earlier` spares renders.
@@ -178,19 +199,34 @@ impl Rendition {
 
     /// Whether it would change nothing in any cluster that has `other`. Where it fails, it changes nothing.
     pub fn changes_nothing_of(&self, other: &Self, sources: &Sources<'_>) -> bool {
-        let Some(terms) = self.terms.as_ref().filter(|_| self.terms == other.terms) else { return false };
+        self.terms == other.terms && self.agrees_with(other, sources, |own, other| own == other)
+    }
+
+    /// The same, for the data of its objects alone.
+    pub fn changes_no_data_of(&self, other: &Self, sources: &Sources<'_>) -> bool {
+        let data = |object: &Object| (object.reference(""), data_of(&object.manifest));
+        self.agrees_with(other, sources, |own, other| own.iter().map(data).eq(other.iter().map(data)))
+    }
+
+    fn agrees_with(
+        &self,
+        other: &Self,
+        sources: &Sources<'_>,
+        agree: impl Fn(&[Object], &[Object]) -> bool,
+    ) -> bool {
+        let Some(terms) = &self.terms else { return false };
         let mut clusters: Vec<_> = sources.hub.fleet().audience(sources.key, terms).collect();
         if clusters.is_empty() || !(self.reads_cluster() || other.reads_cluster()) {
             clusters = vec![Arc::default()];
         }
-        clusters.iter().all(|cluster| {
-            let outcomes = [self, other].map(|it| it.variants.of(cluster).map(|it| &it.variant.outcome));
-            match outcomes {
-                [Some(Ok(own)), Some(Ok(other))] => own.objects == other.objects,
-                [Some(Ok(_)), Some(Err(_))] => false,
-                // A cluster that came between the two renders has nothing to lose.
-                _ => true,
-            }
-        })
+        // A cluster that only one of them is rendered for has nothing to compare.
+        let pairs = clusters.iter().filter_map(|it| self.variants.of(it).zip(other.variants.of(it)));
+        let mut seen = HashSet::new();
+        pairs.filter(|(own, other)| seen.insert([own, other].map(|it| Arc::as_ptr(it)))).all(
+            |(own, other)| match (&own.variant.outcome, &other.variant.outcome) {
+                (Ok(own), Ok(other)) => agree(&own.objects, &other.objects),
+                (own, _) => own.is_err(),
+            },
+        )
     }
 }

@@ -47,6 +47,13 @@ impl From<Variant> for Resolved {
     }
 }
 
+/// A manifest without what no pod sees.
+pub fn data_of(manifest: &[u8]) -> Option<Vec<u8>> {
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(manifest).ok()?;
+    fields.retain(|field, _| !matches!(field.as_str(), "apiVersion" | "metadata" | "type" | "immutable"));
+    serde_json::to_vec(&fields).ok()
+}
+
 /// What the variants of one refresh share.
 pub struct Attempt<'a> {
     pub hub: &'a Hub,
@@ -298,10 +305,8 @@ impl<'a> Attempt<'a> {
     fn restart(&self, manifest: &Manifest) -> Option<Box<Restart>> {
         let restart =
             self.inputs.spec.restart().filter(|it| it.is_on() && manifest.api_version != "apps/v1")?;
-        let mut data: BTreeMap<String, &RawValue> = serde_json::from_slice(&manifest.json).ok()?;
-        data.retain(|field, _| !matches!(field.as_str(), "apiVersion" | "metadata" | "type" | "immutable"));
         Some(Box::new(Restart {
-            data_revision: self.hub.hash_key.hex("data", self.key, &[&serde_json::to_vec(&data).ok()?]),
+            data_revision: self.hub.hash_key.hex("data", self.key, &[&data_of(&manifest.json)?]),
             referencing: restart.referencing,
             workloads: restart.workloads.iter().map(|it| format!("{:?}/{}", it.kind, it.name)).collect(),
             awaited: false,

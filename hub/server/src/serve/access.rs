@@ -117,8 +117,13 @@ impl Access {
         }
     }
 
-    /// Refuses a caller who may not create the resource.
-    pub async fn allow_plan(&self, metadata: &MetadataMap, key: &ResourceRef) -> Result<(), Status> {
+    /// Refuses a caller who may not do `verb` to the resource.
+    pub async fn allow_plan(
+        &self,
+        metadata: &MetadataMap,
+        verb: &'static str,
+        key: &ResourceRef,
+    ) -> Result<(), Status> {
         let caller = self.authenticate(metadata).await?;
         let kind = DELIVERING.into_iter().find(|kind| kind.kind == key.kind && key.is_well_formed());
         let kind = kind.ok_or_else(|| {
@@ -127,10 +132,10 @@ impl Access {
             )
         })?;
         let (resource, ResourceRef { namespace, name, .. }) = (kind.plural.as_str(), key.clone());
-        match self.may(&caller, Right { verb: "create", resource, subresource: "", namespace, name }).await? {
+        match self.may(&caller, Right { verb, resource, subresource: "", namespace, name }).await? {
             true => Ok(()),
             false => Err(Status::permission_denied(format!(
-                "{} may not create {resource} in namespace {}",
+                "{} may not {verb} {resource} in namespace {}",
                 caller.name(),
                 key.namespace
             ))),

@@ -2,10 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use keyfleet_api::{Spec, rollout::REQUEST_ANNOTATION};
+use k8s_openapi::api::core::v1::Secret;
+use keyfleet_agent::cluster::in_time;
+use keyfleet_api::{
+    Spec,
+    records::{Generated, Pins},
+    rollout::REQUEST_ANNOTATION,
+};
 use keyfleet_proto::{
     MAX_PLANNED_BYTES,
-    v1::{PlanRequest, PlanResponse, ResourceRef},
+    v1::{PlanRequest, PlanResponse, ResourceRef, RolloutPhase},
 };
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::{
@@ -42,7 +48,11 @@ impl Planner {
         let plan = async {
             let PlanRequest { resource, part: mut text } = parts.message().await?.unwrap_or_default();
             let key = resource.unwrap_or_default();
-            self.access.allow_plan(&metadata, &key).await?;
+            self.access.allow_plan(&metadata, "create", &key).await?;
+            // Its templates would see them, and the right to create gives no other way to.
+            if self.has_stored_values(&key).await? {
+                self.access.allow_plan(&metadata, "patch", &key).await?;
+            }
             if let Some(peer) = extensions.get::<Arc<Peer>>() {
                 peer.seat_as_viewer().await;
             }
@@ -63,6 +73,14 @@ impl Planner {
         let late =
             |_| Status::deadline_exceeded(format!("the plan took over {DEADLINE:?}; is a store slow?"));
         timeout(DEADLINE, plan).await.map_err(late)?
+    }
+
+    async fn has_stored_values(&self, key: &ResourceRef) -> Result<bool, Status> {
+        let (resource, secrets) = (key.to_string(), self.hub.management.own::<Secret>());
+        let generated = in_time(secrets.get_metadata_opt(&Generated::secret_name(&resource))).await;
+        let generated = generated.map_err(|refusal| Status::unavailable(refusal.message))?;
+        let is_pinned = self.hub.pinned.lock().contains(&Pins::secret_name(&resource));
+        Ok((generated.is_some() || is_pinned) && self.hub.fleet().exists(key))
     }
 
     async fn compare(&self, key: &ResourceRef, mut object: DynamicObject) -> PlanResponse {
@@ -100,8 +118,21 @@ impl Planner {
             return failed(failure.clone());
         }
         let forecast = self.hub.fleet().forecast(key, publication);
+        let phase = forecast.phase.filter(|_| spec.rollout().is_some());
+        let obstacle = match phase {
+            Some(RolloutPhase::Undone) => {
+                Some("its rollout is undone, so nothing changes while the source has the undone value")
+            }
+            Some(RolloutPhase::Paused) => {
+                Some("its rollout is paused, so nothing changes until it is resumed")
+            }
+            Some(RolloutPhase::Halted) => Some("its rollout is halted, and only a change of data ends that"),
+            _ => None,
+        };
+        let flaw = spec.rollout().and_then(|rollout| self.hub.fleet().flaw_in(rollout));
         PlanResponse {
-            is_staged: forecast.has_waves && spec.rollout().is_some(),
+            is_staged: phase.is_some(),
+            warnings: obstacle.map(str::to_owned).into_iter().chain(flaw).collect(),
             pushes_to_stores: matches!(&spec, Spec::PushSecret(push) if !push.secret_store_refs.is_empty()),
             groups: self.hub.compute(&key.namespace, || forecast.groups()).await.unwrap_or_default(),
             ..outline

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use keyfleet_api::rollout::Rollout;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    fleet::Progress,
+    fleet::{Likeness, Progress, Terms},
     resolve::{Rendition, Revision, Sources},
 };
 
@@ -23,8 +24,11 @@ impl History {
     }
 
     pub fn is_whole(&self) -> bool {
-        let others = self.progress.undo_revision().into_iter().chain([self.progress.latest]);
-        self.progress.delivered().into_iter().chain(others).all(|number| self.revisions.contains_key(&number))
+        self.progress.kept().iter().all(|number| self.revisions.contains_key(number))
+    }
+
+    pub fn take_safeguards(&mut self, spec: &Value, terms: &Terms) {
+        self.revisions.values_mut().for_each(|revision| revision.take_safeguards(spec, terms));
     }
 
     /// A revision is new only if it would change a cluster. Other edits are taken into the one that is there.
@@ -40,25 +44,31 @@ impl History {
         if let Some(known) = self.revisions.get(&latest).filter(|_| is_partial) {
             revision.complete_from(known);
         }
-        let mut is_like = async |number| {
-            let Some(known) = self.revisions.get(&number) else { return false };
-            if *known == revision {
-                return true;
-            }
-            let mut known = known.clone();
+        if self.revisions.get(&latest) == Some(&revision) {
+            return;
+        }
+        let mut render = async |number| {
+            let mut known = self.revisions.get(&number).cloned().unwrap_or_default();
             known.date_like(&revision);
-            let known = known.render(sources, renditions.entry(number).or_default()).await;
-            rendition.changes_nothing_of(&known, sources)
+            let rendition = known.render(sources, renditions.entry(number).or_default()).await;
+            renditions.insert(number, rendition.clone());
+            rendition
         };
-        if is_like(latest).await {
+        let (of_latest, of_stable) = (render(latest).await, render(stable).await);
+        if rendition.changes_nothing_of(&of_latest, sources) {
             // What it would change where it fails shows only later.
             if is_partial {
                 return;
             }
-        } else if latest != stable && !is_partial && is_like(stable).await {
+        } else if !is_partial && rendition.changes_nothing_of(&of_stable, sources) {
             self.progress.revert();
-        } else if !self.has_undone_values(&revision) {
-            self.progress.begin(rollout);
+        } else if self.has_undone_values(&revision) {
+            self.progress.holds_edit = true;
+        } else {
+            let to_latest = rendition.changes_no_data_of(&of_latest, sources);
+            let to_stable =
+                rendition.terms == of_stable.terms && rendition.changes_no_data_of(&of_stable, sources);
+            self.progress.begin(rollout, Likeness { to_latest, to_stable });
         }
         self.revisions.insert(self.progress.latest, revision);
         renditions.insert(self.progress.latest, rendition);
@@ -66,9 +76,15 @@ impl History {
 
     /// An edit of the spec must not bring back a value that was undone.
     fn has_undone_values(&self, revision: &Revision) -> bool {
-        let differs_from =
-            |number| self.revisions.get(&number).is_some_and(|other| revision.has_other_values_than(other));
-        self.progress.is_undone() && !differs_from(self.progress.latest) && differs_from(self.progress.stable)
+        if !self.progress.is_undone() {
+            return false;
+        }
+        let values = |number| self.revisions.get(&number).map(Revision::values).unwrap_or_default();
+        let (own, undone, stable) =
+            (revision.values(), values(self.progress.latest), values(self.progress.stable));
+        let shared = || own.iter().filter(|(place, _)| undone.contains_key(*place));
+        shared().all(|(place, value)| undone.get(place) == Some(value))
+            && shared().any(|(place, value)| stable.get(place) != Some(value))
     }
 
     /// Drops the revisions that nothing needs, and renders those that clusters have. `earlier` spares renders.
@@ -93,7 +109,7 @@ impl History {
 #[cfg(test)]
 mod tests {
     use keyfleet_api::records::revisions;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -110,7 +126,8 @@ mod tests {
             "present": ["p"], "absent": [], "origins": [], "givesUpOrigin": false,
         });
         let progress = json!({
-            "latest": 3, "stable": 2, "previous": 1, "issued": 3,
+            "latest": 3, "stable": 2, "previous": 1, "previousData": 1, "isCosmetic": false, "holdsEdit": false,
+            "issued": 3,
             "layers": [{"revision": 3, "rollout": {"waves": [wave]}, "started": 1}],
             "soakingSince": "2027-01-01T00:00:00Z", "halt": {"wave": "a", "cause": "why"}, "excused": 0,
             "paused": false, "request": "pause", "refusal": "",

@@ -96,8 +96,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                     continue;
                 };
                 if let Some(sources) = resolver.sources() {
-                    let (live, request) = (revision.map(|live| *live), rollout::request(&object));
-                    Box::pin(stager.consider(spec.rollout(), live, request, sources)).await;
+                    Box::pin(stager.consider(&object, &spec, revision.map(|live| *live), sources)).await;
                 }
                 let works_somewhere = variants.iter().any(|variant| variant.outcome.is_ok());
                 let mut has_failed =

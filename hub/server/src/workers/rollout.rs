@@ -2,26 +2,21 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use kube::api::DynamicObject;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
 
-use super::{ROLLOUT_REQUEST, Worker};
+use super::Worker;
 use crate::{
     fleet::{Failure, Publication, Step},
     management::RETRY,
     resolve::Sources,
-    stager::Stager,
+    stager::{Stager, request},
 };
 
 /// A burst of reports costs one pass over the clusters.
 const PAUSE: Duration = Duration::from_millis(200);
-
-pub fn request(object: &DynamicObject) -> &str {
-    object.data[ROLLOUT_REQUEST].as_str().unwrap_or_default()
-}
 
 /// Loses nothing when it is cancelled. `moved` is woken when a target changes.
 pub async fn keep_moving(

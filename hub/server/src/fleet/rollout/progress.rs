@@ -7,8 +7,13 @@ use keyfleet_api::{
     placement::Labels,
     rollout::{Command, Request, Rollout, Wave},
 };
-use keyfleet_proto::v1::{self, RolloutPhase};
+use keyfleet_proto::{
+    WORKLOAD_RELAPSED,
+    v1::{self, RolloutPhase},
+};
 use serde::{Deserialize, Serialize};
+
+use crate::fleet::Failure;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +24,12 @@ pub struct Progress {
     pub stable: u32,
     /// What was stable before.
     previous: Option<u32>,
+    /// What was stable before the data last changed.
+    previous_data: Option<u32>,
+    /// The latest revision differs from the one that it replaces only in metadata.
+    is_cosmetic: bool,
+    /// An edit has come since the undo, and would have brought the undone value back.
+    pub holds_edit: bool,
     /// The highest number so far.
     issued: u32,
     /// Oldest first. The last is under way, and the others are what it superseded.
@@ -46,6 +57,14 @@ struct Layer {
 pub struct Halt {
     pub wave: String,
     pub cause: String,
+}
+
+/// Which revisions a new one differs from only in the metadata of its objects.
+#[derive(Clone, Copy, Default)]
+pub struct Likeness {
+    /// Then what halted that one would also halt this.
+    pub to_latest: bool,
+    pub to_stable: bool,
 }
 
 impl Layer {
@@ -84,8 +103,14 @@ impl Progress {
         self.layers.iter().map(|layer| layer.revision).chain([self.stable]).collect()
     }
 
+    /// Those, and the revisions that a request can bring back.
+    pub fn kept(&self) -> BTreeSet<u32> {
+        let others = [Some(self.latest), self.previous, self.previous_data];
+        self.delivered().into_iter().chain(others.into_iter().flatten()).collect()
+    }
+
     pub fn needs(&self, revision: u32) -> bool {
-        revision == self.latest || self.previous == Some(revision) || self.delivered().contains(&revision)
+        self.kept().contains(&revision)
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -102,7 +127,12 @@ impl Progress {
     }
 
     pub fn undo_revision(&self) -> Option<u32> {
-        if self.is_under_way() { Some(self.stable) } else { self.previous.filter(|_| !self.is_undone()) }
+        match self.is_undone() {
+            // Two people who both undo must not bring back a value from long ago.
+            true => self.previous_data.filter(|_| self.is_cosmetic),
+            false if self.is_under_way() => Some(self.stable),
+            false => self.previous,
+        }
     }
 
     pub fn phase(&self) -> RolloutPhase {
@@ -122,22 +152,23 @@ impl Progress {
     }
 
     /// Starts a new revision from the first wave.
-    pub fn begin(&mut self, rollout: &Rollout) {
+    pub fn begin(&mut self, rollout: &Rollout, likeness: Likeness) {
         self.issued += 1;
-        self.latest = self.issued;
+        (self.latest, self.is_cosmetic) = (self.issued, likeness.to_stable);
+        self.halt.take_if(|_| !likeness.to_latest);
         self.start_over(rollout);
     }
 
     fn start_over(&mut self, rollout: &Rollout) {
-        (self.soaking_since, self.halt, self.excused) = (None, None, 0);
-        let started = usize::from(!self.paused);
+        (self.soaking_since, self.excused, self.holds_edit) = (None, 0, false);
+        let started = usize::from(!self.paused && self.halt.is_none());
         self.layers.push(Layer { revision: self.latest, rollout: rollout.clone(), started });
         self.drop_covered_layers();
     }
 
     /// The source is back at the stable revision, which needs no trial.
     pub fn revert(&mut self) {
-        self.latest = self.stable;
+        (self.latest, self.is_cosmetic, self.holds_edit) = (self.stable, false, false);
         self.end();
     }
 
@@ -176,6 +207,9 @@ impl Progress {
     }
 
     fn complete(&mut self) {
+        if !self.is_cosmetic {
+            self.previous_data = Some(self.stable);
+        }
         (self.previous, self.stable) = (Some(self.stable), self.latest);
         self.end();
     }
@@ -187,6 +221,10 @@ impl Progress {
         if let Some(wave) = watched.iter().find(|wave| wave.failed > wave.max_failures) {
             (self.halt, self.soaking_since) = (Some(Halt::of(wave)), None);
             return;
+        }
+        if watched.last().is_some_and(|wave| wave.stragglers.iter().any(|it| it.reason == WORKLOAD_RELAPSED))
+        {
+            self.soaking_since = None;
         }
         // With no cluster at all, as in a restore that is half done, every wave would pass.
         if self.paused
@@ -210,10 +248,10 @@ impl Progress {
         (0..=empty).for_each(|_| self.start_next_wave());
     }
 
-    /// Acts on the text of a request, once.
-    pub fn obey(&mut self, text: &str, rollout: &Rollout) {
+    /// Acts on the text of a request, once. `failure` is why the sources give nothing now.
+    pub fn obey(&mut self, text: &str, rollout: &Rollout, failure: Option<&Failure>) {
         let outcome = Request::parse(text).ok_or("the hub knows no such request");
-        let outcome = outcome.and_then(|request| self.carry_out(request, rollout));
+        let outcome = outcome.and_then(|request| self.carry_out(request, rollout, failure));
         (self.request, self.refusal) =
             (text.chars().take(Self::REQUEST_CHARS).collect(), outcome.err().unwrap_or_default().to_owned());
     }
@@ -225,7 +263,12 @@ impl Progress {
         !text.is_empty() && !text.chars().take(Self::REQUEST_CHARS).eq(self.request.chars())
     }
 
-    fn carry_out(&mut self, request: Request, rollout: &Rollout) -> Result<(), &'static str> {
+    fn carry_out(
+        &mut self,
+        request: Request,
+        rollout: &Rollout,
+        failure: Option<&Failure>,
+    ) -> Result<(), &'static str> {
         if request.revision.is_some_and(|revision| revision != self.latest) {
             return Err("another revision has superseded the one that it was meant for");
         }
@@ -240,6 +283,9 @@ impl Progress {
             Command::Promote | Command::PromoteAll if !self.is_under_way() => {
                 return Err("no rollout is under way");
             }
+            Command::Promote | Command::PromoteAll if failure.is_some_and(|it| !it.may_pass()) => {
+                return Err("the resource fails, and so no cluster would get the revision");
+            }
             Command::Promote => {
                 if self.halt.take().is_some() {
                     self.excused = self.started().unwrap_or_default();
@@ -250,10 +296,15 @@ impl Progress {
                 self.paused = false;
                 self.complete();
             }
-            Command::Undo if self.is_undone() => return Err("it is undone already"),
+            Command::Undo if !self.is_under_way() && failure.is_some_and(Failure::is_of_content) => {
+                return Err("the newest change fails and has reached no cluster, so mend the source instead");
+            }
             Command::Undo => {
-                self.stable = self.undo_revision().ok_or("there is no earlier revision")?;
-                self.previous.take_if(|previous| *previous == self.stable);
+                let none =
+                    if self.is_undone() { "it is undone already" } else { "there is no earlier revision" };
+                self.stable = self.undo_revision().ok_or(none)?;
+                self.previous.take_if(|previous| *previous >= self.stable);
+                self.is_cosmetic &= self.previous_data.take_if(|data| *data == self.stable).is_none();
                 self.paused = false;
                 self.end();
             }

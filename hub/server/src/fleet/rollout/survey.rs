@@ -84,6 +84,8 @@ impl Fleet {
         match target.state() {
             State::Synced => Standing::Confirmed,
             _ if cluster.is_paused() => Standing::Skipped,
+            // It has the change in all the namespaces that it has.
+            State::Waiting if target.holds => Standing::Confirmed,
             State::Paused | State::Waiting => Standing::Skipped,
             State::Held
                 if matches!(target.role, Role::Held { .. })

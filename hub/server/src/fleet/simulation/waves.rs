@@ -57,7 +57,7 @@ pub async fn stage(
         progress.clone_from(next);
     }
     if works && revisions[&progress.latest] != live.variants {
-        progress.begin(&rollout);
+        progress.begin(&rollout, Default::default());
         revisions.insert(progress.latest, live.variants.clone());
     }
     revisions.retain(|number, _| progress.needs(*number));

@@ -52,7 +52,11 @@ impl Staged {
     }
 
     fn change(&mut self) {
-        self.progress.begin(&self.rollout);
+        self.edit(Likeness::default());
+    }
+
+    fn edit(&mut self, likeness: Likeness) {
+        self.progress.begin(&self.rollout, likeness);
         self.publish();
     }
 
@@ -200,4 +204,36 @@ fn an_edit_of_the_waves_gives_a_halted_revision_to_no_other_cluster() {
     assert_eq!(it.settle(), [2, 1]);
     it.ask("resume");
     assert_eq!((it.settle(), it.progress.phase()), ([2, 2], RolloutPhase::Progressing));
+}
+
+#[test]
+fn a_workload_that_relapses_starts_the_soak_anew() {
+    let mut it = Staged::soaking();
+    it.rig.complain(
+        "eu",
+        Problem { reason: keyfleet_proto::WORKLOAD_RELAPSED.into(), ..problem(State::Restarting) },
+    );
+    assert!(it.step(""));
+    it.rig.fleet.now.wall += SOAK;
+    assert_eq!(it.settle(), [2, 1]);
+}
+
+#[test]
+fn a_change_of_metadata_neither_ends_a_halt_nor_hides_the_previous_value() {
+    let mut it = Staged::soaking();
+    it.fail("eu");
+    it.edit(Likeness { to_latest: true, to_stable: false });
+    assert_eq!((it.settle(), it.progress.phase()), ([2, 1], RolloutPhase::Halted));
+    assert_eq!(it.ask("promote-all 1"), [3, 3]);
+    it.edit(Likeness { to_latest: true, to_stable: true });
+    assert_eq!(it.ask("promote-all 2"), [4, 4]);
+    assert_eq!(["undo 1", "undo 2", "undo 3"].map(|request| it.ask(request)), [[3, 3], [1, 1], [1, 1]]);
+}
+
+#[test]
+fn a_value_that_never_rendered_is_not_undone() {
+    let mut it = Staged::soaking();
+    it.ask("promote-all");
+    it.progress.obey("undo", &it.rollout, Some(&Failure::new("RenderFailed", "")));
+    assert_eq!((it.revisions(), it.progress.refusal.contains("reached no cluster")), ([2, 2], true));
 }
