@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 const TINY: &str = "all --keys 10 --workload-clusters 1 --refresh-seconds 4 \
-                    --clusters 10 --resources 2 --many-resources 10 --rotations 1 --idle-seconds 1";
+                    --clusters 10 --resources 2 --many-resources 10 --rotations 1 --restarts 1 --idle-seconds 1";
 
 #[tokio::test]
 async fn the_benchmark_runs_and_finds_no_needless_read_or_write() -> Result<()> {

@@ -34,6 +34,9 @@ pub struct Options {
     /// How many rotations are timed, and how many more are made while the Fleet API is
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u8).range(1..))]
     rotations: u8,
+    /// How many restarts are timed at each size
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    restarts: u8,
     /// How long the idle hub is watched
     #[arg(long, default_value_t = 45)]
     idle_seconds: u64,
@@ -43,6 +46,8 @@ pub struct Options {
 }
 
 const FEW_CLUSTERS: usize = 10;
+/// An agent whose last stream was shorter than this backs off for longer.
+const BETWEEN_RESTARTS: Duration = Duration::from_secs(16);
 
 struct Figures {
     size: String,
@@ -76,14 +81,19 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let (full, extras) = {
         let (simulated, mut figures) = deliver_and_rotate(options, clusters, resources).await?;
         let extras = extras(options, &simulated).await?;
-        restart(&simulated, &mut figures).await?;
+        restart(options, &simulated, &mut figures).await?;
         (figures, extras)
     };
 
     let mut table = Table::new(&full.size, ["Bare", "keyfleet"]);
     let mut row = |measure, unit, bare, own| table.row(measure, unit, [bare, Some(own)]);
     row("One rotation, median", "ms", Some(bare.broadcast_seconds * 1000.0), full.rotation_seconds * 1000.0);
-    row("From the hub's start until all are back", "s", Some(bare.connect_seconds), full.restart_seconds);
+    row(
+        "From the hub's start until all are back, median",
+        "s",
+        Some(bare.connect_seconds),
+        full.restart_seconds,
+    );
     row("Health check in a rotation, p99", "ms", None, extras.health);
     row("GetSummary in a rotation, p99", "ms", None, extras.summary);
     row("A filtered page in a rotation, p99", "ms", None, extras.page);
@@ -105,7 +115,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
 
     let measure = async |clusters, resources| {
         let (simulated, mut figures) = deliver_and_rotate(options, clusters, resources).await?;
-        restart(&simulated, &mut figures).await.map(|()| figures)
+        restart(options, &simulated, &mut figures).await.map(|()| figures)
     };
     report.add(growth("Ten times the clusters", [measure(clusters / 10, resources).await?, full]));
     let sizes = [measure(FEW_CLUSTERS, many / 10).await?, measure(FEW_CLUSTERS, many).await?];
@@ -121,8 +131,8 @@ fn growth(title: &str, sizes: [Figures; 2]) -> Table {
         table.target(&format!("{measure}: growth"), large / small, 12.0);
     };
     row("First delivery", "s", |it| it.delivery_seconds);
-    row("One rotation", "ms", |it| it.rotation_seconds * 1000.0);
-    row("Restart", "s", |it| it.restart_seconds);
+    row("One rotation, median", "ms", |it| it.rotation_seconds * 1000.0);
+    row("Restart, median", "s", |it| it.restart_seconds);
     row("Hub memory", "MiB", |it| it.memory);
     table
 }
@@ -165,18 +175,22 @@ async fn deliver_and_rotate(
     Ok((simulated, figures))
 }
 
-async fn restart(simulated: &Simulated, figures: &mut Figures) -> Result<()> {
+async fn restart(options: &Options, simulated: &Simulated, figures: &mut Figures) -> Result<()> {
     progress(format!("{}: restarting the hub", figures.size));
-    let hub = simulated.fleet.hub();
-    settle(&[simulated.fleet.management()]).await?;
-    let targets = simulated.api.summary().await?.targets.unwrap_or_default().total;
-    hub.stop().await?;
-    let start = Instant::now();
-    hub.process().start()?;
-    simulated.until_synced(targets).await?;
-    figures.restart_seconds = start.elapsed().as_secs_f64();
-    figures.sent_again = simulated.counter("directives").await?;
-    figures.memory = figures.memory.max(mebibytes(hub.process())?);
+    let (hub, mut times) = (simulated.fleet.hub(), Vec::new());
+    for round in 0..options.restarts {
+        sleep(if round > 0 { BETWEEN_RESTARTS } else { Duration::ZERO }).await;
+        settle(&[simulated.fleet.management()]).await?;
+        let targets = simulated.api.summary().await?.targets.unwrap_or_default().total;
+        hub.stop().await?;
+        let start = Instant::now();
+        hub.process().start()?;
+        simulated.until_synced(targets).await?;
+        times.push(start.elapsed().as_secs_f64());
+        figures.sent_again += simulated.counter("directives").await?;
+        figures.memory = figures.memory.max(mebibytes(hub.process())?);
+    }
+    figures.restart_seconds = quantile(&times, 0.5);
     Ok(())
 }
 
