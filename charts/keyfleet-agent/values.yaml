@@ -39,6 +39,7 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# The request is for about 2,000 small Secrets, and the limit for 100 MiB of values.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 512Mi}

@@ -67,6 +67,7 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# The request is for about 600 clusters with 200 targets each, and the limit for 5,000.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 1Gi}
