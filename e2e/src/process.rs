@@ -116,10 +116,19 @@ impl Process {
 
     /// Resident memory.
     pub fn rss_bytes(&self) -> Result<u64> {
+        self.status_bytes("VmRSS:")
+    }
+
+    /// The most that it has been in this run.
+    pub fn peak_rss_bytes(&self) -> Result<u64> {
+        self.status_bytes("VmHWM:")
+    }
+
+    fn status_bytes(&self, field: &str) -> Result<u64> {
         self.ensure_running()?;
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-        Ok(kib.context("the process has no VmRSS")?.trim().parse::<u64>()? * 1024)
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        Ok(kib.with_context(|| format!("the process has no {field}"))?.trim().parse::<u64>()? * 1024)
     }
 
     /// Of this run, in user space and in the kernel.

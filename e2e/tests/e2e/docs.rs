@@ -13,7 +13,7 @@ fn examples() -> Result<Vec<(String, String)>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut pages = vec![root.join("README.md")];
     for entry in fs::read_dir(root.join("docs"))? {
-        pages.push(entry?.path());
+        pages.extend(Some(entry?.path()).filter(|path| path.extension().is_some_and(|it| it == "md")));
     }
     let mut examples = Vec::new();
     for page in pages {

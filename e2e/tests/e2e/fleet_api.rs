@@ -43,15 +43,17 @@ async fn grpcurl_sees_what_rbac_allows_and_nothing_without_a_token() -> Result<(
 
     let nobody = management.token("a", "nobody", Some("keyfleet")).await?;
     let wrong_audience = management.token(NAMESPACE, "keyfleet-viewer", None).await?;
-    assert_eq!(methods.lines().count(), 7);
+    assert_eq!(methods.lines().count(), 9);
     for method in methods.lines().filter_map(|method| method.rsplit('.').next()) {
+        let planned = json!({"resource": {"kind": "Bundle", "namespace": "a", "name": "new"}});
+        let request = if method == "Plan" { planned } else { json!({}) };
         for (token, code) in [
             (None, "Unauthenticated"),
             (Some("nonsense"), "Unauthenticated"),
             (Some(&wrong_audience), "Unauthenticated"),
             (Some(&nobody), "PermissionDenied"),
         ] {
-            let refusal = call(&fleet, token, method, json!({})).await?.failure()?;
+            let refusal = call(&fleet, token, method, request.clone()).await?.failure()?;
             assert!(refusal.contains(code), "{method}: {refusal}");
         }
     }

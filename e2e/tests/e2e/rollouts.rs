@@ -119,6 +119,8 @@ async fn a_good_value_passes_three_waves_and_a_failover_and_a_bad_one_stops_at_t
     fleet.cli(&format!("refresh {DB}")).await?;
     fleet.settles("db", "EditHeld").await?;
     assert_eq!(passwords(&clusters).await?, ["two"; 3], "neither an edit nor a refresh brings it back");
+    fleet.deliver("db", spec("1h")).await?;
+    fleet.settles("db", "Undone").await?;
     assert_eq!(writes().await?, before, "the later waves were never touched");
 
     rotate("four").await?;
@@ -211,4 +213,73 @@ async fn an_operator_steers_values_and_edits_while_clusters_come_and_go() -> Res
     eventually_eq("the record goes with the waves", 0, || records(&fleet)).await?;
     rotate("four").await?;
     eventually_eq("it goes everywhere at once", ["four", "four"], || passwords(&clusters)).await
+}
+
+#[tokio::test]
+async fn the_other_kinds_keep_and_bring_back_values_that_only_the_record_has() -> Result<()> {
+    let fleet = Fleet::builder().cluster("east", &[]).cluster("west", &[]).start().await?;
+    let staged = |kind, name, spec| {
+        let waves = json!([{"clusters": ["east"], "soak": "1h"}]);
+        resource(
+            kind,
+            NAMESPACE,
+            name,
+            with(spec, json!({"placement": {"clusterSelector": {}}, "rollout": {"waves": waves}})),
+        )
+    };
+    let manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "bundled"}, "stringData": {"password": "${password}"}});
+    let source = |password| secret(NAMESPACE, "source", json!({"password": password}));
+    let entry = json!({"match": {"remoteRef": {"remoteKey": "pushed"}}});
+    fleet
+        .create(&[
+            source("one"),
+            staged(
+                "Bundle",
+                "bundle",
+                json!({"manifests": [manifest], "substituteFrom": [{"kind": "Secret", "name": "source"}]}),
+            ),
+            staged(
+                "PushSecret",
+                "push",
+                json!({"selector": {"secret": {"name": "source"}}, "data": [entry]}),
+            ),
+            staged("TSIGKey", "dns", json!({})),
+        ])
+        .await?;
+    let values = async |cluster| {
+        let (cluster, mut values) = (fleet.cluster(cluster)?, Vec::new());
+        for (name, key) in [("bundled", "password"), ("pushed", "password"), ("dns-tsig", "secret")] {
+            values.push(cluster.secret_value(NAMESPACE, name, key).await?);
+        }
+        Ok::<_, anyhow::Error>(values)
+    };
+    fleet.cli("wait --all").await?;
+    let first = values("west").await?;
+
+    fleet.create(&[source("two")]).await?;
+    fleet.cli("rotate -n keyfleet-system tsigkey/dns").await?;
+    let soaking = || async { Ok(fleet.cli("rollout status").await?.matches("Soaking").count()) };
+    eventually_eq("all three soak", 3, soaking).await?;
+    assert!(values("east").await?.iter().zip(&first).all(|(new, old)| new != old));
+
+    let writes = async || {
+        Ok::<_, anyhow::Error>([
+            fleet.management().writes("", "secrets", "").await?,
+            fleet.cluster("west")?.writes("", "secrets", "").await?,
+        ])
+    };
+    let before = writes().await?;
+    fleet.hub().restart().await?;
+    eventually_eq("they go on soaking", 3, soaking).await?;
+    for name in ["bundle", "push", "dns"] {
+        fleet.target(name, "west", "STAGED").await?;
+    }
+    assert_eq!((values("west").await?, writes().await?), (first.clone(), before));
+
+    for resource in ["bundle/bundle", "pushsecret/push", "tsigkey/dns"] {
+        fleet.cli(&format!("rollout undo -n keyfleet-system {resource}")).await?;
+    }
+    fleet.cli("wait --all").await?;
+    assert_eq!(values("east").await?, first);
+    Ok(())
 }

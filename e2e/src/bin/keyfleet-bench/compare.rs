@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use k8s_openapi::api::core::v1::Secret;
 use keyfleet_e2e::{Cluster, Fleet, program};
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch};
 use serde_json::json;
@@ -147,6 +148,12 @@ impl Stage<'_> {
         settle(&self.clusters()).await?;
         figures.idle = self.refresh(&contender, namespace).await?;
         contender.stop(self.fleet).await?;
+        // Or else ESO, which comes last, would cache the Secrets of all the others.
+        drop(watches);
+        for cluster in self.fleet.clusters() {
+            let secrets = Api::<Secret>::namespaced(cluster.client(), namespace);
+            secrets.delete_collection(&Default::default(), &Default::default()).await?;
+        }
         Ok(figures)
     }
 

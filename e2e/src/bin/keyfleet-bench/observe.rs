@@ -31,6 +31,10 @@ pub fn mebibytes(process: &Process) -> Result<f64> {
     Ok(process.rss_bytes()? as f64 / f64::from(1 << 20))
 }
 
+pub fn peak_mebibytes(process: &Process) -> Result<f64> {
+    Ok(process.peak_rss_bytes()? as f64 / f64::from(1 << 20))
+}
+
 pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec})
 }

@@ -15,7 +15,7 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use self::fleet::Simulated;
 use crate::{
-    observe::{mebibytes, settle, writes},
+    observe::{peak_mebibytes, settle, writes},
     report::{Report, Table, progress, quantile},
 };
 
@@ -47,7 +47,7 @@ pub struct Options {
 
 const FEW_CLUSTERS: usize = 10;
 /// An agent whose last stream was shorter than this backs off for longer.
-const BETWEEN_RESTARTS: Duration = Duration::from_secs(16);
+const BETWEEN_RESTARTS: Duration = Duration::from_secs(11);
 
 struct Figures {
     size: String,
@@ -98,7 +98,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     row("GetSummary in a rotation, p99", "ms", None, extras.summary);
     row("A filtered page in a rotation, p99", "ms", None, extras.page);
     row("Loading the page of `keyfleet ui`, median", "ms", None, extras.fleet_page * 1000.0);
-    table.target("Hub memory in MiB", full.memory, 768.0);
+    table.target("Hub memory at its peak, in MiB", full.memory, 768.0);
     table.target("Rotation over the bare broadcast", full.rotation_seconds / bare.broadcast_seconds, 3.0);
     table.target("Store reads for a rotation", full.reads, 1.0);
     table.target("Renders for a rotation", full.renders, 1.0);
@@ -133,7 +133,7 @@ fn growth(title: &str, sizes: [Figures; 2]) -> Table {
     row("First delivery", "s", |it| it.delivery_seconds);
     row("One rotation, median", "ms", |it| it.rotation_seconds * 1000.0);
     row("Restart, median", "s", |it| it.restart_seconds);
-    row("Hub memory", "MiB", |it| it.memory);
+    row("Hub memory, peak", "MiB", |it| it.memory);
     table
 }
 
@@ -157,7 +157,8 @@ async fn deliver_and_rotate(
         reads = reads.max((simulated.reads() - before.0) as f64);
         renders = renders.max(simulated.counter("renders").await? - before.1);
     }
-    let (memory, rotation_seconds) = (mebibytes(simulated.fleet.hub().process())?, quantile(&times, 0.5));
+    let (memory, rotation_seconds) =
+        (peak_mebibytes(simulated.fleet.hub().process())?, quantile(&times, 0.5));
     progress(format!(
         "{size}: delivery {delivery_seconds:.1} s, rotation {rotation_seconds:.3} s, {memory:.0} MiB"
     ));
@@ -182,13 +183,14 @@ async fn restart(options: &Options, simulated: &Simulated, figures: &mut Figures
         sleep(if round > 0 { BETWEEN_RESTARTS } else { Duration::ZERO }).await;
         settle(&[simulated.fleet.management()]).await?;
         let targets = simulated.api.summary().await?.targets.unwrap_or_default().total;
+        figures.memory = figures.memory.max(peak_mebibytes(hub.process())?);
         hub.stop().await?;
         let start = Instant::now();
         hub.process().start()?;
         simulated.until_synced(targets).await?;
         times.push(start.elapsed().as_secs_f64());
         figures.sent_again += simulated.counter("directives").await?;
-        figures.memory = figures.memory.max(mebibytes(hub.process())?);
+        figures.memory = figures.memory.max(peak_mebibytes(hub.process())?);
     }
     figures.restart_seconds = quantile(&times, 0.5);
     Ok(())

@@ -42,7 +42,7 @@ pub enum Step {
 
 impl Staging {
     pub(super) fn describe(&self) -> String {
-        let Progress { latest, stable, halt, .. } = &self.progress;
+        let Progress { latest, stable, halt, before_held_edit, .. } = &self.progress;
         let place = match self.progress.started().and_then(|started| started.checked_sub(1)) {
             Some(position) => format!("in wave {}", self.rollout.wave_name(position)),
             None => "before its first wave".to_owned(),
@@ -50,7 +50,8 @@ impl Staging {
         match (halt, self.progress.phase()) {
             (Some(halt), _) => format!("revision {latest} halted in wave {}: {}", halt.wave, halt.cause),
             (_, RolloutPhase::Undone) => {
-                format!("revision {latest} is undone, and {stable} holds until the source changes again")
+                let undone = before_held_edit.unwrap_or(*latest);
+                format!("revision {undone} is undone, and {stable} holds until the source changes again")
             }
             (_, RolloutPhase::Paused) if self.progress.is_under_way() => {
                 format!("revision {latest} is paused {place}")
@@ -65,7 +66,7 @@ impl Staging {
     pub(super) fn obstacle(&self) -> Option<Readiness> {
         match &self.failure {
             Some(Failure { reason, message }) => Some(Readiness::failed(*reason, message)),
-            None if self.progress.holds_edit => {
+            None if self.progress.before_held_edit.is_some() => {
                 let held = "an edit waits for that, or for `keyfleet rollout resume`";
                 Some(Readiness::failed("EditHeld", format!("{}; {held}", self.describe())))
             }

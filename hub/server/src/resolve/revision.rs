@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use keyfleet_api::{
-    Spec,
+    LOCAL_CLUSTER, Spec,
     lookup::Found,
     placement::{Labels, OnRemoval},
     value::SecretData,
@@ -132,9 +132,11 @@ impl Revision {
         let Some(own) = self.spec.as_object_mut() else { return };
         own.remove("restart");
         own.extend(spec.get("restart").map(|restart| ("restart".to_owned(), restart.clone())));
-        let placement = own.get_mut("placement").and_then(Value::as_object_mut);
-        if let Some(placement) = placement.filter(|_| terms.placement.on_removal == OnRemoval::Keep) {
-            placement.insert("onRemoval".to_owned(), json!(OnRemoval::Keep));
+        if terms.placement.on_removal == OnRemoval::Keep {
+            let placement = own.entry("placement").or_insert_with(|| json!({"clusters": [LOCAL_CLUSTER]}));
+            placement
+                .as_object_mut()
+                .and_then(|it| it.insert("onRemoval".to_owned(), json!(OnRemoval::Keep)));
         }
     }
 

@@ -39,7 +39,7 @@ impl History {
         renditions: &mut BTreeMap<u32, Rendition>,
         sources: &Sources<'_>,
     ) {
-        let Progress { latest, stable, .. } = self.progress;
+        let Progress { latest, stable, before_held_edit, .. } = self.progress;
         let is_partial = rendition.has_failures();
         if let Some(known) = self.revisions.get(&latest).filter(|_| is_partial) {
             revision.complete_from(known);
@@ -55,6 +55,10 @@ impl History {
             rendition
         };
         let (of_latest, of_stable) = (render(latest).await, render(stable).await);
+        let of_undone = match before_held_edit {
+            Some(number) => Some(render(number).await),
+            None => None,
+        };
         if rendition.changes_nothing_of(&of_latest, sources) {
             // What it would change where it fails shows only later.
             if is_partial {
@@ -62,13 +66,20 @@ impl History {
             }
         } else if !is_partial && rendition.changes_nothing_of(&of_stable, sources) {
             self.progress.revert();
-        } else if self.has_undone_values(&revision) {
-            self.progress.holds_edit = true;
+        } else if !is_partial
+            && of_undone.is_some_and(|undone| rendition.changes_nothing_of(&undone, sources))
+        {
+            self.progress.drop_held_edit();
         } else {
             let to_latest = rendition.changes_no_data_of(&of_latest, sources);
             let to_stable =
                 rendition.terms == of_stable.terms && rendition.changes_no_data_of(&of_stable, sources);
-            self.progress.begin(rollout, Likeness { to_latest, to_stable });
+            let is_like_latest = to_latest && !to_stable && rendition.terms == of_latest.terms;
+            if self.progress.is_undone() && (is_like_latest || self.has_undone_values(&revision)) {
+                self.progress.hold_edit();
+            } else {
+                self.progress.begin(rollout, Likeness { to_latest, to_stable });
+            }
         }
         self.revisions.insert(self.progress.latest, revision);
         renditions.insert(self.progress.latest, rendition);
@@ -76,9 +87,6 @@ impl History {
 
     /// An edit of the spec must not bring back a value that was undone.
     fn has_undone_values(&self, revision: &Revision) -> bool {
-        if !self.progress.is_undone() {
-            return false;
-        }
         let values = |number| self.revisions.get(&number).map(Revision::values).unwrap_or_default();
         let (own, undone, stable) =
             (revision.values(), values(self.progress.latest), values(self.progress.stable));
@@ -126,7 +134,7 @@ mod tests {
             "present": ["p"], "absent": [], "origins": [], "givesUpOrigin": false,
         });
         let progress = json!({
-            "latest": 3, "stable": 2, "previous": 1, "previousData": 1, "isCosmetic": false, "holdsEdit": false,
+            "latest": 3, "stable": 2, "previous": 1, "previousData": 1, "isCosmetic": false, "beforeHeldEdit": null,
             "issued": 3,
             "layers": [{"revision": 3, "rollout": {"waves": [wave]}, "started": 1}],
             "soakingSince": "2027-01-01T00:00:00Z", "halt": {"wave": "a", "cause": "why"}, "excused": 0,

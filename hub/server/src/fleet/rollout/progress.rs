@@ -28,8 +28,8 @@ pub struct Progress {
     previous_data: Option<u32>,
     /// The latest revision differs from the one that it replaces only in metadata.
     is_cosmetic: bool,
-    /// An edit has come since the undo, and would have brought the undone value back.
-    pub holds_edit: bool,
+    /// The revision that was undone, if the latest is an edit that would have brought it back.
+    pub before_held_edit: Option<u32>,
     /// The highest number so far.
     issued: u32,
     /// Oldest first. The last is under way, and the others are what it superseded.
@@ -105,7 +105,7 @@ impl Progress {
 
     /// Those, and the revisions that a request can bring back.
     pub fn kept(&self) -> BTreeSet<u32> {
-        let others = [Some(self.latest), self.previous, self.previous_data];
+        let others = [Some(self.latest), self.previous, self.previous_data, self.before_held_edit];
         self.delivered().into_iter().chain(others.into_iter().flatten()).collect()
     }
 
@@ -160,7 +160,7 @@ impl Progress {
     }
 
     fn start_over(&mut self, rollout: &Rollout) {
-        (self.soaking_since, self.excused, self.holds_edit) = (None, 0, false);
+        (self.soaking_since, self.excused, self.before_held_edit) = (None, 0, None);
         let started = usize::from(!self.paused && self.halt.is_none());
         self.layers.push(Layer { revision: self.latest, rollout: rollout.clone(), started });
         self.drop_covered_layers();
@@ -168,8 +168,19 @@ impl Progress {
 
     /// The source is back at the stable revision, which needs no trial.
     pub fn revert(&mut self) {
-        (self.latest, self.is_cosmetic, self.holds_edit) = (self.stable, false, false);
+        (self.latest, self.is_cosmetic, self.before_held_edit) = (self.stable, false, None);
         self.end();
+    }
+
+    /// A new revision that stays undone.
+    pub fn hold_edit(&mut self) {
+        self.before_held_edit.get_or_insert(self.latest);
+        self.issued += 1;
+        self.latest = self.issued;
+    }
+
+    pub fn drop_held_edit(&mut self) {
+        self.latest = self.before_held_edit.take().unwrap_or(self.latest);
     }
 
     fn end(&mut self) {
@@ -222,8 +233,9 @@ impl Progress {
             (self.halt, self.soaking_since) = (Some(Halt::of(wave)), None);
             return;
         }
-        if watched.last().is_some_and(|wave| wave.stragglers.iter().any(|it| it.reason == WORKLOAD_RELAPSED))
-        {
+        if watched.last().is_some_and(|wave| {
+            wave.stragglers.iter().any(|it| it.reason == WORKLOAD_RELAPSED) && wave.awaited > 0
+        }) {
             self.soaking_since = None;
         }
         // With no cluster at all, as in a restore that is half done, every wave would pass.
@@ -297,7 +309,9 @@ impl Progress {
                 self.complete();
             }
             Command::Undo if !self.is_under_way() && failure.is_some_and(Failure::is_of_content) => {
-                return Err("the newest change fails and has reached no cluster, so mend the source instead");
+                return Err(
+                    "the source now gives something that has reached no cluster; mend it, or put the last value back, first",
+                );
             }
             Command::Undo => {
                 let none =

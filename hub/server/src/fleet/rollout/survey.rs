@@ -25,6 +25,11 @@ enum Standing {
     Confirmed,
 }
 
+fn lacks_only_namespaces(target: &Target) -> bool {
+    let mut problems = target.details.iter().flat_map(|details| &details.problems);
+    problems.all(|problem| matches!(problem.reason.as_str(), "NamespaceMissing" | "NamespaceTerminating"))
+}
+
 impl Fleet {
     pub(super) fn survey(
         &self,
@@ -85,7 +90,7 @@ impl Fleet {
             State::Synced => Standing::Confirmed,
             _ if cluster.is_paused() => Standing::Skipped,
             // It has the change in all the namespaces that it has.
-            State::Waiting if target.holds => Standing::Confirmed,
+            State::Waiting if target.holds && lacks_only_namespaces(target) => Standing::Confirmed,
             State::Paused | State::Waiting => Standing::Skipped,
             State::Held
                 if matches!(target.role, Role::Held { .. })
