@@ -48,12 +48,11 @@ impl Action {
         let reply = match &self.step {
             Step::Look(_) => target.send(Request::Get).await,
             Step::Rehearse(desired, live) => {
-                target.apply(self.content(desired, Some(live))?, live.preconditions(), true).await
+                target.apply(&mut target.content(desired, Some(live))?, live.preconditions(), true).await
             }
-            Step::Create(desired) => target.create(self.content(desired, None)?).await,
-            Step::Update(desired, live) => {
-                target.update(desired, self.content(desired, Some(live))?, live).await
-            }
+            Step::Create(desired) => target.create(target.content(desired, None)?).await,
+            Step::Update(desired, live) if desired.mark.merged => target.merge(desired, live).await,
+            Step::Update(desired, live) => target.update(desired, live).await,
             // The hub's new selector may have overtaken the label that was changed for it.
             Step::Delete(_, Some(seen)) if cluster.namespace(&seen.name).await? != *seen => {
                 Err(Refusal::new(Cause::Changed, "the namespace keeps changing"))
@@ -74,12 +73,6 @@ impl Action {
             }),
         }
     }
-
-    fn content(&self, desired: &Desired, live: Option<&Live>) -> Result<Value, Refusal> {
-        desired
-            .content(&self.at, live)
-            .ok_or_else(|| Refusal::new(Cause::Invalid, "the manifest is not a JSON object"))
-    }
 }
 
 struct Target<'a> {
@@ -90,18 +83,29 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
+    fn content(&self, desired: &Desired, live: Option<&Live>) -> Result<Value, Refusal> {
+        let content = desired.content(self.at, live);
+        content.ok_or_else(|| Refusal::new(Cause::Invalid, "the manifest is not a JSON object"))
+    }
+
     async fn send(&self, request: Request<'_>) -> Result<Value, Refusal> {
         self.cluster.request(self.kind, self.at, request).await
     }
 
-    async fn apply(&self, mut content: Value, preconditions: Value, dry_run: bool) -> Result<Value, Refusal> {
+    /// The preconditions stay in `content`.
+    async fn apply(
+        &self,
+        content: &mut Value,
+        preconditions: Value,
+        dry_run: bool,
+    ) -> Result<Value, Refusal> {
         fields::overlay(&mut content["metadata"], preconditions);
-        self.send(Request::Apply { manager: &self.manager, content: &content, dry_run }).await
+        self.send(Request::Apply { manager: &self.manager, content, dry_run }).await
     }
 
     /// No stored object has version 1, and a create ignores the version. So this never overwrites.
-    async fn create(&self, content: Value) -> Result<Value, Refusal> {
-        self.apply(content, json!({"resourceVersion": "1"}), false).await
+    async fn create(&self, mut content: Value) -> Result<Value, Refusal> {
+        self.apply(&mut content, json!({"resourceVersion": "1"}), false).await
     }
 
     async fn patch(&self, mut patch: Value, live: &Live) -> Result<Value, Refusal> {
@@ -115,15 +119,13 @@ impl Target<'_> {
         Ok(if reply["metadata"]["finalizers"].is_array() { reply } else { Value::Null })
     }
 
-    async fn update(&self, desired: &Desired, content: Value, live: &Live) -> Result<Value, Refusal> {
-        if desired.mark.merged {
-            return self.merge(desired, content, live).await;
-        }
+    async fn update(&self, desired: &Desired, live: &Live) -> Result<Value, Refusal> {
+        let mut content = self.content(desired, Some(live))?;
         let may_replace = !live.terminating && (self.kind.holds_keys() || desired.immutable);
         if may_replace && !self.kind.holds_keys() && self.changes_content(&content, live).await? {
             return self.replace(content, live).await;
         }
-        let (result, latest) = match self.apply(content.clone(), live.preconditions(), false).await {
+        let (result, latest) = match self.apply(&mut content, live.preconditions(), false).await {
             // Server-side apply leaves what others added.
             Ok(reply) => {
                 let mut patch = Value::Null;
@@ -139,7 +141,7 @@ impl Target<'_> {
         };
         match result {
             Err(Refusal { cause: Cause::Immutable, .. }) if may_replace => {
-                self.replace(content, latest.as_ref().unwrap_or(live)).await
+                self.replace(self.content(desired, Some(live))?, latest.as_ref().unwrap_or(live)).await
             }
             Err(Refusal { cause: Cause::Immutable, .. }) if live.terminating => Err(Refusal::new(
                 Cause::Immutable,
@@ -149,7 +151,8 @@ impl Target<'_> {
         }
     }
 
-    async fn merge(&self, desired: &Desired, content: Value, live: &Live) -> Result<Value, Refusal> {
+    async fn merge(&self, desired: &Desired, live: &Live) -> Result<Value, Refusal> {
+        let mut content = self.content(desired, Some(live))?;
         let is_frozen = desired.immutable && live.holders().iter().any(|mark| mark.is_by(&desired.mark));
         if is_frozen && !self.kind.holds_keys() && self.changes_content(&content, live).await? {
             return Err(Refusal::new(
@@ -158,7 +161,7 @@ impl Target<'_> {
             ));
         }
         let dropped = fields::dropped(fields::applied_by(&live.content(), &self.manager), &content);
-        let reply = self.apply(content.clone(), live.preconditions(), false).await?;
+        let reply = self.apply(&mut content, live.preconditions(), false).await?;
         let mut patch = Value::Null;
         desired.extras(&content, &reply).iter().for_each(|path| path.set_null(&mut patch));
         adoption::remove_abandoned(&mut patch, &reply, dropped);
@@ -175,7 +178,7 @@ impl Target<'_> {
             members.retain(|name, _| !matches!(name.as_str(), "apiVersion" | "kind" | "metadata" | "status"));
             Some(object)
         };
-        match self.apply(content.clone(), live.preconditions(), true).await {
+        match self.apply(&mut content.clone(), live.preconditions(), true).await {
             Ok(rehearsed) => Ok(body(rehearsed) != body(live.content())),
             Err(Refusal { cause: Cause::Immutable, .. }) => Ok(true),
             Err(refusal) => Err(refusal),

@@ -33,6 +33,10 @@ impl Kind {
         Self::new("v1", "Secret")
     }
 
+    pub fn is_secret(&self) -> bool {
+        self.api_version() == "v1" && self.name() == "Secret"
+    }
+
     pub fn api_version(&self) -> &str {
         &self.0.0
     }

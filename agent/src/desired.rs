@@ -132,21 +132,27 @@ impl Desired {
             }
         }
         let mut metadata = self.mark.to_metadata(at);
-        fields::overlay(&mut metadata, json!({"namespace": at.namespace, "name": at.name}));
-        let fixed =
-            json!({"apiVersion": self.kind.api_version(), "kind": self.kind.name(), "metadata": metadata});
-        fields::overlay(&mut content, fixed);
+        metadata["namespace"] = at.namespace.as_str().into();
+        metadata["name"] = at.name.as_str().into();
+        fields::overlay(&mut content["metadata"], metadata);
+        content["apiVersion"] = self.kind.api_version().into();
+        content["kind"] = self.kind.name().into();
         Some(content)
+    }
+
+    /// Whether other resources hold the object.
+    pub fn is_shared(&self, live: &Live) -> bool {
+        live.holders().iter().any(|mark| mark.owner != self.mark.owner)
     }
 
     /// The fields that `manifest` would take from other resources that merge into the object.
     pub fn clashes<'a>(&self, manifest: &Value, live: &'a Live) -> Vec<(&'a ResourceRef, Path)> {
-        let others: Vec<_> = live.holders().iter().filter(|mark| mark.owner != self.mark.owner).collect();
-        if others.is_empty() {
+        if !self.is_shared(live) {
             return Vec::new();
         }
         let content = live.content();
-        let clashes = others.into_iter().flat_map(|Mark { owner, .. }| {
+        let others = live.holders().iter().filter(|mark| mark.owner != self.mark.owner);
+        let clashes = others.flat_map(|Mark { owner, .. }| {
             let theirs = fields::applied_by(&content, &marks::field_manager(owner));
             fields::overwritten(theirs, &content, manifest).into_iter().map(move |path| (owner, path))
         });

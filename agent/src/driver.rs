@@ -108,11 +108,13 @@ impl Agent {
                 if engine.has_restart_news() {
                     self.0.restarts.notify_one();
                 }
+                if engine.has_kinds_to_store() {
+                    self.0.kinds.notify_one();
+                }
                 METRICS.objects.set(engine.object_count().try_into().unwrap_or(i64::MAX));
                 engine.next_timer().map(Instant::from_std)
             };
             while tasks.try_join_next().is_some() {}
-            self.0.kinds.notify_one();
             self.0.reports.notify_one();
             // Biased, here and in the session, so that a simulation can replay a run.
             tokio::select! {

@@ -14,11 +14,13 @@ mod slot;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeSet, VecDeque},
+    hash::Hash,
     mem,
     time::{Instant, SystemTime},
 };
 
+use indexmap::IndexMap;
 use keyfleet_proto::{
     AGENT_CHUNK_BYTES,
     v1::{Directive, Drift, Held, ObjectRef, Reports, ResourceRef, Update, Verb},
@@ -42,8 +44,17 @@ use crate::{
 /// How many repairs are remembered while the hub is away.
 const UNTOLD_REPAIRS: usize = 256;
 
-/// Boxed, as the nodes of a B-tree are mostly empty space.
-type Resources = BTreeMap<ResourceRef, Box<Resource>>;
+/// Hashed, as comparing names is slow, and in a fixed order, so that a simulation can replay a run.
+/// Boxed, as the map has room to spare.
+type Index<K, V> = IndexMap<K, Box<V>>;
+type Resources = Index<ResourceRef, Resource>;
+
+/// Unlike `entry`, it copies the key only if that is new.
+fn get_or_add<'a, K: Clone + Eq + Hash, V: Default>(index: &'a mut Index<K, V>, key: &K) -> &'a mut V {
+    let position =
+        index.get_index_of(key).unwrap_or_else(|| index.insert_full(key.clone(), Box::default()).0);
+    &mut index[position]
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -62,7 +73,7 @@ pub struct Engine {
     /// Whether anything was decided without the hub's word for it, and so must be decided again.
     has_decided_alone: bool,
     resources: Resources,
-    slots: BTreeMap<ObjectRef, Box<Slot>>,
+    slots: Index<ObjectRef, Slot>,
     kinds: Kinds,
     namespaces: Namespaces,
     /// The slots to decide on.
@@ -93,8 +104,8 @@ impl Engine {
             resolving: false,
             link: Link::Behind,
             has_decided_alone: false,
-            resources: BTreeMap::new(),
-            slots: BTreeMap::new(),
+            resources: Index::new(),
+            slots: Index::new(),
             kinds: Kinds::new(),
             namespaces: Namespaces::default(),
             queue: VecDeque::new(),
@@ -183,7 +194,7 @@ impl Engine {
             Event::Seen(live) => {
                 let at = live.at.clone();
                 let listed = self.kinds.note_listed(kind, &at);
-                if self.slots.entry(at.clone()).or_default().seen(live, listed) {
+                if get_or_add(&mut self.slots, &at).seen(live, listed) {
                     self.reindex(&at);
                     self.enqueue_first(&at);
                 }
@@ -226,12 +237,13 @@ impl Engine {
         self.kinds.is_new(kind)
     }
 
+    pub fn has_kinds_to_store(&self) -> bool {
+        !self.paused && !matches!(self.link, Link::Behind) && self.kinds.differ_from_stored()
+    }
+
     /// The list of kinds to store in the cluster, if it differs from the stored one.
     pub fn start_storing_kinds(&mut self) -> Option<BTreeSet<Kind>> {
-        if self.paused || matches!(self.link, Link::Behind) {
-            return None;
-        }
-        self.kinds.start_storing()
+        self.has_kinds_to_store().then(|| self.kinds.start_storing())
     }
 
     /// Tells what the cluster has stored, or why it could not.
@@ -288,16 +300,15 @@ impl Engine {
     }
 
     pub fn finish(&mut self, action: Action, outcome: Outcome) {
-        let at = action.at.clone();
-        let Some(slot) = self.slots.get_mut(&at) else { return };
-        if let Some(repair) = slot.finish(action, outcome, self.now) {
+        let Some(slot) = self.slots.get_mut(&action.at) else { return };
+        if let Some(repair) = slot.finish(&action, outcome, self.now) {
             if self.repairs.len() == UNTOLD_REPAIRS {
                 self.repairs.pop_front();
             }
             self.repairs.push_back(repair);
         }
-        self.reindex(&at);
-        self.enqueue_first(&at);
+        self.reindex(&action.at);
+        self.enqueue_first(&action.at);
     }
 
     /// The next message for the hub, if there is anything to tell.
@@ -329,7 +340,7 @@ impl Engine {
             };
             let report = resource.report(&owner, obstacle, self.now.wall);
             if resource.is_empty() && resource.followers.is_empty() && sees_all {
-                self.resources.remove(&owner);
+                self.resources.swap_remove(&owner);
             }
             size += report.as_ref().map_or(0, Message::encoded_len);
             message.reports.extend(report);
@@ -348,26 +359,30 @@ impl Engine {
     /// Brings what the resources and kinds know of a slot up to date, and drops it if nothing needs it.
     fn reindex(&mut self, at: &ObjectRef) {
         let Some(slot) = self.slots.get_mut(at) else { return };
-        for (owner, interest) in slot.interests(&self.name) {
-            let is_known = interest != Interest::default() || self.resources.contains_key(&owner);
-            if is_known && self.resources.entry(owner.clone()).or_default().set_interest(at, interest) {
-                self.unreported.insert(owner);
+        slot.tell_interests(&self.name, |owner, interest| {
+            let resource = match self.resources.get_mut(owner) {
+                Some(resource) => resource,
+                None if interest == Interest::default() => return,
+                None => self.resources.entry(owner.clone()).or_default(),
+            };
+            if resource.set_interest(at, interest) {
+                self.unreported.insert(owner.clone());
             }
-        }
+        });
         let kinds = slot.kinds(&self.name);
-        self.kinds.recount(&mem::replace(&mut slot.counted_kinds, kinds.clone()), &kinds);
+        if kinds != slot.counted_kinds {
+            self.kinds.recount(&slot.counted_kinds, &kinds);
+            slot.counted_kinds = kinds;
+        }
         if slot.is_unused() {
             self.restart_news = true;
-            self.slots.remove(at);
+            self.slots.swap_remove(at);
             self.namespaces.set_waiting(at, false);
         }
     }
 
     fn slots_of(&self, kind: &Kind) -> Vec<ObjectRef> {
-        let first =
-            ObjectRef { group: kind.group().to_owned(), kind: kind.name().to_owned(), ..Default::default() };
-        let keys = self.slots.range(&first..).map(|(at, _)| at);
-        keys.take_while(|at| at.group == first.group && at.kind == first.kind).cloned().collect()
+        self.slots.keys().filter(|at| at.kind == kind.name() && at.group == kind.group()).cloned().collect()
     }
 
     fn enqueue(&mut self, at: &ObjectRef) {

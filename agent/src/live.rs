@@ -1,6 +1,6 @@
 //! An object as the API server last showed it.
 
-use keyfleet_proto::v1::ObjectRef;
+use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use serde_json::{Value, json};
 
 use crate::{
@@ -39,7 +39,7 @@ impl Live {
             watched: metadata["labels"][MANAGED] == "true",
             terminating: !metadata["deletionTimestamp"].is_null(),
             marks: Mark::read_all(object, &at),
-            json: object.to_string().into(),
+            json: serde_json::to_string(object).unwrap_or_default().into(),
             at,
         }
     }
@@ -51,6 +51,11 @@ impl Live {
     /// The marks that count. Without the label an object was released, and is no one's.
     pub(crate) fn holders(&self) -> &[Mark] {
         if self.watched { &self.marks } else { &[] }
+    }
+
+    /// The resources for which that agent looks after the object.
+    pub(crate) fn held_for(&self, agent: &str) -> impl Iterator<Item = &ResourceRef> {
+        self.holders().iter().filter(move |mark| mark.agent == agent).map(|mark| &mark.owner)
     }
 
     /// Grows with each change of the object.

@@ -61,7 +61,9 @@ impl Mark {
                 json!({OWNER: owner.to_string(), REVISION: revision, AGENT: agent, OBJECT: location(at)})
             }
         };
-        json!({"labels": {MANAGED: "true"}, "annotations": annotations})
+        let mut metadata = json!({"labels": {MANAGED: "true"}});
+        metadata["annotations"] = annotations;
+        metadata
     }
 
     /// Whether both are of one resource and one agent.

@@ -224,6 +224,12 @@ impl Claim {
         surroundings: &Surroundings,
     ) -> Option<Verdict> {
         let update = Step::Update(self.desired.clone(), live.clone());
+        // An object that was released under this revision has not drifted.
+        let is_undelivered = self.confirmed.is_none() && !live.holders().contains(&self.desired.mark);
+        // A plain rotation needs no look at the content.
+        if is_undelivered && resource.may_drop_keys() && !self.desired.is_shared(live) {
+            return Some(self.deliver(update, surroundings));
+        }
         let Some(manifest) = self.desired.content(surroundings.at, Some(live)) else {
             return Some(Verdict::write(update, surroundings));
         };
@@ -234,9 +240,7 @@ impl Claim {
         }
         let content = live.content();
         let manager = field_manager(&self.desired.mark.owner);
-        // An object that was released under this revision has not drifted.
-        let has_revision = live.holders().contains(&self.desired.mark);
-        if self.confirmed.is_none() && !has_revision {
+        if is_undelivered {
             if !resource.may_drop_keys() && self.drops_keys(&manifest, &content, &manager) {
                 let message = "not updated, because a key would go whose source has never been found";
                 return Some(Verdict::problem(State::Held, "UnprovenAbsence", message));

@@ -125,23 +125,28 @@ impl Kinds {
 
     /// Whether an object of the kind would be found again after a restart.
     pub fn is_stored(&self, kind: &Kind) -> Readiness<'_> {
-        if *kind == Kind::secret() || self.stored.as_ref().is_some_and(|stored| stored.contains(kind)) {
+        if kind.is_secret() || self.stored.as_ref().is_some_and(|stored| stored.contains(kind)) {
             return Ok(());
         }
         Err(self.store_refusal.as_ref())
     }
 
-    pub fn start_storing(&mut self) -> Option<BTreeSet<Kind>> {
-        let stored = self.stored.as_mut()?;
-        let needed = self.watches.iter().filter(|(kind, watch)| watch.live || stored.contains(kind));
-        let needed: BTreeSet<_> =
-            needed.map(|(kind, _)| kind.clone()).filter(|kind| *kind != Kind::secret()).collect();
-        if needed == *stored {
-            return None;
-        }
+    /// What the stored list should be.
+    fn to_store(&self) -> impl Iterator<Item = &Kind> {
+        let is_stored = |kind| self.stored.as_ref().is_some_and(|stored| stored.contains(kind));
+        let needed = self.watches.iter().filter(move |(kind, watch)| watch.live || is_stored(*kind));
+        needed.map(|(kind, _)| kind).filter(|kind| !kind.is_secret())
+    }
+
+    pub fn differ_from_stored(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| !self.to_store().eq(stored))
+    }
+
+    pub fn start_storing(&mut self) -> BTreeSet<Kind> {
+        let needed: BTreeSet<_> = self.to_store().cloned().collect();
         // From now on, a kind that the list drops must be stored again before it is delivered.
-        stored.retain(|kind| needed.contains(kind));
-        Some(needed)
+        self.stored.iter_mut().for_each(|stored| stored.retain(|kind| needed.contains(kind)));
+        needed
     }
 
     pub fn stored(&mut self, outcome: Result<BTreeSet<Kind>, Refusal>) {

@@ -7,7 +7,7 @@ use std::{
 
 use keyfleet_proto::v1::{Directive, ObjectRef, ResourceRef, Verb};
 
-use super::{Engine, namespaces::Changed};
+use super::{Engine, get_or_add, namespaces::Changed};
 use crate::{
     cluster::{Namespace, Refusal},
     desired::Desired,
@@ -18,7 +18,7 @@ impl Engine {
     pub(super) fn direct(&mut self, directive: Directive) {
         let (verb, disposal) = (directive.verb(), directive.disposal());
         let Some(owner) = directive.resource else { return };
-        let resource = self.resources.entry(owner.clone()).or_default();
+        let resource = get_or_add(&mut self.resources, &owner);
         resource.redirect(directive.revision, verb, disposal, &directive.objects);
         let mut affected: BTreeSet<_> = resource.objects().cloned().collect();
         let mut claims = None;
@@ -43,7 +43,7 @@ impl Engine {
         }
         for at in affected {
             if let Some(claims) = &mut claims {
-                self.slots.entry(at.clone()).or_default().set_claim(&owner, claims.remove(&at));
+                get_or_add(&mut self.slots, &at).set_claim(&owner, claims.remove(&at));
             }
             self.reconsider(&owner, &at);
         }
@@ -51,7 +51,7 @@ impl Engine {
     }
 
     fn reconsider(&mut self, owner: &ResourceRef, at: &ObjectRef) {
-        self.resources.entry(owner.clone()).or_default().await_decision(at);
+        get_or_add(&mut self.resources, owner).await_decision(at);
         self.reindex(at);
         self.enqueue(at);
     }
@@ -117,7 +117,7 @@ impl Engine {
                     continue;
                 }
                 if self.namespaces.are_known().is_ok() && claim.is_some() != resource.claims(&at) {
-                    self.slots.entry(at.clone()).or_default().set_claim(owner, claim);
+                    get_or_add(&mut self.slots, &at).set_claim(owner, claim);
                 }
                 self.reconsider(owner, &at);
             }

@@ -163,7 +163,9 @@ impl Resource {
     }
 
     pub fn await_decision(&mut self, at: &ObjectRef) {
-        self.undecided.insert(at.clone());
+        if !self.undecided.contains(at) {
+            self.undecided.insert(at.clone());
+        }
     }
 
     fn decided(&mut self, at: &ObjectRef) -> bool {

@@ -139,12 +139,6 @@ impl Slot {
         }
     }
 
-    /// The resources for which this agent looks after the object.
-    fn holders(&self, agent: &str) -> Vec<ResourceRef> {
-        let marks = self.live().into_iter().flat_map(|live| live.holders());
-        marks.filter(|mark| mark.agent == agent).map(|mark| mark.owner.clone()).collect()
-    }
-
     fn stake(&mut self, owner: &ResourceRef) -> &mut Stake {
         let index = self.stakes.iter().position(|stake| stake.owner == *owner).unwrap_or_else(|| {
             self.stakes.reserve_exact(1);
@@ -175,24 +169,23 @@ impl Slot {
         (self.polls, self.next_poll) = (0, None);
     }
 
-    /// What ties each resource to the object now. A resource that nothing ties is given once more, and dropped.
-    pub fn interests(&mut self, agent: &str) -> Vec<(ResourceRef, Interest)> {
-        let holders = self.holders(agent);
-        for holder in &holders {
+    /// Tells what ties each resource to the object now. A resource that nothing ties is told once more, and dropped.
+    pub fn tell_interests(&mut self, agent: &str, mut tell: impl FnMut(&ResourceRef, Interest)) {
+        let live = self.live().cloned();
+        let holders = || live.iter().flat_map(|live| live.held_for(agent));
+        for holder in holders() {
             self.stake(holder);
         }
-        let mut interests = Vec::new();
         let in_doubt = self.busy || matches!(self.presence, Presence::Unknown);
         self.stakes.retain_mut(|stake| {
-            let holds = holders.contains(&stake.owner);
+            let holds = holders().any(|holder| *holder == stake.owner);
             stake.may_hold = holds || (stake.may_hold && in_doubt);
             // A removal is not done until a reply or a look says so.
             let marked = holds || (stake.may_hold && stake.claim.is_none());
             let interest = Interest { claimed: stake.claim.is_some(), marked };
-            interests.push((stake.owner.clone(), interest));
+            tell(&stake.owner, interest);
             interest != Interest::default()
         });
-        interests
     }
 
     fn claimed_kinds(&self) -> impl Iterator<Item = &Kind> {
@@ -202,7 +195,7 @@ impl Slot {
     /// The kinds that must be watched for its sake.
     pub fn kinds(&self, agent: &str) -> Vec<Kind> {
         match self.live() {
-            Some(live) if !self.holders(agent).is_empty() => {
+            Some(live) if live.held_for(agent).next().is_some() => {
                 self.claimed_kinds().chain([&live.kind]).cloned().collect()
             }
             _ if self.claimed_kinds().next().is_none() && !self.stakes.is_empty() => {
@@ -327,11 +320,11 @@ impl Slot {
     }
 
     /// Gives the drift that the action repaired, if any.
-    pub fn finish(&mut self, action: Action, outcome: Outcome, now: Now) -> Option<Drift> {
+    pub fn finish(&mut self, action: &Action, outcome: Outcome, now: Now) -> Option<Drift> {
         self.busy = false;
         let Action { at, owner, step } = action;
-        let outcome = outcome.and_then(|reply| match (&step, reply) {
-            (Step::Release(_), Some(live)) if live.holders().iter().any(|mark| mark.owner == owner) => {
+        let outcome = outcome.and_then(|reply| match (step, reply) {
+            (Step::Release(_), Some(live)) if live.holders().iter().any(|mark| mark.owner == *owner) => {
                 Err(Refusal::new(Cause::Forbidden, "an admission policy puts keyfleet's label back"))
             }
             (_, reply) => Ok(reply),
@@ -344,7 +337,7 @@ impl Slot {
                 if lost_race || refusal.cause == Cause::Unavailable {
                     self.presence = Presence::Unknown;
                 }
-                let stake = self.stake(&owner);
+                let stake = self.stake(owner);
                 stake.failures += 1;
                 if !lost_race || stake.failures > FREE_RACES {
                     tracing::warn!(resource = %owner, object = %at, %refusal, "a request failed");
@@ -356,7 +349,7 @@ impl Slot {
         if !matches!(step, Step::Rehearse(..)) {
             self.take_reply(reply.clone());
         }
-        let done = match &step {
+        let done = match step {
             Step::Look(_) => return None,
             Step::Rehearse(..) => None,
             Step::Create(_) => Some("created"),
@@ -367,9 +360,9 @@ impl Slot {
         if let Some(done) = done {
             tracing::info!(resource = %owner, object = %at, "{done}");
         }
-        let stake = self.stake(&owner);
+        let stake = self.stake(owner);
         (stake.failures, stake.retry) = (0, None);
-        stake.claim.as_mut()?.answered(&step, reply?, now)
+        stake.claim.as_mut()?.answered(step, reply?, now)
     }
 
     /// The watch may have told of something later while the request was under way.

@@ -6,7 +6,7 @@ mod fan_out;
 mod removal;
 mod reporting;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use keyfleet_proto::v1::{Disposal, Object, Ownership, Report, State};

@@ -54,7 +54,9 @@ impl Cluster for LeanCluster {
                 let metadata = &mut secret["metadata"];
                 metadata["uid"] = at.name.clone().into();
                 metadata["resourceVersion"] = (state.version + 1).to_string().into();
-                state.secrets.insert(at.name.clone(), secret.to_string().into());
+                state
+                    .secrets
+                    .insert(at.name.clone(), serde_json::to_string(&secret).unwrap_or_default().into());
                 Ok(secret)
             }
             _ => Err(Refusal::new(Cause::Unavailable, "the simulated cluster takes no such request")),
