@@ -171,7 +171,7 @@ impl Fleet {
         session.filter(|session| session.number == id.number).ok_or(Ended)
     }
 
-    /// The next message for the agent, if there is anything to tell.
+    /// The next message for the agent, if there is anything to tell. One below [`CHUNK_BYTES`] tells all.
     pub fn next_update(&mut self, id: &SessionId) -> Result<Option<Update>, Ended> {
         let paused = self.clusters.get(&id.cluster).ok_or(Ended)?.is_paused();
         let mut update = Update { paused, ..Update::default() };
@@ -248,7 +248,8 @@ impl Fleet {
         let Report { resource, revision, object_count, mut objects, mut problems, since } = report;
         let revision = revision.try_into().ok();
         let is_parting = revision.is_some_and(|revision| self.orders.is_parting(revision));
-        let detail_bytes = self.clusters.get(name)?.detail_bytes.clone();
+        let is_plain = objects.is_empty() && problems.is_empty();
+        let detail_bytes = if is_plain { None } else { Some(self.clusters.get(name)?.detail_bytes.clone()) };
         let (key, target) = self.reported_target(&resource?, name)?;
         let has_forgotten = match revision {
             None => target.confirmed == target.sent,
@@ -274,12 +275,11 @@ impl Fleet {
             problem.drift.iter_mut().for_each(|drift| super::drift::clean(drift, &key));
         }
         let since = since.and_then(|since| SystemTime::try_from(since).ok());
-        let is_plain = objects.is_empty() && problems.is_empty();
         let had_details = target.details.take().is_some();
         let has_arrived = problems.is_empty()
             && (had_details || (target.is_sent_anew && revision != target.confirmed))
             && matches!(&target.role, Role::Deliver(order) if Some(order.revision) == revision);
-        target.details = (!is_plain).then(|| Box::new(Details::new(objects, problems, since, detail_bytes)));
+        target.details = detail_bytes.map(|bytes| Box::new(Details::new(objects, problems, since, bytes)));
         (target.confirmed, target.reported, target.holds) = (revision, true, object_count > 0);
         self.decide(&key, name);
         if had_details || !is_plain {

@@ -4,10 +4,11 @@ use std::{convert::Infallible, time::Duration};
 
 use futures::{Stream, StreamExt};
 use keyfleet_proto::{
-    PROTOCOL_VERSION, SILENT_INTERVALS,
+    CHUNK_BYTES, PROTOCOL_VERSION, SILENT_INTERVALS,
     v1::{Report, Reports, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
 use keyfleet_stores::Pace;
+use prost::Message;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout, timeout_at},
@@ -120,22 +121,24 @@ async fn speak(
         renew,
     };
     room().await?.send(Ok(SyncResponse { message: Some(sync_response::Message::Welcome(welcome)) }));
+    let mut beat = Instant::now() + heartbeat;
     loop {
         let permit = room().await?;
-        let beat = Instant::now() + heartbeat;
-        let update = loop {
-            let update = hub.fleet().next_update(id)?;
-            match update {
-                Some(update) => break update,
-                None if timeout_at(beat, id.wake.notified()).await.is_err() => {
-                    break hub.fleet().heartbeat(id)?;
-                }
-                None => {}
-            }
-        };
-        hub.tenure.check()?;
-        METRICS.directives.inc_by(update.directives.len() as u64);
-        permit.send(Ok(SyncResponse { message: Some(sync_response::Message::Update(update)) }));
+        let mut update = hub.fleet().next_update(id)?;
+        if update.is_none() && Instant::now() >= beat {
+            update = Some(hub.fleet().heartbeat(id)?);
+        }
+        let has_more = update.as_ref().is_some_and(|update| update.encoded_len() >= CHUNK_BYTES);
+        if let Some(update) = update {
+            hub.tenure.check()?;
+            METRICS.directives.inc_by(update.directives.len() as u64);
+            permit.send(Ok(SyncResponse { message: Some(sync_response::Message::Update(update)) }));
+            beat = Instant::now() + heartbeat;
+        }
+        // Or else each message would wake the session once more, only to find room and nothing to send.
+        if !has_more {
+            timeout_at(beat, id.wake.notified()).await.ok();
+        }
     }
 }
 

@@ -7,9 +7,10 @@ use futures::StreamExt;
 use keyfleet_agent::{Agent, backoff::Backoff, session};
 use keyfleet_api::LOCAL_CLUSTER;
 use keyfleet_proto::{
-    SILENT_INTERVALS,
+    CHUNK_BYTES, SILENT_INTERVALS,
     v1::{Report, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
+use prost::Message;
 use tokio::{
     sync::mpsc::{Receiver, Sender, channel},
     time::{Instant, sleep, timeout, timeout_at},
@@ -181,6 +182,9 @@ async fn speak(
                         term.view.lock().streams.get_mut(cluster).unwrap(),
                         update,
                     );
+                    // The real session relies on this, and asks again only when it is woken.
+                    let is_all = update.encoded_len() >= CHUNK_BYTES || fleet.next_update(id)?.is_none();
+                    assert!(is_all, "a short update to {cluster} left something out");
                 }
                 Ok::<_, Ended>(update)
             });
