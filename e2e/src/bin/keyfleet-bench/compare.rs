@@ -48,6 +48,8 @@ struct Figures {
     seconds: f64,
     /// In milliseconds.
     repairs: Vec<f64>,
+    /// Those of a floor that took turns with them.
+    floor_repairs: Vec<f64>,
     reads: f64,
     workload_writes: f64,
     management_writes: f64,
@@ -85,8 +87,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let first = stage.measure("floor-1", Floor::default()).await?;
     let keyfleet = stage.measure("keyfleet", keyfleet).await?;
     let second = stage.measure("floor-2", Floor::default()).await?;
-    let median = |figures: &Figures| quantile(&figures.repairs, 0.5);
-    let repairs = if median(&first) < median(&second) { first.repairs } else { second.repairs };
+    let repairs = keyfleet.floor_repairs.clone();
     let floor = Figures { seconds: first.seconds.min(second.seconds), repairs, ..second };
     let eso = match options.eso.as_ref().zip(options.eso_crds.as_ref()) {
         Some((binary, crds)) => {
@@ -140,28 +141,51 @@ impl Stage<'_> {
             in_clusters.into_iter().chain(hub).map(|it| it.cpu_seconds()).collect::<Result<_>>()?;
         figures.cpu_seconds = cpu.into_iter().reduce(|sum, seconds| sum + seconds);
 
-        progress(format!("{namespace}: repairing"));
-        let secrets = watches.first_mut().context("there is no workload cluster")?;
-        for number in 0..self.keys / 10 {
-            figures.repairs.push(secrets.time_repair(number).await?.as_secs_f64() * 1000.0);
+        if let Some(resources) = contender.resources(self.fleet, namespace) {
+            let secrets = watches.first_mut().context("there is no workload cluster")?;
+            [figures.repairs, figures.floor_repairs] = self.repair(secrets, namespace).await?;
+            settle(&self.clusters()).await?;
+            figures.idle = Some(self.refresh(resources).await?);
         }
-        settle(&self.clusters()).await?;
-        figures.idle = self.refresh(&contender, namespace).await?;
         contender.stop(self.fleet).await?;
         // Or else ESO, which comes last, would cache the Secrets of all the others.
         drop(watches);
+        self.delete_secrets(namespace).await?;
+        Ok(figures)
+    }
+
+    async fn delete_secrets(&self, namespace: &str) -> Result<()> {
         for cluster in self.fleet.clusters() {
             let secrets = Api::<Secret>::namespaced(cluster.client(), namespace);
             secrets.delete_collection(&Default::default(), &Default::default()).await?;
         }
-        Ok(figures)
+        Ok(())
+    }
+
+    /// Times the repairs of a contender and of a floor. They take turns, because the speed of a machine can
+    /// change by half within a minute.
+    async fn repair(&self, own: &mut Secrets, namespace: &str) -> Result<[Vec<f64>; 2]> {
+        progress(format!("{namespace}: repairing"));
+        let (beside, count, mut floor) = (format!("{namespace}-floor"), self.keys / 10, Floor::default());
+        try_join_all(self.fleet.clusters().map(|cluster| cluster.create_namespace(&beside))).await?;
+        let cluster = self.fleet.clusters().next().context("there is no workload cluster")?;
+        let mut floors = Secrets::watch(cluster, &beside).await?;
+        floor.start(self.fleet, &beside, count)?;
+        floors.until_all_are_right(count).await?;
+        settle(&self.clusters()).await?;
+        let mut times: [Vec<f64>; 2] = Default::default();
+        for number in 0..count {
+            for (secrets, times) in [&mut *own, &mut floors].into_iter().zip(&mut times) {
+                times.push(secrets.time_repair(number).await?.as_secs_f64() * 1000.0);
+            }
+        }
+        floor.stop(self.fleet).await?;
+        self.delete_secrets(&beside).await?;
+        Ok(times)
     }
 
     /// Counts what refreshes cost when nothing has changed.
-    async fn refresh(&self, contender: &impl Contender, namespace: &str) -> Result<Option<Idle>> {
-        let Some((group, clusters, namespace)) = contender.resources(self.fleet, namespace) else {
-            return Ok(None);
-        };
+    async fn refresh(&self, (group, clusters, namespace): (&str, Vec<&Cluster>, &str)) -> Result<Idle> {
         let window = Duration::from_secs(self.options.refresh_seconds);
         let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", "ExternalSecret"));
         let patch = Patch::Merge(json!({"spec": {"refreshInterval": format!("{}s", window.as_secs() / 4)}}));
@@ -177,7 +201,7 @@ impl Stage<'_> {
         let before = self.counters().await?;
         sleep(window).await;
         let after = self.counters().await?;
-        Ok(Some(Idle { reads: after[0] - before[0], writes: after[1] + after[2] - before[1] - before[2] }))
+        Ok(Idle { reads: after[0] - before[0], writes: after[1] + after[2] - before[1] - before[2] })
     }
 
     fn table(&self, floor: &Figures, eso: Option<&Figures>, own: &Figures, agent_megabytes: f64) -> Table {
