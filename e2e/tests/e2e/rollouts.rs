@@ -216,6 +216,51 @@ async fn an_operator_steers_values_and_edits_while_clusters_come_and_go() -> Res
 }
 
 #[tokio::test]
+async fn a_wave_bears_a_stalled_workload_on_local_and_a_cluster_that_joins_gets_its_waves_value() -> Result<()>
+{
+    let builder = Fleet::builder().hub_values(json!({"restart": {"enabled": true}}));
+    let builder = builder.agent_values(json!({"restart": {"enabled": true}}));
+    let fleet = builder.cluster("east", &[]).unjoined_cluster("west").start().await?;
+    let clusters = [fleet.management(), fleet.cluster("east")?, fleet.cluster("west")?];
+    let [local, _, west] = clusters;
+    let controllers = Controllers::start(local).await?;
+    for cluster in clusters {
+        cluster.create_namespace("apps").await?;
+    }
+    let wave = json!({"clusters": ["local", "east"], "soak": "1h", "maxFailures": 1});
+    let placement = json!({"clusters": ["local"], "namespaces": ["apps"]});
+    let spec =
+        json!({"placement": placement, "restart": {"referencing": true}, "rollout": {"waves": [wave]}});
+    fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
+    fleet.deliver("db", spec).await?;
+    fleet.settles("db", "Synced").await?;
+    let app = workload("Deployment", "app", &["db"], json!({}));
+    apply(local, &[with(app, json!({"spec": {"progressDeadlineSeconds": 1}}))]).await?;
+    eventually_eq("the workload is up", 1, || async {
+        Ok(local.get("apps", "deployment/app").await?["status"]["availableReplicas"].take())
+    })
+    .await?;
+
+    let held = controllers.hold_pods().await;
+    fleet.create(&[fake_store(NAMESPACE, "two")]).await?;
+    let failed = fleet.target("db", "local", "FAILED").await?;
+    assert_eq!(failed["reason"], "WorkloadFailed");
+    assert!(failed["message"].to_string().contains("no progress"), "{failed}");
+    reaches(&fleet, "PROGRESSING SOAKING QUEUED").await?;
+
+    let token = fleet.add_cluster("west", &[]).await?;
+    let _agent = fleet.spawn_agent("west", west, &["--join-token", &token])?;
+    fleet.target("db", "west", "STAGED").await?;
+    assert_eq!(passwords(&clusters).await?, ["two", "two", "one"]);
+
+    drop(held);
+    steer(&fleet, "promote").await?;
+    fleet.settles("db", "Synced").await?;
+    assert_eq!(passwords(&clusters).await?, ["two"; 3]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_other_kinds_keep_and_bring_back_values_that_only_the_record_has() -> Result<()> {
     let fleet = Fleet::builder().cluster("east", &[]).cluster("west", &[]).start().await?;
     let staged = |kind, name, spec| {
