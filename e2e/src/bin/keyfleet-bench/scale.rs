@@ -5,9 +5,13 @@ pub mod bare;
 mod cluster;
 pub mod fleet;
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
+use futures::FutureExt;
 use keyfleet_e2e::Page;
 use keyfleet_proto::v1::{Filter, ListTargetsRequest, State};
 use tokio::time::sleep;
@@ -76,34 +80,33 @@ struct Extras {
 pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let [clusters, resources, many] =
         [options.clusters, options.resources, options.many_resources].map(usize::from);
-    progress(format!("a bare broadcast over {clusters} connections"));
-    let bare = bare::measure(clusters, options.rotations.into()).await?;
+    // Before and after, as the speed of a machine drifts.
+    let mut bare = bare::Bare::default();
+    bare::measure(clusters, options.rotations.into(), &mut bare).await?;
     let (full, extras) = {
         let (simulated, mut figures) = deliver_and_rotate(options, clusters, resources).await?;
         let extras = extras(options, &simulated).await?;
         restart(options, &simulated, &mut figures).await?;
         (figures, extras)
     };
+    bare::measure(clusters, options.rotations.into(), &mut bare).await?;
+    let [connect_seconds, broadcast_seconds] =
+        [bare.connects, bare.broadcasts].map(|times| quantile(&times, 0.5));
 
     let mut table = Table::new(&full.size, ["Bare", "keyfleet"]);
     let mut row = |measure, unit, bare, own| table.row(measure, unit, [bare, Some(own)]);
-    row("One rotation, median", "ms", Some(bare.broadcast_seconds * 1000.0), full.rotation_seconds * 1000.0);
-    row(
-        "From the hub's start until all are back, median",
-        "s",
-        Some(bare.connect_seconds),
-        full.restart_seconds,
-    );
+    row("One rotation, median", "ms", Some(broadcast_seconds * 1000.0), full.rotation_seconds * 1000.0);
+    row("From the hub's start until all are back, median", "s", Some(connect_seconds), full.restart_seconds);
     row("Health check in a rotation, p99", "ms", None, extras.health);
     row("GetSummary in a rotation, p99", "ms", None, extras.summary);
     row("A filtered page in a rotation, p99", "ms", None, extras.page);
     row("Loading the page of `keyfleet ui`, median", "ms", None, extras.fleet_page * 1000.0);
     table.target("Hub memory at its peak, in MiB", full.memory, 768.0);
-    table.target("Rotation over the bare broadcast", full.rotation_seconds / bare.broadcast_seconds, 3.0);
+    table.target("Rotation over the bare broadcast", full.rotation_seconds / broadcast_seconds, 3.0);
     table.target("Store reads for a rotation", full.reads, 1.0);
     table.target("Renders for a rotation", full.renders, 1.0);
     table.target("Directives sent again after a restart", full.sent_again, 0.0);
-    table.target("Restart over the bare connections", full.restart_seconds / bare.connect_seconds, 3.0);
+    table.target("Restart over the bare connections", full.restart_seconds / connect_seconds, 3.0);
     table.target("Idle CPU, in percent of a core", extras.idle_share * 100.0, 5.0);
     table.target("Idle writes, but for the Lease", extras.idle_writes, 0.0);
     table.target("GetSummary over a health check", extras.summary / extras.health, 10.0);
@@ -200,12 +203,14 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
     progress("asking the Fleet API during rotations");
     let mut latencies: [Vec<f64>; 3] = Default::default();
     for round in 0..options.rotations {
+        let is_over = Cell::new(false);
         let rotation = simulated.rotate(usize::from(round) % usize::from(options.resources));
-        tokio::select! {
-            rotated = rotation => drop(rotated?),
-            Err(error) = keep_asking(simulated, &mut latencies) => return Err(error),
-        }
+        tokio::try_join!(
+            rotation.inspect(|_| is_over.set(true)),
+            keep_asking(simulated, &is_over, &mut latencies)
+        )?;
     }
+    progress(format!("{} calls of each kind", latencies[0].len()));
     let [health, summary, page] = latencies.map(|times| quantile(&times, 0.99));
 
     progress("loading the fleet page");
@@ -234,15 +239,20 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
     })
 }
 
-/// The three kinds of call take turns, so that they meet the same load.
-async fn keep_asking(simulated: &Simulated, latencies: &mut [Vec<f64>; 3]) -> Result<()> {
+/// The three kinds of call take turns, so that they meet the same load. None is cut short, as that would most
+/// likely be a slow one.
+async fn keep_asking(
+    simulated: &Simulated,
+    is_over: &Cell<bool>,
+    latencies: &mut [Vec<f64>; 3],
+) -> Result<()> {
     let api = &simulated.api;
     let pending = ListTargetsRequest {
         filter: Some(Filter { namespace: keyfleet_e2e::NAMESPACE.to_owned(), ..Filter::default() }),
         states: vec![State::Pending.into()],
         ..Default::default()
     };
-    loop {
+    while !is_over.get() {
         for (call, times) in latencies.iter_mut().enumerate() {
             let start = Instant::now();
             match call {
@@ -253,4 +263,5 @@ async fn keep_asking(simulated: &Simulated, latencies: &mut [Vec<f64>; 3]) -> Re
             times.push(start.elapsed().as_secs_f64() * 1000.0);
         }
     }
+    Ok(())
 }

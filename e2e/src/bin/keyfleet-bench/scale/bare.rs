@@ -29,7 +29,7 @@ use tonic::{
 
 use crate::{
     observe::{DEADLINE, until},
-    report::quantile,
+    report::progress,
 };
 
 /// About that of a directive for one of the benchmark's Secrets.
@@ -37,9 +37,11 @@ const MESSAGE_BYTES: usize = 600;
 /// More would overflow the listener's backlog, and the retries would flatter the hub.
 const CONNECTS_AT_ONCE: usize = 64;
 
+/// Times in seconds.
+#[derive(Default)]
 pub struct Bare {
-    pub connect_seconds: f64,
-    pub broadcast_seconds: f64,
+    pub connects: Vec<f64>,
+    pub broadcasts: Vec<f64>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -84,7 +86,8 @@ impl Link for Broadcaster {
     }
 }
 
-pub async fn measure(connections: usize, rounds: usize) -> Result<Bare> {
+pub async fn measure(connections: usize, rounds: usize, times: &mut Bare) -> Result<()> {
+    progress(format!("a bare broadcast over {connections} connections"));
     let (dir, port, ca) = (WorkDir::quiet()?, Port::reserve()?, PrivateCa::new("bare")?);
     let (own, client) = (ca.issue("127.0.0.1")?, ca.issue("client")?);
     let tls = ServerTlsConfig::new().identity(Identity::from_pem(own.certificate, own.key));
@@ -114,7 +117,7 @@ pub async fn measure(connections: usize, rounds: usize) -> Result<Bare> {
         while streams.len() < connections {
             streams.push(arrived.recv().await.context("the server has ended")?);
         }
-        let (connect_seconds, mut times) = (start.elapsed().as_secs_f64(), Vec::new());
+        times.connects.push(start.elapsed().as_secs_f64());
         let objects = vec![Object { manifest: vec![b'x'; MESSAGE_BYTES].into(), ..Object::default() }];
         let update =
             Update { directives: vec![Directive { objects, ..Directive::default() }], ..Update::default() };
@@ -128,12 +131,12 @@ pub async fn measure(connections: usize, rounds: usize) -> Result<Bare> {
             for _ in &streams {
                 replied.recv().await;
             }
-            times.push(start.elapsed().as_secs_f64());
+            times.broadcasts.push(start.elapsed().as_secs_f64());
         }
-        Ok(Bare { connect_seconds, broadcast_seconds: quantile(&times, 0.5) })
+        Ok(())
     };
     tokio::select! {
-        bare = timeout(DEADLINE, run) => bare?,
+        outcome = timeout(DEADLINE, run) => outcome?,
         Ok(()) = until("they fail", Duration::from_secs(1), async || Ok(clients.ensure_running().is_err())) => {
             Err(clients.ensure_running().err().context("the bare clients have ended")?)
         }
