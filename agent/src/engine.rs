@@ -46,7 +46,7 @@ const UNTOLD_REPAIRS: usize = 256;
 
 /// Hashed, as comparing names is slow, and in a fixed order, so that a simulation can replay a run.
 /// Boxed, as the map has room to spare.
-type Index<K, V> = IndexMap<K, Box<V>>;
+type Index<K, V> = IndexMap<K, Box<V>, foldhash::fast::RandomState>;
 type Resources = Index<ResourceRef, Resource>;
 
 /// Unlike `entry`, it copies the key only if that is new.
@@ -104,8 +104,8 @@ impl Engine {
             resolving: false,
             link: Link::Behind,
             has_decided_alone: false,
-            resources: Index::new(),
-            slots: Index::new(),
+            resources: Index::default(),
+            slots: Index::default(),
             kinds: Kinds::new(),
             namespaces: Namespaces::default(),
             queue: VecDeque::new(),

@@ -13,6 +13,7 @@ mod limits;
 mod order;
 mod plan;
 mod publication;
+mod register;
 mod removal;
 mod resource;
 mod rollout;
@@ -44,6 +45,7 @@ use self::{
     grants::Grants,
     hold::Holding,
     order::Orders,
+    register::Register,
     resource::Resource,
     target::{Role, Target},
 };
@@ -74,8 +76,8 @@ pub struct Fleet {
     pub chores: Arc<Notify>,
     hash_key: HashKey,
     grace: Duration,
-    resources: BTreeMap<Key, Resource>,
-    clusters: BTreeMap<Name, Cluster>,
+    resources: Register<Key, Resource>,
+    clusters: Register<Name, Cluster>,
     stores: BTreeMap<ResourceRef, stores::Health>,
     grants: Grants,
     orders: Orders,
@@ -100,8 +102,8 @@ impl Fleet {
             chores: Arc::default(),
             hash_key,
             grace,
-            resources: BTreeMap::new(),
-            clusters: BTreeMap::new(),
+            resources: Register::new(),
+            clusters: Register::new(),
             stores: BTreeMap::new(),
             grants: Grants::new(hub_namespace),
             orders: Orders::new(),
@@ -158,7 +160,7 @@ impl Fleet {
             return key.clone();
         }
         let key = Arc::new(resource.clone());
-        self.resources.insert(key.clone(), Resource::default());
+        self.resources.get_or_add(&key, Resource::default);
         key
     }
 
@@ -168,7 +170,7 @@ impl Fleet {
             return name.clone();
         }
         let name = Name::from(name);
-        self.clusters.insert(name.clone(), Cluster::new(self.now.wall));
+        self.clusters.get_or_add(&name, || Cluster::new(self.now.wall));
         name
     }
 

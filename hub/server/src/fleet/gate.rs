@@ -138,9 +138,9 @@ impl Fleet {
                 cluster.session.is_some() || cluster.grace_until.is_some_and(|until| until > now);
             cluster.has_joined(name) && !cluster.surveyed && is_expected
         });
-        let mut records = self.resources.values().filter_map(|resource| resource.record.as_ref());
+        let records = || self.resources.values().filter_map(|resource| resource.record.as_ref());
         let is_waiting =
-            awaits_agent || records.any(|record| record.published.is_none() && !record.terminating);
+            awaits_agent || records().any(|record| record.published.is_none() && !record.terminating);
         self.gate.is_informed = !is_waiting || now >= began + self.gate.limits.window;
         if self.gate.is_informed && self.removals_held() {
             self.gate_moved();

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::SystemTime,
 };
@@ -216,7 +216,7 @@ impl Publication {
     }
 }
 
-type Orders = HashMap<(usize, Access), Option<Arc<Order>>>;
+type Orders = foldhash::HashMap<(usize, Access), Option<Arc<Order>>>;
 
 pub struct Published {
     pub publication: Publication,

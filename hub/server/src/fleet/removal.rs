@@ -39,7 +39,7 @@ impl Fleet {
             Some(_) => self.removals.entombed.insert(key.clone()),
             None => self.removals.entombed.remove(&key),
         };
-        let resource = self.resources.entry(key.clone()).or_default();
+        let resource = self.resources.get_or_add(&key, Default::default);
         if resource.tombstone != tombstone {
             // Objects that stay keep their values, which a new resource of this name must not replace.
             match tombstone.as_ref().map(|stored| &stored.tombstone) {

@@ -162,7 +162,7 @@ impl Fleet {
     pub fn remove_resource(&mut self, resource: &ResourceRef) {
         let key = self.resource_key(resource);
         self.note_deletion(&key);
-        self.resources.entry(key.clone()).or_default().record = None;
+        self.resources.get_or_add(&key, Default::default).record = None;
         self.gate.set_exists(&key, false);
         self.place(&key);
     }

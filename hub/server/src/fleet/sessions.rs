@@ -309,7 +309,7 @@ impl Fleet {
         }
         cluster.first_heard.get_or_insert(self.now.instant);
         let key = known.map_or_else(|| Arc::new(resource.clone()), |(key, _)| key.clone());
-        let targets = &mut self.resources.entry(key.clone()).or_default().targets;
+        let targets = &mut self.resources.get_or_add(&key, Default::default).targets;
         let target = targets.entry(name.clone()).or_insert_with(|| {
             cluster.resources.insert(key.clone());
             Target::default()

@@ -255,7 +255,7 @@ impl Rig {
 
     fn recount(&self) {
         let mut pairs = BTreeSet::new();
-        for (key, resource) in &self.fleet.resources {
+        for (key, resource) in self.fleet.resources.iter() {
             let mut counts = Counts::default();
             for (name, target) in &resource.targets {
                 counts.replace(None, Some(target.tally().unwrap()));
@@ -320,6 +320,6 @@ fn whatever_happens_counts_equal_a_recount_and_the_fleet_converges() {
         }
         assert_eq!(rig.states(), [State::Synced], "seed {seed}");
         assert_eq!([rig.agents["eu"].holdings.len(), rig.agents["us"].holdings.len()], [1, 0], "seed {seed}");
-        assert_eq!(rig.fleet.clusters.len(), 3, "seed {seed}");
+        assert_eq!(rig.fleet.clusters.keys().count(), 3, "seed {seed}");
     }
 }

@@ -52,16 +52,17 @@ impl Scope {
         may_see && is_there && passes(kind, &key.kind) && passes(name, &key.name)
     }
 
-    fn by_cluster<'a, T>(
+    /// `within` gives the entries of a map between two names.
+    fn by_cluster<'a, T: 'a, I: Iterator<Item = (&'a Name, &'a T)>>(
         &'a self,
-        map: &'a BTreeMap<Name, T>,
+        within: impl FnOnce((Bound<&'a str>, Bound<&'a str>)) -> I,
         after: Option<&'a str>,
     ) -> impl Iterator<Item = (&'a Name, &'a T)> {
         let range = match self.filter.cluster.as_str() {
             "" => (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded),
             only => (Bound::Included(only), Bound::Included(only)),
         };
-        map.range::<str, _>(range).skip_while(move |(name, _)| after.is_some_and(|after| ***name <= *after))
+        within(range).skip_while(move |(name, _)| after.is_some_and(|after| ***name <= *after))
     }
 
     pub(super) fn targets<'a>(
@@ -69,7 +70,7 @@ impl Scope {
         resource: &'a Resource,
         after: Option<&'a str>,
     ) -> impl Iterator<Item = (&'a Name, &'a Target)> {
-        self.by_cluster(&resource.targets, after)
+        self.by_cluster(|names| resource.targets.range::<str, _>(names), after)
     }
 
     pub(super) fn clusters<'a>(
@@ -77,7 +78,8 @@ impl Scope {
         fleet: &'a Fleet,
         after: Option<&'a str>,
     ) -> impl Iterator<Item = (&'a Name, &'a Cluster)> {
-        self.by_cluster(&fleet.clusters, after).filter(|(_, cluster)| cluster.record.is_some())
+        self.by_cluster(|names| fleet.clusters.range::<str>(names), after)
+            .filter(|(_, cluster)| cluster.record.is_some())
     }
 
     fn counts(&self, resource: &Resource) -> Counts {
@@ -97,7 +99,7 @@ impl Fleet {
         from: Option<ResourceRef>,
     ) -> impl Iterator<Item = (&'a Key, &'a Resource)> {
         let cluster = scope.filter.cluster.as_str();
-        self.resources.range(from.unwrap_or_default()..).filter(move |(key, resource)| {
+        self.resources.range::<ResourceRef>(from.unwrap_or_default()..).filter(move |(key, resource)| {
             scope.includes(key) && (cluster.is_empty() || resource.targets.contains_key(cluster))
         })
     }

@@ -42,7 +42,7 @@ impl Fleet {
         let positions = 0..staging.rollout.wave_count();
         let mut waves: Vec<(_, [Vec<Straggler>; 3])> =
             positions.map(|position| (staging.uncounted_wave(position), Default::default())).collect();
-        for (name, cluster) in &self.clusters {
+        for (name, cluster) in self.clusters.iter() {
             // One that the change takes the resource from belongs to its wave too.
             if !published.all().any(|it| it.terms().is_some_and(|terms| terms.places(name, cluster.facts())))
             {

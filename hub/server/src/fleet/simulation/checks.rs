@@ -93,7 +93,7 @@ pub fn reports(workload: &Workload, stream: &mut Stream, reports: Reports) {
 
 /// A target is synced only while its agent is connected and has confirmed what is published now.
 pub fn synced_is_confirmed(world: &World, fleet: &Fleet, view: &View) {
-    for (key, resource) in &fleet.resources {
+    for (key, resource) in fleet.resources.iter() {
         for (cluster, _) in resource.targets.iter().filter(|(_, target)| target.state() == State::Synced) {
             let is_confirmed = || {
                 let (name, stream) = (key.name.as_str(), view.streams.get(&**cluster)?);

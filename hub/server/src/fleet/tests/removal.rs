@@ -111,7 +111,7 @@ fn a_tombstone_is_spent_only_once_every_joined_cluster_has_confirmed() {
     }
     assert!(spent(&rig) == 1 && was_woken(&rig.fleet.chores));
     rig.fleet.set_tombstone(&db(), None);
-    assert!(rig.fleet.resources.is_empty());
+    assert_eq!(rig.fleet.resources.keys().count(), 0);
 }
 
 #[test]
