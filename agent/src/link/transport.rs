@@ -18,7 +18,8 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use super::{Identity, Proxy};
 use crate::process::crypto_provider;
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
+/// After a restart the last of thousands of agents wait their turn this long, and giving up would add to the queue.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 
 pub type Client = LinkClient<Channel>;
 
