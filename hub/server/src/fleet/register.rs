@@ -62,7 +62,7 @@ impl<K: Clone + Hash + Ord, V> Register<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.positions.range(range).filter_map(|(_, position)| self.entries.get_index(*position))
+        self.positions.range(range).map(|(key, position)| (key, &self.entries[*position]))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
