@@ -139,13 +139,17 @@ impl Engine {
         self.timers.first().map(|(due, _)| *due)
     }
 
-    /// The directives in memory, for the hub to compare with its own.
-    pub fn held(&self) -> impl Iterator<Item = Held> {
-        let directed = self.resources.iter().filter(|(_, resource)| !resource.revision.is_empty());
-        directed.map(|(owner, resource)| Held {
+    /// Begins a stream with the directives in memory, for the hub to compare with its own.
+    pub fn greet(&mut self) -> Vec<Held> {
+        // Without the hub an object that was never delivered is left alone, which looks like being done.
+        let is_as_reported = !self.has_decided_alone && self.queue.is_empty();
+        let directed = self.resources.iter_mut().filter(|(_, resource)| !resource.revision.is_empty());
+        let held = directed.map(|(owner, resource)| Held {
             resource: Some(owner.clone()),
             revision: resource.revision.clone(),
-        })
+            fulfilled: is_as_reported && !self.unreported.contains(owner) && resource.vouch(),
+        });
+        held.collect()
     }
 
     pub fn receive(&mut self, update: Update) {
@@ -164,10 +168,10 @@ impl Engine {
                 self.resources.values_mut().for_each(|resource| resource.await_all_decisions());
                 self.enqueue_all();
             }
-            self.resources
-                .values_mut()
-                .for_each(|resource| (resource.current, resource.is_owed) = (true, true));
-            self.unreported = self.resources.keys().cloned().collect();
+            for (owner, resource) in &mut self.resources {
+                resource.resume();
+                self.unreported.extend(resource.is_owed.then(|| owner.clone()));
+            }
             self.link = Link::Reporting;
         }
     }
@@ -183,7 +187,8 @@ impl Engine {
 
     /// Forgets every directive, for an agent that the hub no longer accepts. The objects stay as they are.
     pub fn stand_down(&mut self) {
-        for Held { resource, .. } in self.held().collect::<Vec<_>>() {
+        let directed = self.resources.iter().filter(|(_, resource)| !resource.revision.is_empty());
+        for resource in Vec::from_iter(directed.map(|(owner, _)| Some(owner.clone()))) {
             self.direct(Directive { resource, verb: Verb::Leave.into(), ..Directive::default() });
         }
     }

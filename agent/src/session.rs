@@ -124,7 +124,7 @@ fn hellos(agent: &Agent) -> Vec<Hello> {
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
         ..Hello::default()
     };
-    let mut held = agent.update(|engine| Vec::from_iter(engine.held())).into_iter().peekable();
+    let mut held = agent.inspect(Engine::greet).into_iter().peekable();
     let mut parts = Vec::new();
     loop {
         let part = held.by_ref().take(HELD_PER_MESSAGE).collect();

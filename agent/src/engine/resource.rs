@@ -60,6 +60,8 @@ pub struct Resource {
     problems: BTreeMap<ObjectRef, Problem>,
     /// A hash of the last report, and since when it has held.
     reported: Option<(Vec<u8>, SystemTime)>,
+    /// Whether the last report was on this directive, and told of nothing but its objects being there.
+    was_fulfilled: bool,
 }
 
 impl Resource {
@@ -73,8 +75,21 @@ impl Resource {
         let listed = objects.iter().filter(|_| disposal == Disposal::DeleteMisplaced);
         self.listed = listed.map(|object| object.reference("")).collect();
         (self.current, self.is_carried_over) = (true, false);
-        self.must_report = true;
+        (self.must_report, self.was_fulfilled) = (true, false);
         self.problems.clear();
+    }
+
+    /// Whether a hello may repeat the last report. If so, the next one is sent only if it differs.
+    pub fn vouch(&mut self) -> bool {
+        let stands = self.was_fulfilled && self.is_decided();
+        self.must_report &= !stands;
+        stands
+    }
+
+    /// For the hub's word that the directive still holds.
+    pub fn resume(&mut self) {
+        self.current = true;
+        self.is_owed = self.must_report || !self.was_fulfilled || !self.is_decided();
     }
 
     pub fn await_all_decisions(&mut self) {
@@ -240,6 +255,8 @@ impl Resource {
             since: None,
         };
         self.is_owed = false;
+        self.was_fulfilled =
+            report.object_count > 0 && report.objects.is_empty() && report.problems.is_empty();
         let hash = digest(&SHA256, &report.encode_to_vec()).as_ref().to_vec();
         let unchanged_since =
             self.reported.take().filter(|(known, _)| *known == hash).map(|(_, since)| since);

@@ -1,15 +1,84 @@
 use super::*;
 
+impl Rig {
+    /// Breaks the link and says hello. The hub then knows only what the hello says, which this gives.
+    fn reconnect(&mut self) -> Vec<bool> {
+        self.engine.link_lost();
+        let held = self.engine.greet();
+        let as_report = |Held { resource, revision, .. }| Report {
+            resource,
+            revision,
+            object_count: 1,
+            ..Report::default()
+        };
+        let reports = held.iter().filter(|held| held.fulfilled).cloned().map(as_report).collect();
+        self.told = Reports { reports, ..Reports::default() };
+        held.iter().map(|held| held.fulfilled).collect()
+    }
+}
+
 #[test]
-fn a_reconnect_reports_each_resource_once_and_then_completes() {
+fn what_is_still_fulfilled_is_told_in_the_hello_alone() {
+    let mut rig = Rig::holding(db("a"));
+    for _ in 0..2 {
+        assert_eq!(rig.reconnect(), [true]);
+        assert_eq!(rig.report().revision, apply(&[db("a")]).revision);
+        rig.catch_up([]);
+        assert_eq!(rig.writes(), NOTHING);
+        assert_eq!(rig.told, Reports { complete: true, ..Reports::default() });
+    }
+}
+
+#[test]
+fn what_was_decided_without_the_hub_is_reported_once_and_then_completes() {
     let mut rig = Rig::holding(db("a"));
     let report = rig.report().clone();
     rig.engine.link_lost();
     rig.wait(5);
-    assert!(rig.engine.held().map(|held| held.revision).eq([apply(&[db("a")]).revision]));
+    rig.edit("db", json!({"metadata": {"labels": {"team": "a"}}}));
+    assert_eq!(rig.reconnect(), [false]);
     rig.catch_up([]);
     assert_eq!(rig.writes(), NOTHING);
     assert_eq!(rig.told, Reports { reports: vec![report], repairs: vec![], complete: true });
+}
+
+#[test]
+fn a_hello_calls_nothing_fulfilled_that_a_plain_report_would_not_tell() {
+    let changes: [fn(&mut Rig); 6] = [
+        |rig| rig.tell(apply(&[db("b")])),
+        |rig| rig.send(order(Verb::Keep)),
+        |rig| rig.send(directive("db", Verb::Apply, Disposal::Unspecified, &[secret("other", json!({}))])),
+        |rig| {
+            rig.cluster.refuse(Call::Apply, Some(Cause::Forbidden));
+            rig.send(apply(&[db("b")]));
+        },
+        |rig| {
+            rig.cluster.delete(&at("db"));
+            rig.listen();
+        },
+        |rig| {
+            rig.cluster.delete(&at("db"));
+            rig.listen();
+            assert!(rig.engine.next_action().is_some());
+            while rig.engine.next_action().is_some() {}
+            rig.collect_reports();
+        },
+    ];
+    for (case, change) in changes.into_iter().enumerate() {
+        let mut rig = Rig::holding(db("a"));
+        change(&mut rig);
+        assert_eq!(rig.reconnect(), [false], "case {case}");
+    }
+}
+
+#[test]
+fn what_goes_wrong_after_the_hello_is_reported() {
+    let mut rig = Rig::holding(db("a"));
+    assert_eq!(rig.reconnect(), [true]);
+    rig.cluster.refuse(Call::Apply, Some(Cause::Forbidden));
+    rig.delete("db");
+    rig.catch_up([]);
+    assert_eq!((rig.problem(), rig.told.complete), (Some((State::Failed, "Forbidden")), true));
 }
 
 #[test]
@@ -131,7 +200,8 @@ fn whatever_happens_the_cluster_converges_and_the_last_report_is_true() {
                 3 => rig.cluster.delete(&at(name)),
                 4 => rig.cluster.delay_events(),
                 5 => rig.cluster.release_events(),
-                6 => rig.engine.link_lost(),
+                6 if random.bool() => rig.engine.link_lost(),
+                6 => drop(rig.reconnect()),
                 7 => rig.engine.receive(Update { caught_up: true, ..Update::default() }),
                 8 => drop(rig.listen()),
                 9 | 10 => under_way.extend(rig.engine.next_action().map(|action| (action, None))),
@@ -154,11 +224,15 @@ fn whatever_happens_the_cluster_converges_and_the_last_report_is_true() {
             rig.engine.finish(action, outcome);
         }
         rig.cluster.release_events();
-        rig.engine.link_lost();
+        if random.bool() {
+            rig.engine.link_lost();
+        }
         rig.settle();
-        rig.catch_up([]);
+        rig.reconnect();
+        rig.engine.receive(Update { caught_up: true, ..Update::default() });
+        rig.settle();
         // The hub repeats a removal that the agent had finished before a late event came.
-        if rig.engine.held().next().is_none() {
+        if rig.engine.resources.values().all(|resource| resource.revision.is_empty()) {
             rig.send(apply(&wanted));
         }
         rig.wait(31);

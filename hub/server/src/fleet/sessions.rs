@@ -39,6 +39,8 @@ pub struct Session {
     told_resolving: bool,
     caught_up: bool,
     complete: bool,
+    /// The targets that held something on an earlier stream, and of which the hello did not say so again.
+    doubtful: Vec<Key>,
     strangers: usize,
 }
 
@@ -116,24 +118,47 @@ impl Fleet {
             told_resolving: true,
             caught_up: false,
             complete: false,
+            doubtful: Vec::new(),
             strangers,
         });
         cluster.since = self.now.wall;
         cluster.agent_version = clean_text(&greeting.agent_version);
         cluster.certificate_is_current = greeting.certificate_is_current;
         cluster.status_due.notify_one();
-        for Held { resource, revision } in greeting.held {
-            if let Some((key, target)) = resource.and_then(|resource| self.reported_target(&resource, &name))
-            {
-                // A revision of another form matches none of ours.
-                target.sent = Some(revision.try_into().unwrap_or_default());
-                if matches!(target.role, Role::Undecided { .. }) {
-                    self.session(&id)?.unresolved.insert(key);
-                }
+        for held in greeting.held {
+            self.receive_held(&id, held);
+        }
+        let mut doubtful = Vec::new();
+        for key in &self.keys_in(&name) {
+            self.decide_after(key, &name, |target| {
+                doubtful.extend(target.is_doubtful().then(|| key.clone()))
+            });
+        }
+        self.changes += 1;
+        self.session(&id)?.doubtful = doubtful;
+        Ok(id)
+    }
+
+    /// The target must be decided afterwards.
+    fn receive_held(&mut self, id: &SessionId, Held { resource, revision, fulfilled }: Held) -> Option<()> {
+        let (key, target) = self.reported_target(&resource?, &id.cluster)?;
+        // A revision of another form matches none of ours.
+        target.sent = Some(revision.try_into().unwrap_or_default());
+        let is_undecided = matches!(target.role, Role::Undecided { .. });
+        if fulfilled {
+            let has_arrived = target.details.is_some() && target.role.delivers(target.sent);
+            (target.confirmed, target.reported, target.holds) = (target.sent, true, true);
+            if target.details.take().is_some() {
+                self.touch(&key);
+            }
+            if has_arrived {
+                self.log_arrival(&key, &id.cluster);
             }
         }
-        self.decide_cluster(&name);
-        Ok(id)
+        if is_undecided {
+            self.session(id).ok()?.unresolved.insert(key);
+        }
+        Some(())
     }
 
     pub fn disconnect(&mut self, id: &SessionId) {
@@ -232,9 +257,9 @@ impl Fleet {
             let cluster = self.clusters.get_mut(&id.cluster).ok_or(Ended)?;
             cluster.surveyed = true;
             cluster.first_heard.get_or_insert(self.now.instant);
-            for key in &self.keys_in(&id.cluster) {
+            for key in &mem::take(&mut self.session(id)?.doubtful) {
                 let target = self.resources.get(key).and_then(|resource| resource.targets.get(&id.cluster));
-                if target.is_some_and(|target| !target.reported) {
+                if target.is_some_and(Target::is_doubtful) {
                     self.decide_after(key, &id.cluster, Target::forget_holdings);
                 }
             }
@@ -278,7 +303,7 @@ impl Fleet {
         let had_details = target.details.take().is_some();
         let has_arrived = problems.is_empty()
             && (had_details || (target.is_sent_anew && revision != target.confirmed))
-            && matches!(&target.role, Role::Deliver(order) if Some(order.revision) == revision);
+            && target.role.delivers(revision);
         target.details = detail_bytes.map(|bytes| Box::new(Details::new(objects, problems, since, bytes)));
         (target.confirmed, target.reported, target.holds) = (revision, true, object_count > 0);
         self.decide(&key, name);
@@ -286,11 +311,15 @@ impl Fleet {
             self.touch(&key);
         }
         if has_arrived {
-            let published = self.resources.get(&key)?.published()?;
-            let revision =
-                &published.earlier_in(name, self.clusters.get(name)?).unwrap_or(published).revision;
-            tracing::info!(cluster = %name, resource = %key, revision, "a revision arrived");
+            self.log_arrival(&key, name);
         }
+        Some(())
+    }
+
+    fn log_arrival(&self, key: &Key, name: &Name) -> Option<()> {
+        let published = self.resources.get(key)?.published()?;
+        let revision = &published.earlier_in(name, self.clusters.get(name)?).unwrap_or(published).revision;
+        tracing::info!(cluster = %name, resource = %key, revision, "a revision arrived");
         Some(())
     }
 

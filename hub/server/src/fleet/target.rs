@@ -45,6 +45,10 @@ impl Role {
         Self::Unplaced { on_removal, checked: false }
     }
 
+    pub fn delivers(&self, revision: Option<Hash>) -> bool {
+        matches!(self, Self::Deliver(order) if Some(order.revision) == revision)
+    }
+
     pub fn is_placed(&self) -> bool {
         matches!(
             self,
@@ -190,6 +194,11 @@ impl Target {
     pub fn link_lost(&mut self) {
         self.holds |= self.sent.take().is_some();
         (self.confirmed, self.reported, self.is_sent_anew) = (None, false, false);
+    }
+
+    /// Whether what it is said to hold rests on an earlier stream alone.
+    pub fn is_doubtful(&self) -> bool {
+        !self.reported && (self.holds || self.details.is_some())
     }
 
     pub fn forget_holdings(&mut self) {

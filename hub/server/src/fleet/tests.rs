@@ -181,10 +181,17 @@ impl Rig {
     }
 
     fn connect(&mut self, name: &'static str) -> SessionId {
+        self.greet(name, false)
+    }
+
+    fn greet(&mut self, name: &'static str, fulfilled: bool) -> SessionId {
         let agent = self.agents.entry(name).or_default();
         let held = agent.holdings.iter().filter(|(_, (revision, _))| !revision.is_empty());
-        let held =
-            held.map(|(key, (revision, _))| Held { resource: Some(key.clone()), revision: revision.clone() });
+        let held = held.map(|(key, (revision, _))| Held {
+            resource: Some(key.clone()),
+            revision: revision.clone(),
+            fulfilled,
+        });
         let membership = (name != LOCAL_CLUSTER).then(|| format!("{name}-1"));
         let greeting =
             Greeting { cluster: name.into(), membership, held: held.collect(), ..Greeting::default() };

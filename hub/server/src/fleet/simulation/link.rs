@@ -8,7 +8,7 @@ use keyfleet_agent::{Agent, backoff::Backoff, session};
 use keyfleet_api::LOCAL_CLUSTER;
 use keyfleet_proto::{
     CHUNK_BYTES, SILENT_INTERVALS,
-    v1::{Report, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
+    v1::{Held, Report, Reports, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
 use prost::Message;
 use tokio::{
@@ -131,11 +131,20 @@ async fn serve(
     let given =
         held.iter().map(|held| (name_of(&held.resource.as_ref().unwrap().name), held.revision.clone()));
     let given = given.collect();
+    let fulfilled = held.iter().filter(|held| held.fulfilled).cloned();
+    let reports = fulfilled.map(|Held { resource, revision, .. }| Report {
+        resource,
+        revision,
+        object_count: 1,
+        ..Report::default()
+    });
+    let reports = Reports { reports: reports.collect(), ..Reports::default() };
     let membership = membership.map(|id| id.to_string());
     let greeting = Greeting { cluster: cluster.into(), membership, held, ..Greeting::default() };
     let connected = term.with_fleet(|fleet| {
         let id = fleet.connect(greeting)?;
-        let stream = Stream { id: id.clone(), certificate, given, reported: BTreeMap::new() };
+        let mut stream = Stream { id: id.clone(), certificate, given, reported: BTreeMap::new() };
+        checks::reports(&workload, &mut stream, reports);
         term.view.lock().streams.insert(cluster, stream);
         Ok::<_, Ended>(id)
     });

@@ -63,6 +63,42 @@ fn only_a_report_on_this_revision_and_stream_counts_as_synced() {
 }
 
 #[test]
+fn a_hello_confirms_only_the_revision_that_it_calls_fulfilled() {
+    let mut rig = Rig::synced();
+    rig.restart();
+    rig.fleet.set_resource(&db(), "uid", false, &[]);
+    rig.greet("eu", true);
+    assert_eq!(rig.states(), [Pending]);
+    rig.publish(Ok(delivery("a")));
+    rig.greet("us", true);
+    assert_eq!((rig.states(), rig.read("eu"), rig.read("us")), (vec![Synced, Synced], vec![], vec![]));
+
+    rig.complain("eu", problem(State::Conflict));
+    rig.greet("eu", true);
+    assert_eq!(rig.states(), [Synced, Synced]);
+    rig.publish(Ok(delivery("b")));
+    rig.greet("eu", true);
+    assert_eq!(rig.states(), [Pending, Pending]);
+    assert_eq!(rig.sync("eu"), [APPLY]);
+}
+
+#[test]
+fn a_removal_stays_due_after_complete_reports_only_if_the_agent_told_of_the_resource() {
+    for still_holds in [true, false] {
+        let mut rig = Rig::synced();
+        rig.disconnect("eu");
+        rig.label("eu", "test");
+        rig.agents.get_mut("eu").unwrap().holdings.retain(|_, _| still_holds);
+        let id = rig.greet("eu", true);
+        assert_eq!(rig.states(), [State::Removing, Synced]);
+        rig.fleet.receive(&id, Reports { complete: true, ..Reports::default() }).unwrap();
+        rig.check_removals();
+        assert_eq!(rig.sync("eu"), Vec::from_iter(still_holds.then_some(DELETE)));
+        assert_eq!(rig.states(), [Synced]);
+    }
+}
+
+#[test]
 fn a_directive_that_the_agent_has_forgotten_is_sent_again() {
     let mut rig = Rig::synced();
     rig.tell("eu", vec![report(&db(), &[], 1)]);
