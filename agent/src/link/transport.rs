@@ -18,8 +18,7 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use super::{Identity, Proxy};
 use crate::process::crypto_provider;
 
-/// After a restart the last of thousands of agents wait their turn this long, and giving up would add to the queue.
-const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
 
 pub type Client = LinkClient<Channel>;
 
