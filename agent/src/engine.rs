@@ -141,8 +141,7 @@ impl Engine {
 
     /// Begins a stream with the directives in memory, for the hub to compare with its own.
     pub fn greet(&mut self) -> Vec<Held> {
-        // Without the hub an object that was never delivered is left alone, which looks like being done.
-        let is_as_reported = !self.has_decided_alone && self.queue.is_empty();
+        let is_as_reported = self.queue.is_empty();
         let directed = self.resources.iter_mut().filter(|(_, resource)| !resource.revision.is_empty());
         let held = directed.map(|(owner, resource)| Held {
             resource: Some(owner.clone()),
@@ -334,10 +333,12 @@ impl Engine {
         while size < AGENT_CHUNK_BYTES
             && let Some(owner) = self.unreported.pop_first()
         {
-            let Some(resource) = self.resources.get_mut(&owner).filter(|resource| resource.is_decided())
-            else {
+            let Some(resource) = self.resources.get_mut(&owner) else { continue };
+            // It may be passed over, and then its last report no longer stands.
+            resource.was_fulfilled = false;
+            if !resource.is_decided() {
                 continue;
-            };
+            }
             let obstacle = match self.namespaces.are_known() {
                 Err(None) if resource.fans_out() => continue,
                 Err(refusal) if resource.fans_out() => refusal,

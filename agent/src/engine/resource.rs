@@ -60,8 +60,8 @@ pub struct Resource {
     problems: BTreeMap<ObjectRef, Problem>,
     /// A hash of the last report, and since when it has held.
     reported: Option<(Vec<u8>, SystemTime)>,
-    /// Whether the last report was on this directive, and told of nothing but its objects being there.
-    was_fulfilled: bool,
+    /// Whether the last report told of nothing but its objects being there.
+    pub was_fulfilled: bool,
 }
 
 impl Resource {
@@ -75,7 +75,7 @@ impl Resource {
         let listed = objects.iter().filter(|_| disposal == Disposal::DeleteMisplaced);
         self.listed = listed.map(|object| object.reference("")).collect();
         (self.current, self.is_carried_over) = (true, false);
-        (self.must_report, self.was_fulfilled) = (true, false);
+        self.must_report = true;
         self.problems.clear();
     }
 

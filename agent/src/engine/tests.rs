@@ -225,6 +225,21 @@ impl Rig {
         self.settle();
     }
 
+    /// Breaks the link and says hello, which is then all that the hub knows. Gives what it calls fulfilled.
+    fn reconnect(&mut self) -> Vec<bool> {
+        self.engine.link_lost();
+        let held = self.engine.greet();
+        let as_report = |Held { resource, revision, .. }| Report {
+            resource,
+            revision,
+            object_count: 1,
+            ..Report::default()
+        };
+        let reports = held.iter().filter(|held| held.fulfilled).cloned().map(as_report).collect();
+        self.told = Reports { reports, ..Reports::default() };
+        held.iter().map(|held| held.fulfilled).collect()
+    }
+
     fn pause(&mut self, paused: bool) {
         self.engine.receive(Update { paused, ..Update::default() });
         self.settle();

@@ -139,3 +139,13 @@ fn a_directive_from_an_earlier_stream_prunes_only_once_the_hub_has_resolved() {
     rig.settle();
     assert_eq!(rig.passwords(&["apps"]), "-");
 }
+
+#[test]
+fn a_hello_does_not_call_fulfilled_what_goes_unreported_while_namespaces_are_unknown() {
+    let mut rig = Rig::holding(Object { report_only: true, ..spread("1", set(&["apps"], None)) });
+    rig.engine.namespace_watch_failed(Refusal::timed_out());
+    rig.delete("db");
+    assert_eq!(rig.reconnect(), [false]);
+    rig.catch_up([]);
+    assert_eq!(rig.told, Reports::default());
+}

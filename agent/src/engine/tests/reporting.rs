@@ -1,22 +1,5 @@
 use super::*;
 
-impl Rig {
-    /// Breaks the link and says hello. The hub then knows only what the hello says, which this gives.
-    fn reconnect(&mut self) -> Vec<bool> {
-        self.engine.link_lost();
-        let held = self.engine.greet();
-        let as_report = |Held { resource, revision, .. }| Report {
-            resource,
-            revision,
-            object_count: 1,
-            ..Report::default()
-        };
-        let reports = held.iter().filter(|held| held.fulfilled).cloned().map(as_report).collect();
-        self.told = Reports { reports, ..Reports::default() };
-        held.iter().map(|held| held.fulfilled).collect()
-    }
-}
-
 #[test]
 fn what_is_still_fulfilled_is_told_in_the_hello_alone() {
     let mut rig = Rig::holding(db("a"));
@@ -30,13 +13,15 @@ fn what_is_still_fulfilled_is_told_in_the_hello_alone() {
 }
 
 #[test]
-fn what_was_decided_without_the_hub_is_reported_once_and_then_completes() {
+fn only_what_was_decided_without_the_hub_is_reported_before_the_reports_complete() {
     let mut rig = Rig::holding(db("a"));
     let report = rig.report().clone();
+    rig.send(directive("other", Verb::Apply, Disposal::Delete, &[secret("other", json!({}))]));
+    assert_eq!(rig.writes().len(), 1);
     rig.engine.link_lost();
     rig.wait(5);
     rig.edit("db", json!({"metadata": {"labels": {"team": "a"}}}));
-    assert_eq!(rig.reconnect(), [false]);
+    assert_eq!(rig.reconnect(), [false, true]);
     rig.catch_up([]);
     assert_eq!(rig.writes(), NOTHING);
     assert_eq!(rig.told, Reports { reports: vec![report], repairs: vec![], complete: true });
@@ -44,7 +29,7 @@ fn what_was_decided_without_the_hub_is_reported_once_and_then_completes() {
 
 #[test]
 fn a_hello_calls_nothing_fulfilled_that_a_plain_report_would_not_tell() {
-    let changes: [fn(&mut Rig); 6] = [
+    let changes: [fn(&mut Rig); 7] = [
         |rig| rig.tell(apply(&[db("b")])),
         |rig| rig.send(order(Verb::Keep)),
         |rig| rig.send(directive("db", Verb::Apply, Disposal::Unspecified, &[secret("other", json!({}))])),
@@ -53,8 +38,17 @@ fn a_hello_calls_nothing_fulfilled_that_a_plain_report_would_not_tell() {
             rig.send(apply(&[db("b")]));
         },
         |rig| {
-            rig.cluster.delete(&at("db"));
+            rig.cluster.edit(&at("db"), "kubectl", &json!({"data": {"password": "x"}}));
             rig.listen();
+        },
+        |rig| {
+            rig.cluster.refuse(Call::Apply, Some(Cause::Forbidden));
+            rig.cluster.edit(&at("db"), "kubectl", &json!({"data": {"password": "x"}}));
+            rig.listen();
+            while let Some(action) = rig.engine.next_action() {
+                let outcome = rig.perform(&action);
+                rig.engine.finish(action, outcome);
+            }
         },
         |rig| {
             rig.cluster.delete(&at("db"));

@@ -83,6 +83,17 @@ fn a_hello_confirms_only_the_revision_that_it_calls_fulfilled() {
 }
 
 #[test]
+fn what_a_hello_calls_fulfilled_is_held_until_the_agent_says_otherwise() {
+    let mut rig = Rig::synced();
+    rig.restart();
+    rig.fleet.set_resource(&db(), "uid", false, &[]);
+    let id = rig.greet("eu", true);
+    rig.fleet.receive(&id, Reports { complete: true, ..Reports::default() }).unwrap();
+    let target = &rig.fleet.resources[&db()].targets["eu"];
+    assert!(target.holds && target.reported);
+}
+
+#[test]
 fn a_removal_stays_due_after_complete_reports_only_if_the_agent_told_of_the_resource() {
     for still_holds in [true, false] {
         let mut rig = Rig::synced();
