@@ -7,7 +7,7 @@ const TINY: &str = "all --keys 10 --workload-clusters 1 --refresh-seconds 4 \
                     --clusters 10 --resources 2 --many-resources 10 --rotations 1 --restarts 1 --idle-seconds 1";
 
 #[tokio::test]
-async fn the_benchmark_runs_and_finds_no_needless_read_or_write() -> Result<()> {
+async fn the_benchmark_runs_and_counts_the_reads_and_deliveries() -> Result<()> {
     let programs = keyfleet_e2e::program("keyfleet").await?;
     let mut benchmark = tokio::process::Command::new(env!("CARGO_BIN_EXE_keyfleet-bench"));
     benchmark.args(TINY.split(' ')).envs(programs.parent().map(|dir| ("KEYFLEET_BIN_DIR", dir)));

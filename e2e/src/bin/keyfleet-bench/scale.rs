@@ -69,6 +69,8 @@ struct Figures {
 struct Extras {
     idle_share: f64,
     idle_writes: f64,
+    /// How many of each kind were timed.
+    calls: usize,
     /// At p99, in milliseconds.
     health: f64,
     summary: f64,
@@ -100,6 +102,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     row("Health check in a rotation, p99", "ms", None, extras.health);
     row("GetSummary in a rotation, p99", "ms", None, extras.summary);
     row("A filtered page in a rotation, p99", "ms", None, extras.page);
+    row("Calls of each of those kinds", "", None, extras.calls as f64);
     row("Loading the page of `keyfleet ui`, median", "ms", None, extras.fleet_page * 1000.0);
     table.target("Hub memory at its peak, in MiB", full.memory, 768.0);
     table.target("Rotation over the bare broadcast", full.rotation_seconds / broadcast_seconds, 3.0);
@@ -182,9 +185,9 @@ async fn deliver_and_rotate(
 async fn restart(options: &Options, simulated: &Simulated, figures: &mut Figures) -> Result<()> {
     progress(format!("{}: restarting the hub", figures.size));
     let (hub, mut times) = (simulated.fleet.hub(), Vec::new());
+    settle(&[simulated.fleet.management()]).await?;
     for round in 0..options.restarts {
         sleep(if round > 0 { BETWEEN_RESTARTS } else { Duration::ZERO }).await;
-        settle(&[simulated.fleet.management()]).await?;
         let targets = simulated.api.summary().await?.targets.unwrap_or_default().total;
         figures.memory = figures.memory.max(peak_mebibytes(hub.process())?);
         hub.stop().await?;
@@ -192,6 +195,8 @@ async fn restart(options: &Options, simulated: &Simulated, figures: &mut Figures
         hub.process().start()?;
         simulated.until_synced(targets).await?;
         times.push(start.elapsed().as_secs_f64());
+        // The last agent's hello ends the time, and the hub has yet to answer it.
+        settle(&[simulated.fleet.management()]).await?;
         figures.sent_again += simulated.counter("directives").await?;
         figures.memory = figures.memory.max(peak_mebibytes(hub.process())?);
     }
@@ -210,7 +215,7 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
             keep_asking(simulated, &is_over, &mut latencies)
         )?;
     }
-    progress(format!("{} calls of each kind", latencies[0].len()));
+    let calls = latencies[0].len();
     let [health, summary, page] = latencies.map(|times| quantile(&times, 0.99));
 
     progress("loading the fleet page");
@@ -232,6 +237,7 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
     Ok(Extras {
         idle_share,
         idle_writes: writes([management]).await? - writes_before,
+        calls,
         health,
         summary,
         page,
