@@ -212,7 +212,7 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
         let rotation = simulated.rotate(usize::from(round) % usize::from(options.resources));
         tokio::try_join!(
             rotation.inspect(|_| is_over.set(true)),
-            keep_asking(simulated, &is_over, &mut latencies)
+            keep_asking(simulated, &is_over, round.into(), &mut latencies)
         )?;
     }
     let calls = latencies[0].len();
@@ -245,11 +245,13 @@ async fn extras(options: &Options, simulated: &Simulated) -> Result<Extras> {
     })
 }
 
-/// The three kinds of call take turns, so that they meet the same load. None is cut short, as that would most
-/// likely be a slow one.
+/// The three kinds of call take turns, so that they meet the same load. Each round begins with another kind, or
+/// the same one would meet the burst that starts every rotation. None is cut short, as that would most likely be
+/// a slow one.
 async fn keep_asking(
     simulated: &Simulated,
     is_over: &Cell<bool>,
+    round: usize,
     latencies: &mut [Vec<f64>; 3],
 ) -> Result<()> {
     let api = &simulated.api;
@@ -259,14 +261,14 @@ async fn keep_asking(
         ..Default::default()
     };
     while !is_over.get() {
-        for (call, times) in latencies.iter_mut().enumerate() {
+        for call in (round..round + 3).map(|turn| turn % 3) {
             let start = Instant::now();
             match call {
                 0 => drop(HealthClient::new(api.channel.clone()).check(HealthCheckRequest::default()).await?),
                 1 => drop(api.summary().await?),
                 _ => drop(api.client().list_targets(api.as_viewer(pending.clone())).await?),
             }
-            times.push(start.elapsed().as_secs_f64() * 1000.0);
+            latencies[call].push(start.elapsed().as_secs_f64() * 1000.0);
         }
     }
     Ok(())
