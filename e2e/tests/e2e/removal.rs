@@ -61,6 +61,28 @@ async fn only_a_proven_absence_deletes_and_only_under_delete() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_tombstone_that_went_behind_a_silent_watch_removes_nothing() -> Result<()> {
+    // A Lease that outlasts the silence, or a new term would list the tombstones anyway.
+    let fleet = Fleet::builder().api_proxy().hub_args(&["--lease-duration", "10m"]).cluster("east", &[]);
+    let fleet = fleet.start().await?;
+    let (management, east) = (fleet.management(), fleet.cluster("east")?);
+    fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
+    fleet.deliver("db", json!({})).await?;
+    fleet.settles("db", "Synced").await?;
+    let delivered = version(east, NAMESPACE, "db").await?;
+    fleet.agent("east")?.stop().await?;
+    kubectl(management, "delete kfes/db -n keyfleet-system").await?;
+    fleet.target("db", "east", "REMOVING").await?;
+
+    fleet.api_proxy()?.forget();
+    kubectl(management, "delete configmaps -n keyfleet-system -l keyfleet.io/record=tombstone").await?;
+    fleet.agent("east")?.start().await?;
+    fleet.target("db", "east", "ORPHANED").await?;
+    assert_eq!(version(east, NAMESPACE, "db").await?, delivered);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_deleted_resource_is_removed_everywhere_but_never_takes_what_is_not_its_own() -> Result<()> {
     let fleet = Fleet::builder().cluster("east", &[]).start().await?;
     let (management, east) = (fleet.management(), fleet.cluster("east")?);

@@ -15,7 +15,7 @@ use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    fleet::{Key, Name, Version},
+    fleet::{Found, Key, Name, Version},
     hold,
     hub::Hub,
     management::{DELIVERING, WORKLOAD_CLUSTERS},
@@ -49,11 +49,11 @@ async fn keep_removing(hub: &Hub) {
 async fn check_removals(hub: &Hub) -> bool {
     let mut removals = hub.fleet().due_removals();
     let (keys, names): (BTreeSet<_>, BTreeSet<_>) = removals.iter().cloned().unzip();
-    let versions = gather(keys.into_iter().map(|key| version_of(hub, key)).collect()).await;
+    let resources = gather(keys.into_iter().map(|key| look_up(hub, key)).collect()).await;
     let labels = gather(names.into_iter().map(|name| labels_of(hub, name)).collect()).await;
     let mut fleet = hub.fleet();
-    removals.retain(|removal| match (versions.get(&removal.0), labels.get(&removal.1)) {
-        (Some(version), Some(Some(labels))) => !fleet.check_removal(removal, version.as_ref(), labels),
+    removals.retain(|removal| match (resources.get(&removal.0), labels.get(&removal.1)) {
+        (Some(found), Some(Some(labels))) => !fleet.check_removal(removal, found, labels),
         // The objects of a removed cluster stay, and the fleet drops their removal once it learns of that.
         _ => true,
     });
@@ -70,16 +70,24 @@ async fn gather<K: Ord, V>(reads: Vec<impl Future<Output = Option<(K, V)>>>) -> 
         .collect()
 }
 
-async fn version_of(hub: &Hub, key: Key) -> Option<(Key, Option<Version>)> {
+async fn look_up(hub: &Hub, key: Key) -> Option<(Key, Found)> {
     let kind = DELIVERING.iter().find(|kind| kind.kind == key.kind)?;
-    let object = hub.management.get_living(kind, &key.namespace, &key.name).await;
-    let object =
-        object.inspect_err(|refusal| tracing::warn!(resource = %key, %refusal, "a removal waits")).ok()?;
-    let version = object.map(|object| Version {
-        uid: object.uid().unwrap_or_default(),
-        generation: object.metadata.generation.unwrap_or_default(),
-    });
-    Some((key, version))
+    let warn = |refusal: &Refusal| tracing::warn!(resource = %key, %refusal, "a removal waits");
+    let cached = hub.fleet().tombstone(&key);
+    let object = hub.management.get_living(kind, &key.namespace, &key.name).await.inspect_err(warn).ok()?;
+    let found = match (object, cached) {
+        (Some(object), _) => Found::Living(Version {
+            uid: object.uid().unwrap_or_default(),
+            generation: object.metadata.generation.unwrap_or_default(),
+        }),
+        (None, Some(cached)) => {
+            let stored = hub.management.reread_tombstone(&cached.tombstone).await.inspect_err(warn).ok()?;
+            hub.fleet().correct_tombstone(&key, &cached, stored.clone());
+            Found::Gone(stored)
+        }
+        (None, None) => Found::Gone(None),
+    };
+    Some((key, found))
 }
 
 async fn labels_of(hub: &Hub, name: Name) -> Option<(Name, Option<Labels>)> {
@@ -107,13 +115,13 @@ async fn erase_values(hub: &Hub) -> bool {
     gather(due.into_iter().map(erase).collect()).await.len() == count
 }
 
-/// False if the resource is back, or the gate has closed.
+/// False if the resource is back, its tombstone is gone, or the gate has closed.
 async fn erase_generated(hub: &Hub, key: &Key) -> Result<bool, Refusal> {
     let name = Generated::secret_name(&key.to_string());
     let Some(record) = in_time(hub.management.own::<Secret>().get_metadata_opt(&name)).await? else {
         return Ok(true);
     };
-    if !matches!(version_of(hub, key.clone()).await, Some((_, None))) || !hub.fleet().may_erase(key) {
+    if !look_up(hub, key.clone()).await.is_some_and(|(_, found)| hub.fleet().may_erase(key, &found)) {
         return Ok(false);
     }
     hub.management.delete_own::<Secret>(&name, record.metadata.resource_version.as_deref()).await?;
@@ -131,12 +139,7 @@ async fn erase_tombstones(hub: &Hub) -> bool {
             .delete_own::<ConfigMap>(&tombstone.config_map_name(), Some(&stored.resource_version))
             .await
         {
-            Ok(()) => {
-                let mut fleet = hub.fleet();
-                if fleet.tombstone(&resource).as_ref() == Some(&stored) {
-                    fleet.set_tombstone(&resource, None);
-                }
-            }
+            Ok(()) => hub.fleet().correct_tombstone(&resource, &stored, None),
             Err(refusal) => {
                 tracing::warn!(%resource, %refusal, "a tombstone was not erased");
                 all_erased = false;

@@ -55,7 +55,7 @@ pub use self::{
     hold::{HELD, HoldChore, StoredHold},
     limits::RemovalLimits,
     publication::{Delivery, Failure, Publication, Pushing, Terms, Variant},
-    removal::StoredTombstone,
+    removal::{Found, StoredTombstone},
     resource::Version,
     rollout::{Likeness, Progress, Staging, Step},
     sessions::{Ended, Greeting, SessionId},

@@ -76,6 +76,11 @@ fn requests_for(kind: Kind, object: &DynamicObject) -> Request {
     Request::new(DynamicObject::url_path(kind, object.metadata.namespace.as_deref()))
 }
 
+pub fn read_tombstone(config_map: &ConfigMap) -> Option<StoredTombstone> {
+    let tombstone = Tombstone::from_config_map(config_map).ok()?;
+    Some(StoredTombstone { tombstone, resource_version: config_map.resource_version()? })
+}
+
 pub fn is_terminating(object: &DynamicObject) -> bool {
     object.metadata.deletion_timestamp.is_some()
 }
@@ -261,6 +266,12 @@ impl Management {
     pub async fn store_tombstone(&self, tombstone: Tombstone) -> Result<StoredTombstone, Refusal> {
         let stored = self.store_own(&tombstone.to_config_map()).await?;
         Ok(StoredTombstone { tombstone, resource_version: stored.resource_version().unwrap_or_default() })
+    }
+
+    /// As it is now. One that can't be read counts as missing, which removes nothing.
+    pub async fn reread_tombstone(&self, known: &Tombstone) -> Result<Option<StoredTombstone>, Refusal> {
+        let config_map = in_time(self.own::<ConfigMap>().get_opt(&known.config_map_name())).await?;
+        Ok(config_map.as_ref().and_then(read_tombstone))
     }
 
     /// Creates or replaces an object of the hub's namespace.

@@ -25,12 +25,11 @@ use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
-    fleet::StoredTombstone,
     hold,
     hub::Hub,
     management::{
         CLUSTER_SECRET_STORES, DELIVERING, GENERATORS, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES,
-        WORKLOAD_CLUSTERS,
+        WORKLOAD_CLUSTERS, read_tombstone,
     },
     workers::{self, Workers},
 };
@@ -203,9 +202,9 @@ impl Starter<'_> {
 
     fn tombstones(&mut self) {
         let read = |config_map: &ConfigMap| {
-            let tombstone = Tombstone::from_config_map(config_map).ok()?;
-            let resource = ResourceRef::new(&tombstone.kind, &tombstone.namespace, &tombstone.name);
-            Some((resource, StoredTombstone { tombstone, resource_version: config_map.resource_version()? }))
+            let stored = read_tombstone(config_map)?;
+            let Tombstone { kind, namespace, name, .. } = &stored.tombstone;
+            Some((ResourceRef::new(kind, namespace, name), stored))
         };
         self.records(Tombstone::RECORD, read, |hub, resource, tombstone| {
             hub.fleet().set_tombstone(resource, tombstone)

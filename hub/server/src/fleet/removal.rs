@@ -11,7 +11,7 @@ use keyfleet_api::{
 };
 use keyfleet_proto::v1::ResourceRef;
 
-use super::{Fleet, Key, Name, Version, target::Role};
+use super::{Fleet, Key, Name, Version, resource::Record, target::Role};
 
 /// A target that the caches say should go.
 pub type Removal = (Key, Name);
@@ -21,6 +21,14 @@ pub struct StoredTombstone {
     pub tombstone: Tombstone,
     /// Of its ConfigMap.
     pub resource_version: String,
+}
+
+/// What the API server has of a resource.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Found {
+    Living(Version),
+    /// Or being deleted.
+    Gone(Option<StoredTombstone>),
 }
 
 #[derive(Default)]
@@ -55,6 +63,19 @@ impl Fleet {
 
     pub fn tombstone(&self, resource: &ResourceRef) -> Option<StoredTombstone> {
         self.resources.get(resource)?.tombstone.clone()
+    }
+
+    /// Takes the API server's answer to a request that began while `cached` was known, unless news came since.
+    /// A watch that lists again never tells of a tombstone that came and went meanwhile.
+    pub fn correct_tombstone(
+        &mut self,
+        resource: &ResourceRef,
+        cached: &StoredTombstone,
+        stored: Option<StoredTombstone>,
+    ) {
+        if stored.as_ref() != Some(cached) && self.tombstone(resource).as_ref() == Some(cached) {
+            self.set_tombstone(resource, stored);
+        }
     }
 
     /// The tombstones that no cluster needs any more, and those of resources that live again.
@@ -99,10 +120,14 @@ impl Fleet {
 
     /// The deleted resources whose generated values should be erased now.
     pub fn due_erasures(&self) -> Vec<Key> {
-        self.removals.unerased.keys().filter(|key| self.may_erase(key)).cloned().collect()
+        self.removals.unerased.keys().filter(|key| self.is_erasure_due(key)).cloned().collect()
     }
 
-    pub fn may_erase(&self, key: &ResourceRef) -> bool {
+    pub fn may_erase(&self, key: &ResourceRef, found: &Found) -> bool {
+        self.is_erasure_due(key) && *found == Found::Gone(self.tombstone(key))
+    }
+
+    fn is_erasure_due(&self, key: &ResourceRef) -> bool {
         self.resources.get(key).is_some_and(|resource| resource.record.is_none())
             && self.removals.unerased.get(key).is_some_and(|since| self.may_remove(*since))
     }
@@ -124,16 +149,11 @@ impl Fleet {
         may
     }
 
-    /// Orders a removal if the caches agree with the API server on the resource and the cluster's labels.
-    /// Two watches can lag by different amounts, and so show a state that never was.
+    /// Orders a removal if the caches agree with the API server on the resource or its tombstone, and on the
+    /// cluster's labels. Two watches can lag by different amounts, and so show a state that never was.
     ///
-    /// `version` is `None` for a resource that is gone or being deleted. False means that it is not ordered.
-    pub fn check_removal(
-        &mut self,
-        removal @ (key, name): &Removal,
-        version: Option<&Version>,
-        labels: &Labels,
-    ) -> bool {
+    /// False means that it is not ordered.
+    pub fn check_removal(&mut self, removal @ (key, name): &Removal, found: &Found, labels: &Labels) -> bool {
         // More may have been lost while the API server was asked.
         if !self.removals.unchecked.get(removal).is_some_and(|since| self.may_remove(*since)) {
             return false;
@@ -141,19 +161,19 @@ impl Fleet {
         let (Some(resource), Some(cluster)) = (self.resources.get_mut(key), self.clusters.get(name)) else {
             return false;
         };
-        let cached = resource.record.as_ref().map(|record| {
-            let generation =
-                record.published.as_ref().map_or(0, |published| published.publication.version.generation);
-            Version { uid: record.uid.clone(), generation }
-        });
+        let cached = match &resource.record {
+            Some(Record { uid, published, .. }) => {
+                let generation = published.as_ref().map_or(0, |it| it.publication.version.generation);
+                Found::Living(Version { uid: uid.clone(), generation })
+            }
+            None => Found::Gone(resource.tombstone.clone()),
+        };
         let Some(Role::Unplaced { checked, .. }) =
             resource.targets.get_mut(name).map(|target| &mut target.role)
         else {
             return false;
         };
-        if cached.as_ref() != version
-            || cluster.record.as_ref().is_none_or(|record| record.facts.labels != *labels)
-        {
+        if cached != *found || cluster.record.as_ref().is_none_or(|record| record.facts.labels != *labels) {
             return false;
         }
         *checked = true;

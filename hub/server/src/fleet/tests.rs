@@ -173,9 +173,10 @@ impl Rig {
     fn check_removals(&mut self) {
         for removal in self.fleet.due_removals() {
             let published = self.fleet.resources.get(&removal.0).and_then(Resource::published);
-            let version = published.map(|published| published.publication.version.clone());
+            let living = published.map(|published| Found::Living(published.publication.version.clone()));
+            let found = living.unwrap_or_else(|| Found::Gone(self.fleet.tombstone(&removal.0)));
             let labels = self.fleet.clusters[&removal.1].record.clone().unwrap().facts.labels.clone();
-            assert!(self.fleet.check_removal(&removal, version.as_ref(), &labels));
+            assert!(self.fleet.check_removal(&removal, &found, &labels));
         }
         self.fleet.due_erasures().iter().for_each(|key| self.fleet.note_erased(key));
     }

@@ -15,12 +15,16 @@ use tokio::{
 use super::{
     Planted, checks,
     hub::{Term, cluster_terms, labels, stored_tombstone},
-    truth::{CLUSTERS, Name, Namespaces, Policy, REGIONS, Resource, Truth, Wish, key, name_of, reference},
+    truth::{
+        CLUSTERS, Name, Namespaces, Policy, REGIONS, RESOURCES, Resource, Truth, Wish, key, name_of,
+        reference,
+    },
     waves,
     world::{Service, StoreRead, Unavailable, millis, seconds},
 };
 use crate::fleet::{
-    Connection, Delivery, Failure, HoldChore, Publication, StoredHold, Terms, Variant, Version, namespace_set,
+    Connection, Delivery, Failure, Found, HoldChore, Publication, StoredHold, Terms, Variant, Version,
+    namespace_set,
 };
 
 pub const REFRESH: Duration = seconds(20);
@@ -283,14 +287,27 @@ async fn check_removals(term: &Term) -> Result<bool, Unavailable> {
     if removals.is_empty() {
         return Ok(true);
     }
-    let (first, second) = (term.read(Service::Management).await?, term.read(Service::Management).await?);
+    let cached = term.with_fleet(|fleet| RESOURCES.map(|name| (name, fleet.tombstone(&key(name)))));
+    let resources = &term.read(Service::Management).await?.resources;
+    let tombstones = &term.read(Service::Management).await?.tombstones;
+    let look_up = |name: Name| {
+        if let Some(resource) = resources.get(name).filter(|resource| !resource.terminating) {
+            return Found::Living(version(resource));
+        }
+        let Some((_, Some(cached))) = cached.iter().find(|(known, _)| *known == name) else {
+            return Found::Gone(None);
+        };
+        let stored = tombstones.get(name).map(|tombstone| stored_tombstone(name, *tombstone));
+        term.with_fleet(|fleet| fleet.correct_tombstone(&key(name), cached, stored.clone()));
+        Found::Gone(stored)
+    };
+    let found: Vec<_> = removals.iter().map(|(key, _)| look_up(name_of(&key.name))).collect();
+    let sites = &term.read(Service::Management).await?.sites;
     let mut is_done = true;
-    for removal in removals {
-        let (name, cluster) =
-            (name_of(&removal.0.name), CLUSTERS.into_iter().find(|it| **it == *removal.1).unwrap());
-        let version = first.resources.get(name).filter(|resource| !resource.terminating).map(version);
-        let is_ordered = second.sites.get(cluster).is_some_and(|site| {
-            term.with_fleet(|fleet| fleet.check_removal(&removal, version.as_ref(), &labels(cluster, site)))
+    for (removal, found) in removals.iter().zip(&found) {
+        let cluster = CLUSTERS.into_iter().find(|it| **it == *removal.1).unwrap();
+        let is_ordered = sites.get(cluster).is_some_and(|site| {
+            term.with_fleet(|fleet| fleet.check_removal(removal, found, &labels(cluster, site)))
         });
         is_done &= is_ordered;
     }
@@ -308,11 +325,7 @@ async fn erase_tombstones(term: &Term) -> Result<bool, Unavailable> {
             return Ok(false);
         }
         term.world.note(format_args!("hub: has erased the tombstone of {name}"));
-        term.with_fleet(|fleet| {
-            if fleet.tombstone(&key(name)).as_ref() == Some(&stored) {
-                fleet.set_tombstone(&key(name), None);
-            }
-        });
+        term.with_fleet(|fleet| fleet.correct_tombstone(&key(name), &stored, None));
     }
     Ok(true)
 }

@@ -114,7 +114,8 @@ fn a_loss_during_the_check_of_a_removal_stops_it() {
     rig.fleet.now.instant += LIMITS.quiet;
     let removal = rig.fleet.due_removals().pop_first().unwrap();
     rig.delete([1]);
-    assert!(!rig.fleet.check_removal(&removal, None, &env("prod")));
+    let found = Found::Gone(rig.fleet.tombstone(&removal.0));
+    assert!(!rig.fleet.check_removal(&removal, &found, &env("prod")));
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use Found::{Gone, Living};
 use State::{Orphaned, Removing, Synced};
 
 use super::*;
@@ -29,19 +30,51 @@ fn a_check_against_stale_caches_fails() {
     rig.place(&db(), 2, json!({"clusters": ["us"]}), Ok(delivery("a")));
     let removal = rig.fleet.due_removals().pop_first().unwrap();
     let reborn = Version { uid: "another".into(), generation: 2 };
-    for (version, label) in
-        [(Some(version(3)), "prod"), (Some(reborn), "prod"), (None, "prod"), (Some(version(2)), "x")]
-    {
-        assert!(!rig.fleet.check_removal(&removal, version.as_ref(), &env(label)));
+    for (found, label) in [
+        (Living(version(3)), "prod"),
+        (Living(reborn), "prod"),
+        (Gone(None), "prod"),
+        (Living(version(2)), "x"),
+    ] {
+        assert!(!rig.fleet.check_removal(&removal, &found, &env(label)));
         assert_eq!(rig.sync("eu"), []);
     }
-    assert!(rig.fleet.check_removal(&removal, Some(&version(2)), &env("prod")));
+    assert!(rig.fleet.check_removal(&removal, &Living(version(2)), &env("prod")));
     assert_eq!(rig.sync("eu"), [DELETE]);
 
     rig.bury(&db(), OnRemoval::Delete, None);
     let removal = rig.fleet.due_removals().pop_last().unwrap();
-    assert!(!rig.fleet.check_removal(&removal, Some(&version(1)), &env("prod")));
+    assert!(!rig.fleet.check_removal(&removal, &Living(version(1)), &env("prod")));
     assert_eq!(rig.sync("us"), []);
+}
+
+#[test]
+fn a_tombstone_that_only_the_cache_has_removes_and_erases_nothing() {
+    let mut rig = Rig::synced();
+    rig.bury(&db(), OnRemoval::Delete, None);
+    let (removal, cached) =
+        (rig.fleet.due_removals().pop_first().unwrap(), rig.fleet.tombstone(&db()).unwrap());
+    let replaced = StoredTombstone { resource_version: "2".into(), ..cached.clone() };
+    for found in [Gone(None), Gone(Some(replaced))] {
+        assert!(!rig.fleet.check_removal(&removal, &found, &env("prod")));
+        assert!(!rig.fleet.may_erase(&db(), &found));
+    }
+    assert!(rig.fleet.may_erase(&db(), &Gone(Some(cached.clone()))));
+    rig.fleet.correct_tombstone(&db(), &cached, None);
+    assert!(rig.fleet.due_removals().is_empty() && rig.fleet.due_erasures().is_empty());
+    assert_eq!([rig.sync("eu"), rig.sync("us")], [[LEAVE], [LEAVE]]);
+    assert_eq!(rig.states(), [Orphaned, Orphaned]);
+}
+
+#[test]
+fn a_late_answer_does_not_undo_a_newer_tombstone() {
+    let mut rig = Rig::synced();
+    rig.bury(&db(), OnRemoval::Delete, None);
+    let earlier = rig.fleet.tombstone(&db()).unwrap();
+    let newer = StoredTombstone { resource_version: "2".into(), ..earlier.clone() };
+    rig.fleet.set_tombstone(&db(), Some(newer.clone()));
+    rig.fleet.correct_tombstone(&db(), &earlier, None);
+    assert_eq!(rig.fleet.tombstone(&db()), Some(newer));
 }
 
 #[test]
