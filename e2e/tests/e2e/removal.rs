@@ -61,10 +61,8 @@ async fn only_a_proven_absence_deletes_and_only_under_delete() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_tombstone_that_went_behind_a_silent_watch_removes_nothing() -> Result<()> {
-    // A Lease that outlasts the silence, or a new term would list the tombstones anyway.
-    let fleet = Fleet::builder().api_proxy().hub_args(&["--lease-duration", "10m"]).cluster("east", &[]);
-    let fleet = fleet.start().await?;
+async fn a_tombstone_that_went_behind_a_broken_watch_removes_nothing() -> Result<()> {
+    let fleet = Fleet::builder().api_proxy().cluster("east", &[]).start().await?;
     let (management, east) = (fleet.management(), fleet.cluster("east")?);
     fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
     fleet.deliver("db", json!({})).await?;
@@ -74,7 +72,21 @@ async fn a_tombstone_that_went_behind_a_silent_watch_removes_nothing() -> Result
     kubectl(management, "delete kfes/db -n keyfleet-system").await?;
     fleet.target("db", "east", "REMOVING").await?;
 
-    fleet.api_proxy()?.forget();
+    // The hub may still get a ConfigMap, but can't watch them again.
+    let mut role = management.get(NAMESPACE, "clusterrole/keyfleet-hub").await?;
+    for rule in role["rules"].as_array_mut().into_iter().flatten() {
+        if rule["resources"].as_array().is_some_and(|kinds| kinds.contains(&json!("configmaps"))) {
+            rule["verbs"] = json!(["get"]);
+        }
+    }
+    let patch = json!({"rules": role["rules"]});
+    kubectl(management, &format!("patch clusterrole/keyfleet-hub --type=merge -p {patch}")).await?;
+    let may =
+        ["auth", "can-i", "list", "configmaps", "--as=system:serviceaccount:keyfleet-system:keyfleet-hub"];
+    eventually_eq("the right is gone", "no\n", || async { Ok(management.try_kubectl(&may).await?.stdout) })
+        .await?;
+    fleet.api_proxy()?.cut();
+    logs(fleet.hub(), "cannot list resource").await?;
     kubectl(management, "delete configmaps -n keyfleet-system -l keyfleet.io/record=tombstone").await?;
     fleet.agent("east")?.start().await?;
     fleet.target("db", "east", "ORPHANED").await?;
