@@ -1,6 +1,6 @@
 //! What removes an object, and all that must not.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use keyfleet_e2e::{Fleet, NAMESPACE, eventually_eq};
 use serde_json::{Value, json};
 
@@ -65,14 +65,19 @@ async fn a_tombstone_that_went_behind_a_broken_watch_removes_nothing() -> Result
     let fleet = Fleet::builder().api_proxy().cluster("east", &[]).start().await?;
     let (management, east) = (fleet.management(), fleet.cluster("east")?);
     fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
-    fleet.deliver("db", json!({})).await?;
-    fleet.settles("db", "Synced").await?;
-    let delivered = version(east, NAMESPACE, "db").await?;
+    let mut delivered = Vec::new();
+    for name in ["one", "other"] {
+        fleet.deliver(name, json!({})).await?;
+        fleet.settles(name, "Synced").await?;
+        delivered.push((name, version(east, NAMESPACE, name).await?));
+    }
     fleet.agent("east")?.stop().await?;
-    kubectl(management, "delete kfes/db -n keyfleet-system").await?;
-    fleet.target("db", "east", "REMOVING").await?;
+    kubectl(management, "delete kfes one other -n keyfleet-system").await?;
+    for (name, _) in &delivered {
+        fleet.target(name, "east", "REMOVING").await?;
+    }
 
-    // The hub may still get a ConfigMap, but can't watch them again.
+    // The hub may still get what this rule names, but can't watch it again.
     let mut role = management.get(NAMESPACE, "clusterrole/keyfleet-hub").await?;
     for rule in role["rules"].as_array_mut().into_iter().flatten() {
         if rule["resources"].as_array().is_some_and(|kinds| kinds.contains(&json!("configmaps"))) {
@@ -87,10 +92,15 @@ async fn a_tombstone_that_went_behind_a_broken_watch_removes_nothing() -> Result
         .await?;
     fleet.api_proxy()?.cut();
     logs(fleet.hub(), "cannot list resource").await?;
-    kubectl(management, "delete configmaps -n keyfleet-system -l keyfleet.io/record=tombstone").await?;
+    let stored = kubectl(management, TOMBSTONES).await?;
+    let (deleted, unlabelled) = stored.split_once('\n').context("there are no tombstones")?;
+    kubectl(management, &format!("delete {deleted} -n keyfleet-system")).await?;
+    kubectl(management, &format!("label {unlabelled} -n keyfleet-system keyfleet.io/record-")).await?;
     fleet.agent("east")?.start().await?;
-    fleet.target("db", "east", "ORPHANED").await?;
-    assert_eq!(version(east, NAMESPACE, "db").await?, delivered);
+    for (name, delivered) in delivered {
+        fleet.target(name, "east", "ORPHANED").await?;
+        assert_eq!(version(east, NAMESPACE, name).await?, delivered);
+    }
     Ok(())
 }
 

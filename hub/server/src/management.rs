@@ -21,7 +21,7 @@ use keyfleet_api::{
     generator::{Password, SshKey, Uuid},
     grant::PlacementGrant,
     push_secret::PushSecret,
-    records::Tombstone,
+    records::{RECORD_LABEL, Tombstone},
     store::{ClusterSecretStore, SecretStore},
     tsig_key::TsigKey,
 };
@@ -76,7 +76,9 @@ fn requests_for(kind: Kind, object: &DynamicObject) -> Request {
     Request::new(DynamicObject::url_path(kind, object.metadata.namespace.as_deref()))
 }
 
+/// Without its label it is none, as the watch would not show it.
 pub fn read_tombstone(config_map: &ConfigMap) -> Option<StoredTombstone> {
+    config_map.labels().get(RECORD_LABEL).filter(|record| *record == Tombstone::RECORD)?;
     let tombstone = Tombstone::from_config_map(config_map).ok()?;
     Some(StoredTombstone { tombstone, resource_version: config_map.resource_version()? })
 }
