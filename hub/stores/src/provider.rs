@@ -21,7 +21,9 @@ use keyfleet_api::{
     value::{SecretData, SecretValue},
 };
 
-use crate::{Error, ErrorKind, Tokens, backoff::DEADLINE, credentials::given, error::Failure};
+use crate::{
+    Error, ErrorKind, Tokens, backoff::DEADLINE, credentials::given, error::Failure, instance::Instances,
+};
 
 /// The most names that one find may list.
 pub(crate) const MAX_LISTED: usize = 50_000;
@@ -84,6 +86,16 @@ pub(crate) trait Provider: Send + Sync {
 
     /// Tries the address and the credential, reading no secret.
     async fn check(&self) -> Result<(), Failure>;
+
+    /// `None` if the service can't tell when a store was made anew.
+    fn instances(&self) -> Option<&Instances> {
+        None
+    }
+
+    /// Asks which instance holds the key or folder at `path`, and records the answer in [`Self::instances`].
+    async fn identify(&self, _path: &str) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// A provider that can't write gives [`takes_no_push`].
     fn writer(&self) -> Result<&dyn Writer, Error>;

@@ -42,6 +42,11 @@ impl Store {
             ErrorKind::Absent => Ok(Found::Absent(error.message)),
             _ => Err(error),
         });
+        if let Some(instances) = self.0.provider.instances()
+            && outcome.as_ref().is_ok_and(Found::is_nothing)
+        {
+            instances.note_absence(started);
+        }
         Read { outcome, started }
     }
 
@@ -95,7 +100,7 @@ impl Store {
         Arc::as_ptr(&self.0).addr()
     }
 
-    fn locate(&self, reference: &RemoteRef) -> Result<Key, Error> {
+    pub(crate) fn locate(&self, reference: &RemoteRef) -> Result<Key, Error> {
         if reference.key.len() + reference.version.len() > MAX_KEY_BYTES {
             return Err(Error::invalid(format!("the key and version are over {MAX_KEY_BYTES} bytes")));
         }

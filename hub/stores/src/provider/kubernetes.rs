@@ -28,6 +28,7 @@ use crate::{
     credentials::{Credential, ServiceAccount},
     error::Failure,
     http::{Client, Reply, sensitive_header},
+    instance::Instances,
 };
 
 const JSON: &str = "application/json";
@@ -48,6 +49,7 @@ struct Kubernetes {
     tokens: Arc<dyn Tokens>,
     /// A ServiceAccount's token, and when it was minted.
     minted: Mutex<Option<(HeaderValue, Instant)>>,
+    instances: Instances,
 }
 
 #[async_trait]
@@ -101,17 +103,31 @@ impl Provider for Kubernetes {
         Err(Failure::request(ErrorKind::Denied, message))
     }
 
+    fn instances(&self) -> Option<&Instances> {
+        Some(&self.instances)
+    }
+
+    async fn identify(&self, _: &str) -> Result<(), Failure> {
+        self.get_namespace().await.map(drop)
+    }
+
     fn writer(&self) -> Result<&dyn Writer, Error> {
         Ok(self)
     }
 }
 
 impl Kubernetes {
+    async fn get_namespace(&self) -> Result<(Reply, Value), Failure> {
+        let reply = self.get(&format!("api/v1/namespaces/{}", self.namespace)).await?;
+        let object = reply.json::<Value>().unwrap_or_default();
+        self.instances.record("", object["metadata"]["uid"].as_str());
+        Ok((reply, object))
+    }
+
     /// The API server finds no Secret, and lists none, also when the whole namespace is missing.
     async fn confirm_namespace(&self) -> Result<(), Failure> {
         let namespace = &self.namespace;
-        let reply = self.get(&format!("api/v1/namespaces/{namespace}")).await?;
-        let object = reply.json::<Value>().unwrap_or_default();
+        let (reply, object) = self.get_namespace().await?;
         let cause = match reply.status {
             StatusCode::OK if object["status"]["phase"] == "Active" => return Ok(()),
             StatusCode::OK if object["kind"] == "Namespace" => "is being deleted",

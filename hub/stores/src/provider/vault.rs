@@ -25,12 +25,13 @@ use self::{
     session::Session,
 };
 use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret};
-use crate::{Error, ErrorKind, error::Failure, http::Reply};
+use crate::{Error, ErrorKind, error::Failure, http::Reply, instance::Instances};
 
 struct Vault {
     api: Api,
     mount: Mount,
     session: Session,
+    instances: Instances,
 }
 
 #[async_trait]
@@ -88,6 +89,14 @@ impl Provider for Vault {
             self.session.replace(&token).await?;
         }
         Ok(())
+    }
+
+    fn instances(&self) -> Option<&Instances> {
+        Some(&self.instances)
+    }
+
+    async fn identify(&self, path: &str) -> Result<(), Failure> {
+        self.describe_mount(path).await.map(drop)
     }
 
     fn writer(&self) -> Result<&dyn Writer, Error> {
@@ -152,13 +161,21 @@ impl Vault {
         }
     }
 
-    /// A KV v1 engine that is read as v2 gives the same bare 404 as a missing secret, and so might a proxy.
-    /// Any token with rights in a mount may ask what it is.
-    async fn confirm_mount(&self, path: &str) -> Result<(), Failure> {
+    /// Any token with rights in a mount may ask what it is. The description is null if Vault gave none.
+    async fn describe_mount(&self, path: &str) -> Result<(Reply, Value), Failure> {
         let (reply, _) = self.get(&format!("sys/internal/ui/mounts/{path}"), &[]).await?;
-        let mount = reply.json::<Value>().filter(|_| reply.status.is_success()).unwrap_or_default();
-        let is_versioned = mount["data"]["options"]["version"] == "2";
-        let mismatch = match mount["data"]["type"].as_str() {
+        let body = reply.json::<Value>().filter(|_| reply.status.is_success());
+        let mount = body.and_then(|body| body.get("data").cloned()).unwrap_or_default();
+        let id = mount["uuid"].as_str().or(mount["accessor"].as_str());
+        self.instances.record(&self.mount.prefix_of(path, mount["path"].as_str()), id);
+        Ok((reply, mount))
+    }
+
+    /// A KV v1 engine that is read as v2 gives the same bare 404 as a missing secret, and so might a proxy.
+    async fn confirm_mount(&self, path: &str) -> Result<(), Failure> {
+        let (reply, mount) = self.describe_mount(path).await?;
+        let is_versioned = mount["options"]["version"] == "2";
+        let mismatch = match mount["type"].as_str() {
             None => {
                 return Err(failure(
                     &reply,

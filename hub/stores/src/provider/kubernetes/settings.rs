@@ -71,6 +71,7 @@ impl Settings for KubernetesSettings {
             login: self.login,
             tokens: Arc::clone(tokens),
             minted: Default::default(),
+            instances: Default::default(),
         }))
     }
 }

@@ -79,6 +79,18 @@ impl Mount {
         path.join("/")
     }
 
+    /// The start of `path` that names its mount, with a final slash. `reported` is what Vault calls the mount.
+    pub fn prefix_of(&self, path: &str, reported: Option<&str>) -> String {
+        let folder = format!("{path}/");
+        match (reported, &self.path) {
+            (Some(mount), _) if mount.ends_with('/') && folder.starts_with(mount) => mount.to_owned(),
+            (_, Some(mount)) => format!("{mount}/"),
+            // Vault names a mount of a child namespace by its full path.
+            (Some(_), None) => folder,
+            (None, None) => folder.split_inclusive('/').take(1).collect(),
+        }
+    }
+
     fn folder(&self, path: &str) -> Result<String, Error> {
         let mut path = segments(path)?;
         match &self.path {

@@ -226,9 +226,8 @@ impl Entry for KvEntry<'_> {
     }
 
     async fn identity(&self) -> Result<Option<String>, Failure> {
-        let (reply, _) = self.vault.get(&format!("sys/internal/ui/mounts/{}", self.path), &[]).await?;
-        let mount = reply.json::<Value>().unwrap_or_default();
-        let id = mount["data"]["uuid"].as_str().ok_or_else(|| failure(&reply, "identifying the mount: "))?;
+        let (reply, mount) = self.vault.describe_mount(self.path).await?;
+        let id = mount["uuid"].as_str().ok_or_else(|| failure(&reply, "identifying the mount: "))?;
         Ok(Some(format!("{id} {}", self.path)))
     }
 }

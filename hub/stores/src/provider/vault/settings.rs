@@ -126,7 +126,12 @@ impl Settings for VaultSettings<'_> {
         let index = self.reads_own_writes.then(Arc::default);
         let login_api = Api { client: client.clone(), headers: login_headers, index: index.clone() };
         let session = Session::new(login_api, self.login, Arc::clone(tokens));
-        Ok(Box::new(Vault { api: Api { client, headers, index }, mount: self.mount, session }))
+        Ok(Box::new(Vault {
+            api: Api { client, headers, index },
+            mount: self.mount,
+            session,
+            instances: Default::default(),
+        }))
     }
 }
 

@@ -1,11 +1,15 @@
 //! Replies that come from proxies, broken links and overload.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use futures::future::join_all;
+use keyfleet_api::lookup::Lookup;
 use serde_json::{Value, json};
 use tokio::time::{self, Instant};
 
@@ -190,5 +194,33 @@ async fn a_server_that_asks_for_a_client_certificate_gets_the_one_in_tls() {
         }});
         let store = open(AddressPolicy::Unrestricted, provider, &objects).await;
         assert_eq!(store.value(&key("db"), Instant::now()).await.outcome.is_ok(), is_answered);
+    }
+}
+
+#[tokio::test]
+async fn a_mount_is_identified_once_and_again_by_whatever_finds_nothing() {
+    let deleted = json!({"data": {"data": null, "metadata": {"deletion_time": "now", "destroyed": false}}});
+    let uuid = Arc::new(parking_lot::Mutex::new("first"));
+    let served = Arc::clone(&uuid);
+    let server = Server::start(move |path| match path {
+        "/v1/kv/data/missing" => reply("404 Not Found", r#"{"errors": []}"#),
+        "/v1/kv/data/deleted" => reply("404 Not Found", &deleted),
+        _ => {
+            let options = json!({"version": "2"});
+            let mount = json!({"type": "kv", "path": "kv/", "uuid": *served.lock(), "options": options});
+            reply("200 OK", json!({"data": mount}))
+        }
+    })
+    .await;
+    let store = &store(AddressPolicy::Unrestricted, &server.url()).await;
+    let id = async |name: String| store.instance(&Lookup::Value(key(&name))).await.unwrap().unwrap().id;
+    let asked = || server.requests().iter().filter(|path| path.contains("ui/mounts")).count();
+
+    assert_eq!(join_all((0..20).map(|n| id(n.to_string()))).await, ["first"; 20]);
+    assert_eq!(asked(), 1);
+    for (name, requests) in [("missing", 2), ("deleted", 3)] {
+        *uuid.lock() = name;
+        assert!(store.read(&Lookup::Value(key(name)), Instant::now()).await.outcome.unwrap().is_nothing());
+        assert_eq!((id("db".to_owned()).await.as_str(), asked()), (name, requests));
     }
 }
