@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 pub use enrolment::{Enrolment, Invitation, JoinRefusal, Membership};
 pub use generated::{Generated, GeneratedValue};
@@ -26,7 +27,15 @@ pub use tombstone::Tombstone;
 /// The label that says which kind of record an object is.
 pub const RECORD_LABEL: &str = "keyfleet.io/record";
 const DOCUMENT_KEY: &str = "record.json";
-const FORMAT_VERSION: u32 = 1;
+const SUBJECT_ANNOTATION: &str = "keyfleet.io/subject";
+/// The beginnings of the labels and annotations that an agent, ESO and reflector put on what they write.
+const FOREIGN_MARKS: [&str; 5] = [
+    "keyfleet.io/managed",
+    "keyfleet.io/owner",
+    "keyfleet.io/merged-",
+    "reconcile.external-secrets.io/",
+    "reflector.v1.k8s.emberstack.com/reflects",
+];
 
 /// The ConfigMap in which the hub publishes how to reach it.
 pub mod hub_info {
@@ -43,8 +52,39 @@ pub mod hub_info {
 pub enum UnreadableRecord {
     #[error("key {DOCUMENT_KEY} is missing or damaged")]
     Damaged,
-    #[error("it has format version {0}, and this program reads version {FORMAT_VERSION}")]
+    #[error("it has format version {0}, which only a later keyfleet reads")]
     Newer(u32),
+    #[error("it is not that record, as {0}")]
+    NotOurs(&'static str),
+}
+
+/// A stored document. Each kind has a format version of its own.
+pub trait Record: Serialize + DeserializeOwned {
+    /// The value of [`RECORD_LABEL`].
+    const LABEL: &str;
+    /// The format that this program writes. Whoever raises it adds a step to [`Self::migrate`].
+    const VERSION: u32;
+
+    /// Turns a document of format `from` into one of format `from + 1`. `None` if it is damaged.
+    fn migrate(_from: u32, _document: Value) -> Option<Value> {
+        None
+    }
+}
+
+/// A record that is kept in one Secret for each resource. `resource` is written `Kind/namespace/name`.
+pub trait ResourceRecord: Record {
+    fn secret_name(resource: &str) -> String {
+        object_name(Self::LABEL, resource)
+    }
+
+    fn to_secret(&self, resource: &str) -> Secret {
+        to_secret(resource, self)
+    }
+
+    fn from_secret(secret: &Secret, resource: &str) -> Result<Self, UnreadableRecord> {
+        check_ours(&secret.metadata, Self::LABEL, resource)?;
+        from_secret(secret)
+    }
 }
 
 #[derive(Deserialize, Serialize)]
@@ -54,35 +94,63 @@ struct Versioned<T> {
     content: T,
 }
 
-fn encode(content: &impl Serialize) -> String {
+fn encode<R: Record>(content: &R) -> String {
     // Records hold only strings, lists and times, which always serialise.
-    serde_json::to_string(&Versioned { version: FORMAT_VERSION, content }).unwrap_or_default()
+    serde_json::to_string(&Versioned { version: R::VERSION, content }).unwrap_or_default()
 }
 
-fn decode<T: DeserializeOwned>(document: Option<&[u8]>) -> Result<T, UnreadableRecord> {
-    let Versioned::<serde_json::Value> { version, content } =
+fn decode<R: Record>(document: Option<&[u8]>) -> Result<R, UnreadableRecord> {
+    let Versioned::<Value> { version, content } =
         serde_json::from_slice(document.unwrap_or_default()).map_err(|_| UnreadableRecord::Damaged)?;
-    if version != FORMAT_VERSION {
+    if version > R::VERSION {
         return Err(UnreadableRecord::Newer(version));
     }
-    serde_json::from_value(content).map_err(|_| UnreadableRecord::Damaged)
+    let content = (version..R::VERSION).try_fold(content, |content, from| R::migrate(from, content));
+    content.and_then(|content| serde_json::from_value(content).ok()).ok_or(UnreadableRecord::Damaged)
 }
 
-fn to_secret(record: &str, subject: &str, content: &impl Serialize) -> Secret {
+fn to_secret<R: Record>(subject: &str, content: &R) -> Secret {
     Secret {
-        metadata: metadata(record, subject),
+        metadata: metadata(R::LABEL, subject),
         data: Some([(DOCUMENT_KEY.to_owned(), ByteString(encode(content).into_bytes()))].into()),
         ..Default::default()
     }
 }
 
-fn from_secret<T: DeserializeOwned>(secret: &Secret) -> Result<T, UnreadableRecord> {
+fn from_secret<R: Record>(secret: &Secret) -> Result<R, UnreadableRecord> {
     let document = secret.data.as_ref().and_then(|data| data.get(DOCUMENT_KEY));
     decode(document.map(|document| document.0.as_slice()))
 }
 
+/// Whom an object claims to be a record of.
+pub fn subject(metadata: &ObjectMeta) -> Option<&str> {
+    metadata.annotations.as_ref()?.get(SUBJECT_ANNOTATION).map(String::as_str)
+}
+
+/// Refuses an object that only has the name of a record: what it holds may be a tenant's choice.
+pub fn check_ours(metadata: &ObjectMeta, label: &str, of: &str) -> Result<(), UnreadableRecord> {
+    let mut marks = metadata.labels.iter().chain(&metadata.annotations).flat_map(BTreeMap::keys);
+    let flaw = if marks.any(|mark| FOREIGN_MARKS.iter().any(|prefix| mark.starts_with(prefix))) {
+        "an agent or another tool has delivered it"
+    } else if metadata
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(RECORD_LABEL))
+        .is_none_or(|it| it != label)
+    {
+        "its label keyfleet.io/record is missing or wrong"
+    } else if subject(metadata) != Some(of) {
+        "its annotation keyfleet.io/subject is missing or names something else"
+    } else if metadata.name != Some(object_name(label, of)) {
+        "it is a copy under another name"
+    } else {
+        return Ok(());
+    };
+    Err(UnreadableRecord::NotOurs(flaw))
+}
+
 /// The subject is hashed, since its own name may already be as long as a name can be.
-fn object_name(record: &str, subject: &str) -> String {
+pub fn object_name(record: &str, subject: &str) -> String {
     format!("keyfleet-{record}-{:.32}", sha256_hex(subject.as_bytes()))
 }
 
@@ -90,7 +158,7 @@ fn metadata(record: &str, subject: &str) -> ObjectMeta {
     ObjectMeta {
         name: Some(object_name(record, subject)),
         labels: Some(BTreeMap::from([(RECORD_LABEL.to_owned(), record.to_owned())])),
-        annotations: Some(BTreeMap::from([("keyfleet.io/subject".to_owned(), subject.to_owned())])),
+        annotations: Some(BTreeMap::from([(SUBJECT_ANNOTATION.to_owned(), subject.to_owned())])),
         ..Default::default()
     }
 }
@@ -110,4 +178,64 @@ pub mod hub_keys {
     pub const FORCE_RETIRE: &str = "force-retire";
     /// An annotation that says why the last request was refused.
     pub const REFUSAL: &str = "keyfleet.io/ca-refusal";
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Format 1 had `name`, and format 2 `names`. Format 3 added `count`.
+    #[derive(Debug, PartialEq, Deserialize, Serialize)]
+    struct Roster {
+        names: Vec<String>,
+        count: usize,
+    }
+
+    impl Record for Roster {
+        const LABEL: &str = "roster";
+        const VERSION: u32 = 3;
+
+        fn migrate(from: u32, old: Value) -> Option<Value> {
+            match from {
+                1 => Some(json!({"names": [old.get("name")?]})),
+                2 => Some(json!({"names": old["names"], "count": old["names"].as_array()?.len()})),
+                _ => None,
+            }
+        }
+    }
+
+    #[test]
+    fn an_older_format_opens_step_by_step_and_a_later_one_is_refused() {
+        let open = |document: Value| decode::<Roster>(Some(document.to_string().as_bytes()));
+        let roster = || Roster { names: vec!["a".into()], count: 1 };
+        assert_eq!(open(json!({"version": 1, "name": "a"})), Ok(roster()));
+        assert_eq!(open(json!({"version": 2, "names": ["a"]})), Ok(roster()));
+        assert_eq!(encode(&roster()), r#"{"version":3,"names":["a"],"count":1}"#);
+        assert_eq!(open(json!({"version": 4})), Err(UnreadableRecord::Newer(4)));
+        assert_eq!(open(json!({"version": 1})), Err(UnreadableRecord::Damaged));
+        assert_eq!(open(json!({"version": 0, "name": "a"})), Err(UnreadableRecord::Damaged));
+    }
+
+    #[test]
+    fn only_the_hubs_own_record_of_that_resource_opens() {
+        const RESOURCE: &str = "ExternalSecret/apps/db";
+        let own = Generated::default().to_secret(RESOURCE);
+        assert!(Generated::from_secret(&own, RESOURCE).is_ok());
+        let edits: [fn(&mut ObjectMeta); 7] = [
+            |it| it.labels = None,
+            |it| it.labels = metadata(Pins::LABEL, RESOURCE).labels,
+            |it| it.annotations = metadata(Generated::LABEL, "ExternalSecret/other/db").annotations,
+            |it| it.name = Some("copy".into()),
+            |it| it.labels.get_or_insert_default().extend([("keyfleet.io/managed".into(), "true".into())]),
+            |it| it.annotations.get_or_insert_default().extend([("keyfleet.io/owner".into(), "x".into())]),
+            |it| it.annotations.get_or_insert_default().extend([("keyfleet.io/merged-1".into(), "x".into())]),
+        ];
+        for edit in edits {
+            let mut other = own.clone();
+            edit(&mut other.metadata);
+            assert!(matches!(Generated::from_secret(&other, RESOURCE), Err(UnreadableRecord::NotOurs(_))));
+        }
+    }
 }

@@ -17,6 +17,7 @@ pub mod metrics;
 mod notices;
 mod options;
 mod push;
+mod records;
 mod references;
 mod resolve;
 mod serve;

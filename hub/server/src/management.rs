@@ -21,7 +21,7 @@ use keyfleet_api::{
     generator::{Password, SshKey, Uuid},
     grant::PlacementGrant,
     push_secret::PushSecret,
-    records::{RECORD_LABEL, Tombstone},
+    records::{RECORD_LABEL, Record, Tombstone},
     store::{ClusterSecretStore, SecretStore},
     tsig_key::TsigKey,
 };
@@ -78,7 +78,7 @@ fn requests_for(kind: Kind, object: &DynamicObject) -> Request {
 
 /// Without its label it is none, as the watch would not show it.
 pub fn read_tombstone(config_map: &ConfigMap) -> Option<StoredTombstone> {
-    config_map.labels().get(RECORD_LABEL).filter(|record| *record == Tombstone::RECORD)?;
+    config_map.labels().get(RECORD_LABEL).filter(|record| *record == Tombstone::LABEL)?;
     let tombstone = Tombstone::from_config_map(config_map).ok()?;
     Some(StoredTombstone { tombstone, resource_version: config_map.resource_version()? })
 }

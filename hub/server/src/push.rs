@@ -20,7 +20,6 @@ use kube::Api;
 use serde::Deserialize;
 
 use self::{
-    ledger::Ledger,
     plan::Plan,
     writing::{Job, Leftovers, Writing},
 };
@@ -95,7 +94,7 @@ pub enum Withdrawal {
     AtGate,
 }
 
-/// For a resource that is being deleted. It stays until this is done.
+/// For a resource that is being deleted. It stays until this is done. The ledger keeps the claims that still stand.
 pub async fn withdraw(sources: &Sources<'_>, deletes: bool) -> Result<Withdrawal, Failure> {
     if deletes {
         let Sources { hub, key, .. } = sources;
@@ -116,13 +115,11 @@ pub async fn withdraw(sources: &Sources<'_>, deletes: bool) -> Result<Withdrawal
                 tracing::warn!(resource = %key, "what was pushed stays: {}", failure.message);
             }
         }
-        if !failures.is_empty() {
-            // So that the next try does not delete what others have put there since.
-            pass.writing.ledger.store().await?;
-            first_of(failures)?;
-        }
+        // So that neither the next try nor a resource that is put back deletes what others have put there since.
+        pass.writing.ledger.store().await?;
+        first_of(failures)?;
     }
-    Ledger::erase(sources).await.map(|()| Withdrawal::Done)
+    Ok(Withdrawal::Done)
 }
 
 struct Pass<'a> {

@@ -4,21 +4,17 @@ mod history;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::in_time;
-use keyfleet_api::{Spec, records::revisions, rollout::Rollout};
+use keyfleet_api::{Spec, rollout::Rollout};
 use keyfleet_proto::v1::ResourceRef;
-use kube::{ResourceExt, api::DynamicObject};
+use kube::api::DynamicObject;
 
 use self::history::History;
 use crate::{
     fleet::{Failure, Progress, Publication, Staging, Terms, Variant},
     hub::Hub,
+    records::Slot,
     resolve::{Rendition, Revision, Sources},
 };
-
-/// What a Secret can hold.
-const MAX_RECORD_BYTES: usize = 1 << 20;
 
 pub struct Stager<'a> {
     hub: &'a Hub,
@@ -26,20 +22,11 @@ pub struct Stager<'a> {
     rollout: Option<Rollout>,
     /// It takes the place of a record that someone deletes.
     history: Option<Box<History>>,
-    stored: Stored,
+    slot: Slot<'a, History>,
     /// Of the revisions that are delivered.
     renditions: BTreeMap<u32, Rendition>,
     /// Why what the sources last gave is not in the history.
     failure: Option<Failure>,
-}
-
-#[derive(PartialEq)]
-enum Stored {
-    /// Not read yet, or a write has failed or was cancelled.
-    Unknown,
-    Nothing,
-    /// The history, at this resource version.
-    At(Option<String>),
 }
 
 /// Where a resource's worker finds its annotation `keyfleet.io/rollout`.
@@ -56,7 +43,7 @@ fn failure(why: impl std::fmt::Display) -> Failure {
 impl<'a> Stager<'a> {
     pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
         let (rollout, history, renditions, failure) = Default::default();
-        Self { hub, key, rollout, history, stored: Stored::Unknown, renditions, failure }
+        Self { hub, key, rollout, history, slot: Slot::new(hub, key), renditions, failure }
     }
 
     pub fn is_active(&self) -> bool {
@@ -89,10 +76,10 @@ impl<'a> Stager<'a> {
 
     /// A record that stayed would take clusters back to its stable revision once the waves return.
     async fn erase(&mut self) -> Result<(), Failure> {
-        let name = revisions::secret_name(&self.key.to_string());
-        if self.history.is_some() || self.hub.pinned.lock().contains(&name) {
-            self.hub.management.delete_own::<Secret>(&name, None).await.map_err(failure)?;
-            (self.history, self.stored, self.renditions) = (None, Stored::Unknown, BTreeMap::new());
+        if self.history.is_some() || self.hub.pinned.lock().contains(self.slot.name()) {
+            self.slot.erase().await.map_err(failure)?;
+            (self.history, self.renditions) = Default::default();
+            self.slot = Slot::new(self.hub, self.key);
         }
         Ok(())
     }
@@ -130,22 +117,21 @@ impl<'a> Stager<'a> {
 
     /// Makes sure that the history is the one that is stored. True if it was read for that.
     pub async fn load(&mut self, sources: &Sources<'_>) -> Result<bool, Failure> {
-        if self.stored != Stored::Unknown {
+        if self.slot.is_loaded() {
             return Ok(false);
         }
-        let (secrets, name) =
-            (self.hub.management.own::<Secret>(), revisions::secret_name(&self.key.to_string()));
-        let Some(secret) = in_time(secrets.get_opt(&name)).await.map_err(failure)? else {
-            self.stored = Stored::Nothing;
+        // The slot counts as loaded only once the history is, as this may fail or be cancelled.
+        let mut slot = Slot::<History>::new(self.hub, self.key);
+        let Some(history) = slot.load().await.map_err(failure)? else {
+            self.slot = slot;
             return Ok(false);
         };
-        let history: History = revisions::from_secret(&secret).map_err(failure)?;
         if !history.is_whole() {
-            return Err(failure(format_args!("Secret {name} lacks a revision")));
+            return Err(failure(format_args!("Secret {} lacks a revision", slot.name())));
         }
         // What these renders add is stored with the next commit, which adds it again.
         self.renditions = history.clone().render(&self.renditions, sources).await;
-        (self.history, self.stored) = (Some(history.into()), Stored::At(secret.resource_version()));
+        (self.history, self.slot) = (Some(history.into()), slot);
         Ok(true)
     }
 
@@ -162,16 +148,8 @@ impl<'a> Stager<'a> {
         sources: &Sources<'_>,
     ) -> Result<(), Failure> {
         let renditions = history.render(&earlier, sources).await;
-        if self.history.as_deref() != Some(&history) || !matches!(self.stored, Stored::At(_)) {
-            let mut secret = revisions::to_secret(&self.key.to_string(), &history);
-            if secret.data.iter().flatten().any(|(_, document)| document.0.len() > MAX_RECORD_BYTES) {
-                return Err(failure("together their specs and values exceed 1 MiB"));
-            }
-            if let Stored::At(version) = std::mem::replace(&mut self.stored, Stored::Unknown) {
-                secret.metadata.resource_version = version;
-            }
-            let written = self.hub.management.swap_own(&secret).await.map_err(failure)?;
-            self.stored = Stored::At(written.resource_version());
+        if self.history.as_deref() != Some(&history) || !self.slot.is_stored() {
+            self.slot.store(&history).await.map_err(failure)?;
             let Progress { latest, stable, .. } = history.progress;
             let (phase, waves) = (history.progress.phase(), history.progress.started());
             tracing::info!(resource = %self.key, latest, stable, ?phase, waves, "rollout stored");

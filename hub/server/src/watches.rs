@@ -13,7 +13,7 @@ use k8s_openapi::{
 use keyfleet_agent::watching::{Event, keep_watching, watch};
 use keyfleet_api::{
     GROUP,
-    records::{Enrolment, Hold, Pins, RECORD_LABEL, Tombstone, revisions},
+    records::{Enrolment, Hold, Pins, RECORD_LABEL, Record, Tombstone, revisions},
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{
@@ -187,7 +187,7 @@ impl Starter<'_> {
 
     fn enrolments(&mut self) {
         self.records(
-            Enrolment::RECORD,
+            Enrolment::LABEL,
             |secret| {
                 Enrolment::from_secret(secret).ok().map(|enrolment| (enrolment.cluster.clone(), enrolment))
             },
@@ -206,7 +206,7 @@ impl Starter<'_> {
             let Tombstone { kind, namespace, name, .. } = &stored.tombstone;
             Some((ResourceRef::new(kind, namespace, name), stored))
         };
-        self.records(Tombstone::RECORD, read, |hub, resource, tombstone| {
+        self.records(Tombstone::LABEL, read, |hub, resource, tombstone| {
             hub.fleet().set_tombstone(resource, tombstone)
         });
     }
@@ -215,7 +215,7 @@ impl Starter<'_> {
     fn hold(&mut self) {
         let hub = self.hub.clone();
         let config = Config::default().fields(&format!("metadata.name={}", Hold::CONFIG_MAP));
-        self.mirror(Hold::RECORD, hub.management.own::<ConfigMap>(), config, move |_, config_map| {
+        self.mirror(Hold::LABEL, hub.management.own::<ConfigMap>(), config, move |_, config_map| {
             hub.fleet().set_stored_hold(config_map.as_ref().map(hold::read));
         });
     }
@@ -235,8 +235,8 @@ impl Starter<'_> {
         let api =
             Api::<PartialObjectMeta<Secret>>::namespaced(hub.management.client(), &hub.management.namespace);
         let config =
-            Config::default().labels(&format!("{RECORD_LABEL} in ({},{})", Pins::RECORD, revisions::RECORD));
-        self.mirror(Pins::RECORD, api, config, move |(_, name), secret| {
+            Config::default().labels(&format!("{RECORD_LABEL} in ({},{})", Pins::LABEL, revisions::LABEL));
+        self.mirror(Pins::LABEL, api, config, move |(_, name), secret| {
             let mut pinned = hub.pinned.lock();
             pinned.remove(&name);
             pinned.extend(secret.map(|_| name));

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 
-use super::{UnreadableRecord, from_secret, object_name, sha256_hex, to_secret};
+use super::{Record, UnreadableRecord, check_ours, from_secret, object_name, sha256_hex, to_secret};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Enrolment {
@@ -46,16 +46,18 @@ impl Invitation {
     }
 }
 
-impl Enrolment {
-    /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
-    pub const RECORD: &str = "enrolment";
+impl Record for Enrolment {
+    const LABEL: &str = "enrolment";
+    const VERSION: u32 = 1;
+}
 
+impl Enrolment {
     pub fn new(cluster: &str) -> Self {
         Self { cluster: cluster.to_owned(), invitation: None, membership: None }
     }
 
     pub fn secret_name(cluster: &str) -> String {
-        object_name(Self::RECORD, cluster)
+        object_name(Self::LABEL, cluster)
     }
 
     /// Replaces any earlier token. An agent that has joined stays a member until the new one is used.
@@ -88,15 +90,13 @@ impl Enrolment {
     }
 
     pub fn to_secret(&self) -> Secret {
-        to_secret(Self::RECORD, &self.cluster, self)
+        to_secret(&self.cluster, self)
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
         let enrolment: Self = from_secret(secret)?;
         // A copy under another name would outlive the removal of the cluster.
-        if secret.metadata.name != Some(Self::secret_name(&enrolment.cluster)) {
-            return Err(UnreadableRecord::Damaged);
-        }
+        check_ours(&secret.metadata, Self::LABEL, &enrolment.cluster)?;
         Ok(enrolment)
     }
 }

@@ -1,10 +1,9 @@
 //! The values that were generated for a resource. They exist nowhere else, but in its targets.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 
-use super::{UnreadableRecord, from_secret, object_name, to_secret};
+use super::{Record, ResourceRecord};
 use crate::value::SecretData;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -26,21 +25,17 @@ pub struct GeneratedValue {
     pub data: SecretData,
 }
 
-impl Generated {
-    /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
-    pub const RECORD: &str = "generated";
+impl Record for Generated {
+    const LABEL: &str = "generated";
+    const VERSION: u32 = 1;
+}
 
+impl ResourceRecord for Generated {}
+
+impl Generated {
     /// `resource` is written `Kind/namespace/name`.
     pub fn secret_name(resource: &str) -> String {
-        object_name(Self::RECORD, resource)
-    }
-
-    pub fn to_secret(&self, resource: &str) -> Secret {
-        to_secret(Self::RECORD, resource, self)
-    }
-
-    pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
-        from_secret(secret)
+        <Self as ResourceRecord>::secret_name(resource)
     }
 }
 
@@ -55,7 +50,7 @@ mod tests {
         let document = br#"{"version":1,"values":[{"generator":"Password/db","usage":"","created":"2027-01-01T00:00:00Z","retired":false,"data":{"password":"/w=="}}],"rotations":["r1"]}"#;
         let mut stored = Generated::default().to_secret("ExternalSecret/apps/db");
         stored.data = Some([("record.json".to_owned(), ByteString(document.to_vec()))].into());
-        let generated = Generated::from_secret(&stored).unwrap();
+        let generated = Generated::from_secret(&stored, "ExternalSecret/apps/db").unwrap();
         assert_eq!(generated.values[0].data["password"], vec![255].into());
         assert_eq!(generated.to_secret("ExternalSecret/apps/db"), stored);
     }

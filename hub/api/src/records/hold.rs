@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, Serialize};
 
-use super::{DOCUMENT_KEY, RECORD_LABEL, UnreadableRecord, decode, encode};
+use super::{DOCUMENT_KEY, RECORD_LABEL, Record, UnreadableRecord, decode, encode};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Hold {
@@ -14,9 +14,12 @@ pub struct Hold {
     pub since: Timestamp,
 }
 
+impl Record for Hold {
+    const LABEL: &str = "hold";
+    const VERSION: u32 = 1;
+}
+
 impl Hold {
-    /// The value of [`RECORD_LABEL`].
-    pub const RECORD: &str = "hold";
     pub const CONFIG_MAP: &str = "keyfleet-removal-hold";
     /// The key whose value is the approved id. The hub never writes it, and so can't overwrite it.
     pub const APPROVED: &str = "approved";
@@ -27,7 +30,7 @@ impl Hold {
         ConfigMap {
             metadata: ObjectMeta {
                 name: Some(Self::CONFIG_MAP.to_owned()),
-                labels: Some([(RECORD_LABEL.to_owned(), Self::RECORD.to_owned())].into()),
+                labels: Some([(RECORD_LABEL.to_owned(), Self::LABEL.to_owned())].into()),
                 ..Default::default()
             },
             data: Some([(DOCUMENT_KEY.to_owned(), encode(self))].into()),

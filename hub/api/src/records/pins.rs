@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 
-use super::{UnreadableRecord, from_secret, object_name, to_secret};
+use super::{Record, ResourceRecord};
 use crate::{lookup::Found, value::SecretValue};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -23,25 +23,21 @@ pub struct Pins {
     pub issue_dates: BTreeMap<String, Timestamp>,
 }
 
-impl Pins {
-    /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
-    pub const RECORD: &str = "pins";
+impl Record for Pins {
+    const LABEL: &str = "pins";
+    const VERSION: u32 = 1;
+}
 
+impl ResourceRecord for Pins {}
+
+impl Pins {
     /// `resource` is written `Kind/namespace/name`.
     pub fn secret_name(resource: &str) -> String {
-        object_name(Self::RECORD, resource)
+        <Self as ResourceRecord>::secret_name(resource)
     }
 
     pub fn is_empty(&self) -> bool {
         !self.uses_clock && self.values.is_empty() && self.issue_dates.is_empty()
-    }
-
-    pub fn to_secret(&self, resource: &str) -> Secret {
-        to_secret(Self::RECORD, resource, self)
-    }
-
-    pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
-        from_secret(secret)
     }
 }
 
@@ -66,7 +62,7 @@ mod tests {
         let document = br#"{"version":1,"refreshed":"2027-01-01T00:00:00Z","trigger":"aa","usesClock":true,"values":{"a":{"value":"/w=="},"b":{"map":{"k":""}},"c":{"absent":"gone"}},"issueDates":{"d":"2026-01-01T00:00:00Z"}}"#;
         let mut stored = Pins::default().to_secret("ExternalSecret/apps/db");
         stored.data = Some([("record.json".to_owned(), ByteString(document.to_vec()))].into());
-        let pins = Pins::from_secret(&stored).unwrap();
+        let pins = Pins::from_secret(&stored, "ExternalSecret/apps/db").unwrap();
         assert_eq!(pins.values["a"], Found::Value(vec![255].into()));
         assert_eq!(pins.to_secret("ExternalSecret/apps/db"), stored);
     }

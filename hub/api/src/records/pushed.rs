@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 
-use super::{UnreadableRecord, from_secret, object_name, to_secret};
+use super::{Record, ResourceRecord};
 use crate::external_secret::StoreRef;
 
 /// By property, where an empty one is the whole secret. One with a keyed hash counts as written only while the
@@ -25,23 +24,12 @@ pub struct PushedSecret {
     pub claims: Claims,
 }
 
-impl Pushed {
-    /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
-    pub const RECORD: &str = "pushed";
-
-    /// `resource` is written `Kind/namespace/name`.
-    pub fn secret_name(resource: &str) -> String {
-        object_name(Self::RECORD, resource)
-    }
-
-    pub fn to_secret(&self, resource: &str) -> Secret {
-        to_secret(Self::RECORD, resource, self)
-    }
-
-    pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {
-        from_secret(secret)
-    }
+impl Record for Pushed {
+    const LABEL: &str = "pushed";
+    const VERSION: u32 = 1;
 }
+
+impl ResourceRecord for Pushed {}
 
 #[cfg(test)]
 mod tests {
@@ -54,7 +42,7 @@ mod tests {
         let document = br#"{"version":1,"addresses":{"kubernetes local":{"apps/db":{"store":{"name":"own","kind":"SecretStore"},"claims":{"":null,"user":"aa"}}}}}"#;
         let mut stored = Pushed::default().to_secret("PushSecret/apps/db");
         stored.data = Some([("record.json".to_owned(), ByteString(document.to_vec()))].into());
-        let pushed = Pushed::from_secret(&stored).unwrap();
+        let pushed = Pushed::from_secret(&stored, "PushSecret/apps/db").unwrap();
         assert_eq!(pushed.addresses["kubernetes local"]["apps/db"].claims["user"].as_deref(), Some("aa"));
         assert_eq!(pushed.to_secret("PushSecret/apps/db"), stored);
     }

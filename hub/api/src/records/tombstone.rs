@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
-use super::{DOCUMENT_KEY, UnreadableRecord, decode, encode, metadata, object_name};
+use super::{DOCUMENT_KEY, Record, UnreadableRecord, decode, encode, metadata, object_name};
 use crate::placement::OnRemoval;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -19,16 +19,18 @@ pub struct Tombstone {
     pub clusters: Option<BTreeSet<String>>,
 }
 
-impl Tombstone {
-    /// The value of [`RECORD_LABEL`](super::RECORD_LABEL).
-    pub const RECORD: &str = "tombstone";
+impl Record for Tombstone {
+    const LABEL: &str = "tombstone";
+    const VERSION: u32 = 1;
+}
 
+impl Tombstone {
     fn subject(&self) -> String {
         format!("{}/{}/{}", self.kind, self.namespace, self.name)
     }
 
     pub fn config_map_name(&self) -> String {
-        object_name(Self::RECORD, &self.subject())
+        object_name(Self::LABEL, &self.subject())
     }
 
     pub fn covers(&self, cluster: &str) -> bool {
@@ -37,7 +39,7 @@ impl Tombstone {
 
     pub fn to_config_map(&self) -> ConfigMap {
         ConfigMap {
-            metadata: metadata(Self::RECORD, &self.subject()),
+            metadata: metadata(Self::LABEL, &self.subject()),
             data: Some([(DOCUMENT_KEY.to_owned(), encode(self))].into()),
             ..Default::default()
         }

@@ -1,13 +1,16 @@
 //! The record of what one resource pushed, while it is being changed.
 
-use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::in_time;
-use keyfleet_api::records::{Pushed, PushedSecret, RECORD_LABEL};
-use kube::{ResourceExt, api::ListParams};
+use keyfleet_api::records::{Pushed, PushedSecret};
+use keyfleet_proto::v1::ResourceRef;
 use parking_lot::Mutex;
 
 use super::Spot;
-use crate::{fleet::Failure, management::PUSH_SECRETS, resolve::Sources};
+use crate::{
+    fleet::Failure,
+    management::PUSH_SECRETS,
+    records::{self, Slot},
+    resolve::Sources,
+};
 
 /// Two resources that give up one secret at once must not each leave it to the other.
 static LEAVING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -16,38 +19,18 @@ pub struct Ledger<'a> {
     sources: &'a Sources<'a>,
     latest: Mutex<Pushed>,
     /// What the management cluster has, and in which version.
-    stored: tokio::sync::Mutex<(Pushed, Option<String>)>,
+    stored: tokio::sync::Mutex<(Pushed, Slot<'a, Pushed>)>,
 }
 
 fn failure(what: &str, cause: impl std::fmt::Display) -> Failure {
     Failure::new("Unavailable", format!("{what} the record of what was pushed: {cause}"))
 }
 
-/// The namespace and name of the resource that a record is of.
-fn subject(record: &Secret) -> Option<(&str, &str)> {
-    record.annotations().get("keyfleet.io/subject")?.strip_prefix("PushSecret/")?.split_once('/')
-}
-
 impl<'a> Ledger<'a> {
     pub async fn load(sources: &'a Sources<'a>) -> Result<Self, Failure> {
-        let name = Pushed::secret_name(&sources.key.to_string());
-        let secret = in_time(sources.hub.management.own::<Secret>().get_opt(&name)).await;
-        let secret = secret.map_err(|refusal| failure("reading", refusal))?;
-        let pushed = secret.as_ref().map(Pushed::from_secret).transpose();
-        let pushed = pushed.map_err(|cause| failure("reading", format_args!("Secret {name}: {cause}")))?;
-        let (pushed, version) =
-            (pushed.unwrap_or_default(), secret.and_then(|it| it.metadata.resource_version));
-        Ok(Self { sources, latest: Mutex::new(pushed.clone()), stored: (pushed, version).into() })
-    }
-
-    pub async fn erase(sources: &Sources<'_>) -> Result<(), Failure> {
-        let name = Pushed::secret_name(&sources.key.to_string());
-        sources
-            .hub
-            .management
-            .delete_own::<Secret>(&name, None)
-            .await
-            .map_err(|refusal| failure("erasing", refusal))
+        let mut slot = Slot::<Pushed>::new(sources.hub, sources.key);
+        let pushed = slot.load().await.map_err(|error| failure("reading", error))?.unwrap_or_default();
+        Ok(Self { sources, latest: Mutex::new(pushed.clone()), stored: (pushed, slot).into() })
     }
 
     pub fn get(&self, spot: &Spot) -> Option<PushedSecret> {
@@ -94,13 +77,8 @@ impl<'a> Ledger<'a> {
         }
         let _turn = LEAVING.lock().await;
         let Sources { hub, key, .. } = self.sources;
-        let params = ListParams::default().labels(&format!("{RECORD_LABEL}={}", Pushed::RECORD));
-        let records = in_time(hub.management.own::<Secret>().list(&params)).await;
-        for record in records.map_err(|refusal| failure("reading", refusal))? {
-            let (Some((namespace, name)), Ok(other)) = (subject(&record), Pushed::from_secret(&record))
-            else {
-                continue;
-            };
+        let ledgers = records::list::<Pushed>(hub).await.map_err(|refusal| failure("reading", refusal))?;
+        for (ResourceRef { namespace, name, .. }, other) in &ledgers {
             for (spot, pushed) in &mut left {
                 if (namespace, name) != (&key.namespace, &key.name)
                     && let Some(theirs) =
@@ -125,21 +103,15 @@ impl<'a> Ledger<'a> {
 
     /// Writes only if something has changed.
     pub async fn store(&self) -> Result<(), Failure> {
-        let Sources { hub, key, .. } = self.sources;
-        let mut stored = self.stored.lock().await;
+        let (stored, slot) = &mut *self.stored.lock().await;
         let latest = self.latest.lock().clone();
-        if latest == stored.0 {
+        if latest == *stored {
             return Ok(());
         }
-        let version = if latest.addresses.is_empty() {
-            let name = Pushed::secret_name(&key.to_string());
-            hub.management.delete_own::<Secret>(&name, stored.1.as_deref()).await.map(|()| None)
-        } else {
-            let mut secret = latest.to_secret(&key.to_string());
-            secret.metadata.resource_version.clone_from(&stored.1);
-            hub.management.swap_own(&secret).await.map(|secret| secret.metadata.resource_version)
-        };
-        *stored = (latest, version.map_err(|refusal| failure("writing", refusal))?);
+        let written =
+            if latest.addresses.is_empty() { slot.erase().await } else { slot.store(&latest).await };
+        written.map_err(|error| failure("writing", error))?;
+        *stored = latest;
         Ok(())
     }
 }

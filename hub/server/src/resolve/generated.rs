@@ -3,8 +3,6 @@
 //! The record is read each time and written only over the version that was read, so hubs that race agree.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::{Cause, Refusal, in_time};
 use keyfleet_api::{
     Generation, ROTATE_ANNOTATION, Recipe, Spec,
     generator::{Generator, GeneratorKind},
@@ -19,6 +17,7 @@ use crate::{
     fleet::Failure,
     hub::Hub,
     management::{PASSWORDS, SSH_KEYS, UUIDS},
+    records::{self, Slot},
 };
 
 /// Of past rotations, and of values that no entry uses any more.
@@ -68,11 +67,11 @@ impl Generations {
             self.known = None;
             return Ok(Vec::new());
         }
-        let (secrets, name) = (hub.management.own::<Secret>(), Generated::secret_name(&key.to_string()));
+        let mut slot = Slot::<Generated>::new(hub, key);
+        let name = slot.name().to_owned();
         sources.depend_on(&ResourceRef::new("Secret", &hub.management.namespace, &name));
         for _ in 0..TRIES {
-            let secret = in_time(secrets.get_opt(&name)).await.map_err(failure)?;
-            let stored = secret.as_ref().map(Generated::from_secret).transpose().map_err(failure)?;
+            let stored = slot.load().await.map_err(failure)?;
             let earlier = stored.clone().or_else(|| self.known.clone());
             if earlier.is_none() && hub.fleet().is_proven(key, &proof(hub, key, object)) {
                 let cure = "restore it, or make new values with `keyfleet rotate`";
@@ -96,12 +95,10 @@ impl Generations {
             let data = values.iter().map(|value| value.data.clone()).collect();
             record.values.splice(..0, values);
             if !is_dry && stored.as_ref() != Some(&record) {
-                let mut next = record.to_secret(&key.to_string());
-                next.metadata.resource_version = secret.and_then(|secret| secret.resource_version());
-                match hub.management.swap_own(&next).await {
-                    Ok(_) => tracing::info!(resource = %key, "generated values stored"),
-                    Err(Refusal { cause: Cause::Changed | Cause::NotFound, .. }) => continue,
-                    Err(refusal) => return Err(failure(refusal)),
+                match slot.store(&record).await {
+                    Ok(()) => tracing::info!(resource = %key, "generated values stored"),
+                    Err(records::Error::Changed(_)) => continue,
+                    Err(error) => return Err(failure(error)),
                 }
             }
             self.known = Some(record);

@@ -3,8 +3,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::in_time;
 use keyfleet_api::{
     FORCE_SYNC_ANNOTATION, Spec, external_secret::RefreshPolicy, lookup::Found, records::Pins,
 };
@@ -13,7 +11,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::json;
 
 use super::variant::Resolved;
-use crate::{fleet::Failure, hub::Hub};
+use crate::{fleet::Failure, hub::Hub, records::Slot};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 /// ESO's documentation has users set the other two.
@@ -100,13 +98,9 @@ impl Pinning {
         let may_pin = policy.is_some()
             || spec.target().template.is_some()
             || object.data["spec"].to_string().contains("{{");
-        let name = Pins::secret_name(&key.to_string());
-        if self.pins.is_none() && (may_pin || hub.pinned.lock().contains(&name)) {
-            let secrets = hub.management.own::<Secret>();
-            let stored = in_time(secrets.get_opt(&name)).await.map_err(failure)?;
-            self.pins = Some(
-                stored.as_ref().map(Pins::from_secret).transpose().map_err(failure)?.unwrap_or_default(),
-            );
+        let mut slot = Slot::<Pins>::new(hub, key);
+        if self.pins.is_none() && (may_pin || hub.pinned.lock().contains(slot.name())) {
+            self.pins = Some(slot.load().await.map_err(failure)?.unwrap_or_default());
         }
         // Not the generation, which a restore resets.
         let trigger = match policy {
@@ -136,15 +130,15 @@ impl Pinning {
         // If a restart brings a refresh forward, only the clock can show it.
         let is_same = (new.is_empty() && old.is_empty())
             || new == Pins { refreshed: if new.uses_clock { old.refreshed } else { new.refreshed }, ..old };
-        let resource = key.to_string();
         if !is_same {
             // Whether a write that fails or is cancelled took effect is found out by reading.
-            self.pins = None;
-            let written = match new.is_empty() {
-                true => hub.management.delete_own::<Secret>(&Pins::secret_name(&resource), None).await,
-                false => hub.management.store_own(&new.to_secret(&resource)).await.map(drop),
-            };
-            written.map_err(failure)?;
+            let known = self.pins.take().unwrap_or_default();
+            let mut slot = Slot::<Pins>::new(hub, key);
+            let stored = slot.load().await.map_err(failure)?;
+            if stored.is_some_and(|stored| stored != Pins { refreshed: stored.refreshed, ..known }) {
+                return Err(failure(format_args!("something else has written Secret {}", slot.name())));
+            }
+            if new.is_empty() { slot.erase().await } else { slot.store(&new).await }.map_err(failure)?;
         }
         if self.pins.is_some() || !is_same {
             self.pins = Some(new);

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use keyfleet_api::rollout::Rollout;
+use keyfleet_api::{
+    records::{Record, ResourceRecord, revisions},
+    rollout::Rollout,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +19,13 @@ pub struct History {
     pub progress: Progress,
     revisions: BTreeMap<u32, Revision>,
 }
+
+impl Record for History {
+    const LABEL: &str = revisions::LABEL;
+    const VERSION: u32 = 1;
+}
+
+impl ResourceRecord for History {}
 
 impl History {
     pub fn new(revision: Revision, request: &str) -> Self {
@@ -116,7 +126,7 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use keyfleet_api::records::revisions;
+    use k8s_openapi::{ByteString, api::core::v1::Secret};
     use serde_json::json;
 
     use super::*;
@@ -140,13 +150,13 @@ mod tests {
             "soakingSince": "2027-01-01T00:00:00Z", "halt": {"wave": "a", "cause": "why"}, "excused": 0,
             "paused": false, "request": "pause", "refusal": "",
         });
-        let document =
-            json!({"progress": progress, "revisions": {"1": revision, "2": revision, "3": revision}});
-        let history: History =
-            revisions::from_secret(&revisions::to_secret("Bundle/a/b", &document)).unwrap();
+        let document = json!({"version": 1, "progress": progress, "revisions": {"1": revision, "2": revision, "3": revision}});
+        let empty = History::new(Revision::default(), "").to_secret("Bundle/a/b");
+        let data = [("record.json".to_owned(), ByteString(document.to_string().into()))].into();
+        let history = History::from_secret(&Secret { data: Some(data), ..empty }, "Bundle/a/b").unwrap();
         assert!(history.is_whole());
         assert_eq!(["a", "b"].map(|name| history.progress.revision_of(name, &BTreeMap::new())), [3, 2]);
-        let written: Value = revisions::from_secret(&revisions::to_secret("Bundle/a/b", &history)).unwrap();
-        assert_eq!(written, document);
+        let written = &history.to_secret("Bundle/a/b").data.unwrap()["record.json"];
+        assert_eq!(serde_json::from_slice::<Value>(&written.0).unwrap(), document);
     }
 }
