@@ -52,7 +52,7 @@ pub struct Resolution {
     pub variants: Vec<Variant>,
     /// What a `PushSecret` sends to stores, with a keyed hash of its values.
     pub pushes: Option<(String, Result<Vec<Push>, Failure>)>,
-    /// With `rollout`, unless it fails everywhere.
+    /// `None` if it fails everywhere. One without `rollout` has it too, as its next edit may add waves.
     pub revision: Option<Box<(Revision, Rendition)>>,
 }
 
@@ -161,7 +161,7 @@ impl<'a> Resolver<'a> {
             now: plan.now,
         };
         let written = &object.data["spec"];
-        let revision = spec.rollout().map(|_| Revision::new(written, &inputs, &templates, &basis));
+        let mut revision = Revision::new(written, &inputs, &templates, &basis);
         let attempt = Attempt::new(written, inputs, basis, templates, sources, &plan);
         self.resolved = self.resolved.renew(&attempt, terms).await;
         let pushes = if matches!(spec, Spec::PushSecret(_)) { Some(attempt.pushes().await) } else { None };
@@ -176,14 +176,10 @@ impl<'a> Resolver<'a> {
         if spec.target().deletion_policy == DeletionPolicy::Retain && proofs.len() > MAX_IDLE_PROOFS {
             deliveries.iter_mut().for_each(|delivery| delivery.present.clear());
         }
-        let revision =
-            revision.filter(|_| !deliveries.is_empty() || self.resolved.is_empty()).map(|mut revision| {
-                revision.record(&self.resolved);
-                Box::new((
-                    revision,
-                    Rendition { terms: Some(terms.clone()), variants: self.resolved.clone() },
-                ))
-            });
+        let revision = (!deliveries.is_empty() || self.resolved.is_empty()).then(|| {
+            revision.record(&self.resolved);
+            Box::new((revision, Rendition { terms: Some(terms.clone()), variants: self.resolved.clone() }))
+        });
         Ok(Resolution { variants, pushes, revision })
     }
 

@@ -36,8 +36,8 @@ pub struct Resolved {
     pub dated: (String, Timestamp),
     /// A keyed hash of all that the render depends on, but for the cluster and the clock.
     inputs: String,
-    /// What it was rendered from, if the resource has waves.
-    pub replies: Replies,
+    /// What it was rendered from, as entries of [`Replies`]. Every resource has these, and a list is smaller.
+    pub replies: Vec<(String, Reply)>,
 }
 
 impl From<Variant> for Resolved {
@@ -121,7 +121,7 @@ impl<'a> Attempt<'a> {
             Ok(sources) => self.read(sources).await,
             Err(invalid) => Err(Failure::new("RenderFailed", invalid)),
         };
-        let replies = match replies {
+        let mut replies = match replies {
             Ok(replies) => replies,
             Err(failure) => {
                 let variant = Variant::new(&usage.cluster, cluster, Err(failure));
@@ -176,13 +176,14 @@ impl<'a> Attempt<'a> {
         });
         let pinned = replies.iter().filter(|(_, reply)| self.plan.pins(&reply.found));
         let values = pinned.map(|(_, reply)| (reply.reference.clone(), reply.found.clone())).collect();
+        replies.shrink_to_fit();
         Arc::new(Resolved {
             variant: Variant::new(&usage.cluster, cluster, outcome),
             usage,
             values,
             dated: (seen, now),
             inputs,
-            replies: replies.into_iter().filter_map(|(key, reply)| Some((key?, reply))).collect(),
+            replies,
         })
     }
 
@@ -223,16 +224,15 @@ impl<'a> Attempt<'a> {
         outcome.await.unwrap_or_else(|| (Err(Invalid::new("spec", "the renderer failed")), Usage::default()))
     }
 
-    /// Gives each reply with its key among [`Replies`], if the resource has waves.
-    async fn read(&self, sources: Vec<Source>) -> Result<Vec<(Option<String>, Reply)>, Failure> {
+    /// Gives each reply with its key among [`Replies`].
+    async fn read(&self, sources: Vec<Source>) -> Result<Vec<(String, Reply)>, Failure> {
         let hash = |purpose, place: &str, lookup: &str| {
             self.hub.hash_key.hex(purpose, self.key, &[place.as_bytes(), lookup.as_bytes()])
         };
         let read = |source: Source| async move {
             let (identity, StoreRef { kind, name }) = (source.lookup.identity(), &source.store);
-            let key =
-                self.inputs.spec.rollout().map(|_| hash("reply", &format!("{kind:?}/{name}"), &identity));
-            if let Some(reply) = self.recorded.zip(key.as_ref()).and_then(|(replies, key)| replies.get(key)) {
+            let key = hash("reply", &format!("{kind:?}/{name}"), &identity);
+            if let Some(reply) = self.recorded.and_then(|replies| replies.get(&key)) {
                 return Ok((key, reply.clone()));
             }
             let store = self.sources.open(&source.store).await?;
