@@ -41,5 +41,14 @@ pub const FINALIZER: &str = "keyfleet.io/cleanup";
 pub const FORCE_SYNC_ANNOTATION: &str = "keyfleet.io/force-sync";
 /// A new value of this annotation makes the hub replace the values that it generated for a resource.
 pub const ROTATE_ANNOTATION: &str = "keyfleet.io/rotate";
+/// With this annotation and value, deleting a resource leaves behind all that it delivered or pushed.
+pub const KEEP_ON_DELETE: (&str, &str) = ("keyfleet.io/on-delete", "Keep");
+/// With this annotation and value, a resource takes over an object of others only if no value of it changes.
+pub const ADOPT_IF_UNCHANGED: (&str, &str) = ("keyfleet.io/adopt", "IfUnchanged");
 /// The audience that a token for the Fleet API must have.
 pub const TOKEN_AUDIENCE: &str = "keyfleet";
+
+/// Whether a resource with these annotations has [`KEEP_ON_DELETE`].
+pub fn keeps_on_delete(annotations: &placement::Labels) -> bool {
+    annotations.get(KEEP_ON_DELETE.0).is_some_and(|value| value == KEEP_ON_DELETE.1)
+}

@@ -2,6 +2,7 @@
 //!
 //! Each holds one JSON document with a format version, and names no UID, so that it survives a restore.
 
+mod carried;
 mod enrolment;
 mod generated;
 mod hold;
@@ -17,6 +18,7 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+pub use carried::{Carried, CarriedGeneration, CarriedOutput, CarriedReply, Coverage};
 pub use enrolment::{Enrolment, Invitation, JoinRefusal, Membership};
 pub use generated::{Generated, GeneratedValue};
 pub use hold::Hold;

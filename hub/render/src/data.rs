@@ -57,7 +57,7 @@ pub(crate) fn assemble(
     Ok(data)
 }
 
-fn prepare_map(
+pub(crate) fn prepare_map(
     field: &str,
     entry: &DataFromEntry,
     map: SecretData,

@@ -3,6 +3,7 @@
 //! A [`Rendering`] says what to read for one cluster, and makes the object from the replies.
 
 mod bundle;
+pub mod carry;
 mod data;
 mod decoding;
 mod draft;

@@ -50,6 +50,11 @@ impl Runner {
         &self.usage
     }
 
+    /// Starts the account anew, for a caller that asks what each template read.
+    pub fn take_usage(&mut self) -> Usage {
+        std::mem::take(&mut self.usage)
+    }
+
     /// Records the read, whether or not the cluster has the variable.
     pub fn cluster_variable(&mut self, name: &str) -> Option<&str> {
         self.usage.cluster.record_variable(name);

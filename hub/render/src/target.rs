@@ -127,7 +127,7 @@ pub(crate) fn collect_keys(value: &Value, keys: &mut BTreeSet<String>) {
     }
 }
 
-fn keeps_fetched(template: &Template) -> bool {
+pub(crate) fn keeps_fetched(template: &Template) -> bool {
     template.merge_policy == MergePolicy::Merge
         || (template.data.is_empty() && template.template_from.is_empty())
 }
