@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_transport(false)
         .bytes(".keyfleet.v1.Object.manifest")
         .boxed(".keyfleet.v1.Object.restart")
+        .boxed(".keyfleet.v1.Object.guard")
         .skip_debug([
             ".keyfleet.v1.PlanRequest",
             ".keyfleet.v1.Object",

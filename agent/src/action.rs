@@ -128,6 +128,7 @@ impl Target<'_> {
         let (result, latest) = match self.apply(&mut content, live.preconditions(), false).await {
             // Server-side apply leaves what others added.
             Ok(reply) => {
+                let reply = self.dismiss_predecessor(desired, reply).await?;
                 let mut patch = Value::Null;
                 desired.extras(&content, &reply).iter().for_each(|path| path.set_null(&mut patch));
                 adoption::remove_eso(&mut patch, &reply);
@@ -151,6 +152,20 @@ impl Target<'_> {
         }
     }
 
+    /// An empty apply in the predecessor's name removes the fields that only it had set, and its hold on the rest.
+    async fn dismiss_predecessor(&self, desired: &Desired, object: Value) -> Result<Value, Refusal> {
+        let manager = desired.predecessor.as_deref().map(marks::field_manager);
+        let Some(manager) = manager.filter(|manager| !fields::applied_by(&object, manager).is_empty()) else {
+            return Ok(object);
+        };
+        let metadata = json!({"namespace": self.at.namespace, "name": self.at.name});
+        let mut nothing =
+            json!({"apiVersion": self.kind.api_version(), "kind": self.kind.name(), "metadata": metadata});
+        Self { manager, ..*self }
+            .apply(&mut nothing, Live::new(self.kind, &object).preconditions(), false)
+            .await
+    }
+
     async fn merge(&self, desired: &Desired, live: &Live) -> Result<Value, Refusal> {
         let mut content = self.content(desired, Some(live))?;
         let is_frozen = desired.immutable && live.holders().iter().any(|mark| mark.is_by(&desired.mark));
@@ -162,6 +177,7 @@ impl Target<'_> {
         }
         let dropped = fields::dropped(fields::applied_by(&live.content(), &self.manager), &content);
         let reply = self.apply(&mut content, live.preconditions(), false).await?;
+        let reply = self.dismiss_predecessor(desired, reply).await?;
         let mut patch = Value::Null;
         desired.extras(&content, &reply).iter().for_each(|path| path.set_null(&mut patch));
         adoption::remove_abandoned(&mut patch, &reply, dropped);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart};
+use keyfleet_proto::v1::{
+    Guard, MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -22,6 +24,9 @@ pub struct Desired {
     pub report_only: bool,
     pub immutable: bool,
     pub restart: Option<Arc<Restart>>,
+    /// The deleted resource whose object it may take over.
+    pub predecessor: Option<Box<ResourceRef>>,
+    guard: Option<Box<Guard>>,
     metadata_policy: MetadataPolicy,
     name: String,
     namespaces: Vec<String>,
@@ -33,7 +38,7 @@ pub struct Desired {
 }
 
 impl Desired {
-    pub fn new(object: &Object, owner: &ResourceRef, agent: &str) -> Self {
+    pub fn new(object: &Object, owner: &ResourceRef, predecessor: Option<&ResourceRef>, agent: &str) -> Self {
         let merged = matches!(object.ownership(), Ownership::Merge | Ownership::CreateOrMerge);
         Self {
             kind: Kind::new(&object.api_version, &object.kind),
@@ -47,6 +52,8 @@ impl Desired {
             report_only: object.report_only,
             immutable: object.immutable,
             restart: object.restart.clone().map(Arc::from),
+            predecessor: predecessor.cloned().map(Box::new),
+            guard: object.guard.clone(),
             metadata_policy: object.metadata_policy(),
             name: object.name.clone(),
             namespaces: object.namespaces.clone(),
@@ -140,9 +147,32 @@ impl Desired {
         Some(content)
     }
 
+    /// Whether the predecessor left this mark, through the same agent.
+    pub fn inherits(&self, mark: &Mark) -> bool {
+        self.predecessor.as_deref() == Some(&mark.owner) && mark.agent == self.mark.agent
+    }
+
+    /// Whether a write would be the resource's first to an object of others that has values to protect.
+    pub fn guards(&self, live: &Live) -> bool {
+        self.guard.is_some() && !live.marks.iter().any(|mark| mark.is_by(&self.mark) || self.inherits(mark))
+    }
+
+    /// The protected values of `live` that `manifest` would change or remove.
+    pub fn endangered(&self, manifest: &Value, live: &Value) -> Vec<Path> {
+        let Some(guard) = &self.guard else { return Vec::new() };
+        let mut paths = fields::changed(fields::of_manifest(manifest), manifest, live);
+        paths.retain(|path| path.find(live).is_some());
+        paths.extend(self.extras(manifest, live));
+        paths.retain(|path| match path.key().filter(|_| self.kind.holds_keys()) {
+            Some(key) => guard.keys.is_empty() || guard.keys.iter().any(|guarded| guarded == key),
+            None => !self.kind.holds_keys() && !path.is_metadata(),
+        });
+        paths
+    }
+
     /// Whether other resources hold the object.
     pub fn is_shared(&self, live: &Live) -> bool {
-        live.holders().iter().any(|mark| mark.owner != self.mark.owner)
+        live.holders().iter().any(|mark| mark.owner != self.mark.owner && !self.inherits(mark))
     }
 
     /// The fields that `manifest` would take from other resources that merge into the object.
@@ -151,7 +181,8 @@ impl Desired {
             return Vec::new();
         }
         let content = live.content();
-        let others = live.holders().iter().filter(|mark| mark.owner != self.mark.owner);
+        let others =
+            live.holders().iter().filter(|mark| mark.owner != self.mark.owner && !self.inherits(mark));
         let clashes = others.flat_map(|Mark { owner, .. }| {
             let theirs = fields::applied_by(&content, &marks::field_manager(owner));
             fields::overwritten(theirs, &content, manifest).into_iter().map(move |path| (owner, path))

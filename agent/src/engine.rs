@@ -23,7 +23,7 @@ use std::{
 use indexmap::IndexMap;
 use keyfleet_proto::{
     AGENT_CHUNK_BYTES,
-    v1::{Directive, Drift, Held, ObjectRef, Reports, ResourceRef, Update, Verb},
+    v1::{Directive, Drift, Held, ObjectRef, Removal, Reports, ResourceRef, Update, Verb},
 };
 use prost::Message;
 
@@ -35,14 +35,14 @@ use self::{
 };
 use crate::{
     Action, Live,
-    action::Outcome,
+    action::{Outcome, Step},
     cluster::{Kind, Refusal},
     restart::Wish,
     watching::Event,
 };
 
-/// How many repairs are remembered while the hub is away.
-const UNTOLD_REPAIRS: usize = 256;
+/// How many repairs, and how many removals, are remembered while the hub is away.
+const UNTOLD: usize = 256;
 
 /// Hashed, as comparing names is slow, and in a fixed order, so that a simulation can replay a run.
 /// Boxed, as the map has room to spare.
@@ -54,6 +54,13 @@ fn get_or_add<'a, K: Clone + Eq + Hash, V: Default>(index: &'a mut Index<K, V>, 
     let position =
         index.get_index_of(key).unwrap_or_else(|| index.insert_full(key.clone(), Box::default()).0);
     &mut index[position]
+}
+
+fn remember<T>(untold: &mut VecDeque<T>, news: T) {
+    if untold.len() == UNTOLD {
+        untold.pop_front();
+    }
+    untold.push_back(news);
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +89,7 @@ pub struct Engine {
     /// The resources whose report may have changed.
     unreported: BTreeSet<ResourceRef>,
     repairs: VecDeque<Drift>,
+    removals: VecDeque<Removal>,
     wishes: Vec<Wish>,
     restart_news: bool,
 }
@@ -112,6 +120,7 @@ impl Engine {
             timers: BTreeSet::new(),
             unreported: BTreeSet::new(),
             repairs: VecDeque::new(),
+            removals: VecDeque::new(),
             wishes: Vec::new(),
             restart_news: false,
         }
@@ -305,11 +314,17 @@ impl Engine {
 
     pub fn finish(&mut self, action: Action, outcome: Outcome) {
         let Some(slot) = self.slots.get_mut(&action.at) else { return };
+        let released = matches!(action.step, Step::Release(_));
+        // The hub knows of those that it ordered for a whole resource.
+        if (released || matches!(action.step, Step::Delete(..)))
+            && outcome.is_ok()
+            && self.resources.get(&action.owner).is_some_and(|resource| resource.lists_objects)
+        {
+            let (resource, object) = (Some(action.owner.clone()), Some(action.at.clone()));
+            remember(&mut self.removals, Removal { resource, object, released });
+        }
         if let Some(repair) = slot.finish(&action, outcome, self.now) {
-            if self.repairs.len() == UNTOLD_REPAIRS {
-                self.repairs.pop_front();
-            }
-            self.repairs.push_back(repair);
+            remember(&mut self.repairs, repair);
         }
         self.reindex(&action.at);
         self.enqueue_first(&action.at);
@@ -329,6 +344,12 @@ impl Engine {
         {
             size += repair.encoded_len();
             message.repairs.push(repair);
+        }
+        while size < AGENT_CHUNK_BYTES
+            && let Some(removal) = self.removals.pop_front()
+        {
+            size += removal.encoded_len();
+            message.removals.push(removal);
         }
         while size < AGENT_CHUNK_BYTES
             && let Some(owner) = self.unreported.pop_first()

@@ -50,6 +50,12 @@ impl Path {
         }
     }
 
+    /// The key of a Secret or ConfigMap that it leads to, if any.
+    pub fn key(&self) -> Option<&str> {
+        let [map, key] = self.0.as_slice() else { return None };
+        KEY_MAPS.contains(&map.strip_prefix("f:")?).then(|| key.strip_prefix("f:"))?
+    }
+
     pub fn is_metadata(&self) -> bool {
         self.0.first().is_some_and(|step| step == "f:metadata")
     }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use futures::{Stream, StreamExt};
 use keyfleet_proto::{
-    PROTOCOL_VERSION, SILENT_INTERVALS,
+    Capabilities, PROTOCOL_VERSION, SILENT_INTERVALS,
     v1::{Hello, Reports, SyncRequest, SyncResponse, sync_request, sync_response},
 };
 use tokio::{sync::mpsc, time::timeout};
@@ -121,6 +121,7 @@ fn abridge(reports: &mut Reports) {
 fn hellos(agent: &Agent) -> Vec<Hello> {
     let hello = Hello {
         protocol_version: PROTOCOL_VERSION,
+        capabilities: Capabilities::ALL.names(),
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
         ..Hello::default()
     };

@@ -1,9 +1,11 @@
 //! The gRPC protocols of keyfleet: the link between hub and agent, and the Fleet API.
 
+mod capabilities;
 mod display;
 mod namespaces;
 mod token;
 
+pub use capabilities::Capabilities;
 pub use token::MalformedToken;
 
 /// Generated from `keyfleet/v1/*.proto`.
@@ -45,3 +47,9 @@ pub const MAX_PLANNED_BYTES: usize = 3 << 19;
 
 /// The reason of a problem: a rolled workload was available, and no longer is. Its wave then soaks anew.
 pub const WORKLOAD_RELAPSED: &str = "WorkloadRelapsed";
+
+/// The reason of a problem: the directive spares the last copies of an object, which it would otherwise delete.
+pub const NO_NAMESPACE: &str = "NoNamespace";
+
+/// The reason of a problem: the directive refuses to remove an object or a key, which it would otherwise do.
+pub const UNPROVEN_ABSENCE: &str = "UnprovenAbsence";

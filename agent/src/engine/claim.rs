@@ -6,7 +6,7 @@ use std::{
 };
 
 use keyfleet_proto::{
-    MAX_LISTED,
+    MAX_LISTED, UNPROVEN_ABSENCE,
     v1::{Change, Drift, Ownership, Problem, Restart, State},
 };
 use serde_json::Value;
@@ -169,7 +169,11 @@ impl Claim {
             return Verdict::FINE;
         }
         if let Some(conflict) = self.conflict(live) {
-            return Verdict::problem(State::Conflict, "Conflict", conflict);
+            let own = &self.desired.mark;
+            return Verdict::conflict(
+                conflict,
+                live.held_for(&own.agent).find(|holder| **holder != own.owner),
+            );
         }
         let own = &self.desired.mark;
         let mark = live.marks.iter().find(|mark| mark.is_by(own));
@@ -205,7 +209,9 @@ impl Claim {
         let marks = if may_take { live.holders() } else { &live.marks };
         let is_ours = self.uid.as_ref() == Some(&live.uid)
             || live.marks.iter().any(|mark| mark.is_by(own) && !mark.merged);
-        match marks.iter().find(|mark| !(mark.is_by(own) || (mark.merged && own.merged))) {
+        let is_inherited = |mark: &Mark| !mark.merged && self.desired.inherits(mark);
+        let is_ours = is_ours || live.marks.iter().any(is_inherited);
+        match marks.iter().find(|mark| !(mark.is_by(own) || is_inherited(mark) || (mark.merged && own.merged))) {
             Some(mark) if mark.agent != own.agent => Some("the object belongs to another keyfleet agent".to_owned()),
             Some(mark) if mark.merged => Some(format!("{} merges into the object", mark.owner)),
             Some(mark) if live.watched => Some(format!("the object belongs to {}", mark.owner)),
@@ -227,7 +233,8 @@ impl Claim {
         // An object that was released under this revision has not drifted.
         let is_undelivered = self.confirmed.is_none() && !live.holders().contains(&self.desired.mark);
         // A plain rotation needs no look at the content.
-        if is_undelivered && resource.may_drop_keys() && !self.desired.is_shared(live) {
+        let is_guarded = self.uid.is_none() && self.desired.guards(live);
+        if is_undelivered && !is_guarded && resource.may_drop_keys() && !self.desired.is_shared(live) {
             return Some(self.deliver(update, surroundings));
         }
         let Some(manifest) = self.desired.content(surroundings.at, Some(live)) else {
@@ -236,14 +243,17 @@ impl Claim {
         if let Some((other, path)) = self.desired.clashes(&manifest, live).first() {
             let message =
                 format!("{other} merges another value into {}", self.desired.redact(path.to_text()));
-            return Some(Verdict::problem(State::Conflict, "Conflict", message));
+            return Some(Verdict::conflict(message, Some(other)));
         }
         let content = live.content();
         let manager = field_manager(&self.desired.mark.owner);
         if is_undelivered {
+            if is_guarded && let endangered @ [_, ..] = &self.desired.endangered(&manifest, &content)[..] {
+                return Some(self.refuse_to_change(endangered));
+            }
             if !resource.may_drop_keys() && self.drops_keys(&manifest, &content, &manager) {
                 let message = "not updated, because a key would go whose source has never been found";
-                return Some(Verdict::problem(State::Held, "UnprovenAbsence", message));
+                return Some(Verdict::problem(State::Held, UNPROVEN_ABSENCE, message));
             }
             return Some(self.deliver(update, surroundings));
         }
@@ -273,6 +283,16 @@ impl Claim {
         let author = fields::author(&changed, baseline.as_ref(), &content, &manager);
         self.note_drift(live.version(), change, &changed, author, surroundings);
         Some(self.repair(update, surroundings))
+    }
+
+    fn refuse_to_change(&self, endangered: &[Path]) -> Verdict {
+        let names = endangered.iter().take(MAX_LISTED).map(|path| self.desired.redact(path.to_text()));
+        let message = format!(
+            "not taken over, as that would change {}, which can't be read again; `keyfleet migrate --carry-values` \
+             keeps the values, and `keyfleet rotate` replaces them",
+            Vec::from_iter(names).join(", ")
+        );
+        Verdict::problem(State::Conflict, "ValuesDiffer", message)
     }
 
     fn drops_keys(&self, manifest: &Value, content: &Value, manager: &str) -> bool {

@@ -20,13 +20,15 @@ impl Engine {
         let Some(owner) = directive.resource else { return };
         let resource = get_or_add(&mut self.resources, &owner);
         resource.redirect(directive.revision, verb, disposal, &directive.objects);
+        resource.spares_last_copy = directive.spares_last_copy;
         let mut affected: BTreeSet<_> = resource.objects().cloned().collect();
         let mut claims = None;
         if matches!(verb, Verb::Apply | Verb::Leave) {
             let claims = claims.insert(BTreeMap::new());
             resource.followers.clear();
             for object in directive.objects.iter().filter(|_| verb == Verb::Apply) {
-                let desired = Arc::new(Desired::new(object, &owner, &self.name));
+                let desired =
+                    Arc::new(Desired::new(object, &owner, directive.predecessor.as_ref(), &self.name));
                 let followed = self.namespaces.all().take_while(|_| desired.fan_out.is_some());
                 let followed = followed.filter(|namespace| desired.fans_out_to(namespace));
                 let names = object.namespaces.iter().chain(followed.map(|namespace| &namespace.name));
@@ -117,6 +119,10 @@ impl Engine {
                     continue;
                 }
                 if self.namespaces.are_known().is_ok() && claim.is_some() != resource.claims(&at) {
+                    // It is the namespace that has changed then, and no edit of the placement.
+                    if claim.is_none() && matches!(changed, Changed::One(_)) {
+                        self.resources.get_mut(owner)?.spares_last_copy = false;
+                    }
                     get_or_add(&mut self.slots, &at).set_claim(owner, claim);
                 }
                 self.reconsider(owner, &at);

@@ -1,6 +1,7 @@
 //! One resource of the hub: its directive, and how its objects stand.
 
 use std::{
+    cell::Cell,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     mem,
@@ -41,6 +42,11 @@ pub struct Resource {
     verb: Verb,
     disposal: Disposal,
     has_one_object: bool,
+    pub lists_objects: bool,
+    /// Whether an object that the directive leaves in no namespace stays where it is.
+    pub spares_last_copy: bool,
+    /// Whether a leftover was spared, and so must be decided again once another object is in place.
+    awaits_copy: Cell<bool>,
     /// The objects of the directive, without a namespace, if its disposal asks for them.
     listed: Vec<ObjectRef>,
     /// Those of its objects that a change of a namespace bears on.
@@ -71,7 +77,7 @@ impl Resource {
         if verb == Verb::Apply {
             self.disposal = disposal;
         }
-        self.has_one_object = objects.len() == 1;
+        (self.has_one_object, self.lists_objects) = (objects.len() == 1, !objects.is_empty());
         let listed = objects.iter().filter(|_| disposal == Disposal::DeleteMisplaced);
         self.listed = listed.map(|object| object.reference("")).collect();
         (self.current, self.is_carried_over) = (true, false);
@@ -122,6 +128,22 @@ impl Resource {
             }
             disposal => disposal,
         }
+    }
+
+    /// Whether a leftover must stay, as the directive has left nothing that takes its place in the cluster.
+    pub fn spares(&self, at: &ObjectRef) -> bool {
+        let is_copy =
+            |other: &ObjectRef| (&other.name, &other.kind, &other.group) == (&at.name, &at.kind, &at.group);
+        let claims = || self.objects.iter().filter(|(_, tie)| tie.claimed);
+        let is_listed = || {
+            claims().any(|(other, _)| is_copy(other))
+                || self.followers.iter().any(|desired| desired.at(&at.namespace) == *at)
+        };
+        let spares = self.spares_last_copy
+            && !claims().any(|(other, tie)| tie.marked && is_copy(other))
+            && (is_listed() || !claims().any(|(_, tie)| tie.marked));
+        self.awaits_copy.set(self.awaits_copy.get() || spares);
+        spares
     }
 
     pub fn fans_out(&self) -> bool {
@@ -202,18 +224,16 @@ impl Resource {
                 self.problems.insert(at.clone(), *problem);
             }
             Standing::Fine => {
-                if (self.decided(at) | self.problems.remove(at).is_some())
-                    && self.has_one_object
-                    && self.leftovers > 0
-                {
+                let is_news = self.decided(at) | self.problems.remove(at).is_some();
+                if is_news && self.leftovers > 0 && self.claims(at) {
+                    let is_first_copy = self.awaits_copy.take();
                     let leftovers = self.objects.iter().filter(|(other, tie)| {
-                        !tie.claimed && other != at && other.namespace == at.namespace
+                        !tie.claimed
+                            && (is_first_copy || (self.has_one_object && other.namespace == at.namespace))
                     });
                     let leftovers: Vec<_> = leftovers.map(|(other, _)| other.clone()).collect();
-                    if self.claims(at) {
-                        self.undecided.extend(leftovers.iter().cloned());
-                        return leftovers;
-                    }
+                    self.undecided.extend(leftovers.iter().cloned());
+                    return leftovers;
                 }
             }
         }

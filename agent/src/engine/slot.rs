@@ -2,7 +2,10 @@
 
 use std::{mem, sync::Arc, time::Instant};
 
-use keyfleet_proto::v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, Restart, State};
+use keyfleet_proto::{
+    NO_NAMESPACE, UNPROVEN_ABSENCE,
+    v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, Restart, State},
+};
 
 use super::{
     Now, Resources,
@@ -91,6 +94,17 @@ impl Verdict {
         Self::Stand(problem(state, reason, message, None))
     }
 
+    pub fn conflict(message: String, holder: Option<&ResourceRef>) -> Self {
+        let (state, reason, holder) = (State::Conflict.into(), "Conflict".to_owned(), holder.cloned());
+        Self::Stand(Standing::Problem(Box::new(Problem {
+            state,
+            reason,
+            message,
+            holder,
+            ..Problem::default()
+        })))
+    }
+
     pub fn unless(readiness: Readiness<'_>) -> Option<Self> {
         readiness.err().map(|refusal| refusal.cloned().map_or(Self::Stand(Standing::Pending), Self::Refused))
     }
@@ -106,7 +120,7 @@ impl Verdict {
 
 pub fn problem(state: State, reason: &str, message: impl Into<String>, drift: Option<Drift>) -> Standing {
     let (state, reason, message) = (state.into(), reason.to_owned(), message.into());
-    Standing::Problem(Box::new(Problem { object: None, state, reason, message, drift }))
+    Standing::Problem(Box::new(Problem { object: None, state, reason, message, drift, holder: None }))
 }
 
 #[derive(Default)]
@@ -403,11 +417,18 @@ fn dispose(
         Disposal::Unspecified => return Verdict::FINE,
         Disposal::Refuse => {
             let message = "kept, because its source has never been found under this reference";
-            return Verdict::problem(State::Held, "UnprovenAbsence", message);
+            return Verdict::problem(State::Held, UNPROVEN_ABSENCE, message);
         }
         Disposal::Delete if !owns => Step::Release(live.clone()),
         Disposal::Delete if live.terminating => {
             return Verdict::problem(State::Removing, "Terminating", "finalizers hold the object");
+        }
+        Disposal::Delete if resource.spares(surroundings.at) => {
+            return Verdict::problem(
+                State::Held,
+                NO_NAMESPACE,
+                "kept, because it would be left in no namespace",
+            );
         }
         Disposal::Delete => {
             let namespace = surroundings.namespaces.get(&surroundings.at.namespace);
@@ -416,7 +437,7 @@ fn dispose(
         Disposal::Release | Disposal::DeleteMisplaced => Step::Release(live.clone()),
     };
     if surroundings.removals_held {
-        let message = "kept, because a mass removal is held until `keyfleet approve`";
+        let message = "kept, because all removals are held until `keyfleet approve`";
         return Verdict::problem(State::Removing, "RemovalHeld", message);
     }
     // The resource may have been edited while the hub was away.

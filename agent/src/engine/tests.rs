@@ -5,6 +5,7 @@ mod drift;
 mod fan_out;
 mod removal;
 mod reporting;
+mod takeover;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -61,7 +62,8 @@ fn at(name: &str) -> ObjectRef {
 
 fn directive(resource: &str, verb: Verb, disposal: Disposal, objects: &[Object]) -> Directive {
     let (verb, disposal, objects) = (verb.into(), disposal.into(), objects.to_vec());
-    let directive = Directive { resource: Some(owner(resource)), revision: vec![], verb, objects, disposal };
+    let directive =
+        Directive { resource: Some(owner(resource)), verb, objects, disposal, ..Directive::default() };
     Directive { revision: directive.encode_to_vec(), ..directive }
 }
 
@@ -166,6 +168,7 @@ impl Rig {
         while let Some(message) = self.engine.take_reports() {
             self.told.reports.extend(message.reports);
             self.told.repairs.extend(message.repairs);
+            self.told.removals.extend(message.removals);
             self.told.complete |= message.complete;
         }
     }

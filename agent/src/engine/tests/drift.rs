@@ -69,14 +69,14 @@ fn another_kind_is_repaired_in_our_fields_only() {
 fn repairs_go_on_without_the_hub_and_the_latest_are_told_later() {
     let mut rig = Rig::holding(db("a"));
     rig.engine.link_lost();
-    for _ in 0..UNTOLD_REPAIRS {
+    for _ in 0..UNTOLD {
         rig.edit("db", tampered());
         rig.wait(31);
     }
     rig.delete("db");
     assert_eq!((rig.password(), rig.told.repairs.len()), (json!("a"), 0));
     rig.catch_up([]);
-    assert_eq!(rig.told.repairs.len(), UNTOLD_REPAIRS);
+    assert_eq!(rig.told.repairs.len(), UNTOLD);
     assert_eq!(rig.told.repairs.last().map(Drift::change), Some(Change::Deleted));
 }
 

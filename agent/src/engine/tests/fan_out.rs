@@ -149,3 +149,35 @@ fn a_hello_does_not_call_fulfilled_what_goes_unreported_while_namespaces_are_unk
     rig.catch_up([]);
     assert_eq!(rig.told, Reports::default());
 }
+
+fn sparing(object: Object) -> Directive {
+    Directive { spares_last_copy: true, ..apply(&[object]) }
+}
+
+#[test]
+fn an_edit_that_leaves_no_namespace_deletes_nothing_until_the_hub_allows_it() {
+    let named = Object { namespaces: vec!["aps".into()], ..db("1") };
+    let renamed = Object { name: "other".into(), ..named.clone() };
+    for typo in [named, renamed, spread("1", set(&["teem-*"], None)), spread("1", set(&[], Some("typo")))] {
+        let mut rig = Rig::holding(db("1"));
+        rig.send(sparing(typo.clone()));
+        assert_eq!(rig.problem(), Some((State::Held, "NoNamespace")));
+        rig.restart();
+        rig.catch_up([sparing(typo.clone())]);
+        assert_eq!((rig.problem(), rig.writes().len()), (Some((State::Held, "NoNamespace")), 0));
+        rig.send(apply(&[typo]));
+        assert_eq!(rig.passwords(&["apps"]), "-");
+    }
+}
+
+#[test]
+fn a_move_to_another_namespace_and_a_relabelled_namespace_spare_nothing() {
+    let mut rig = Rig::holding(db("1"));
+    rig.send(sparing(spread("1", set(&[], Some("db")))));
+    rig.namespace("b", &["db"]);
+    assert_eq!((rig.problem(), rig.passwords(&["apps", "b"]).as_str()), (None, "-1"));
+    rig.namespace("b", &[]);
+    assert_eq!((rig.problem(), rig.passwords(&["b"]).as_str()), (None, "-"));
+    let told = rig.told.removals.iter().map(|removal| removal.object.as_ref().unwrap().namespace.as_str());
+    assert_eq!(Vec::from_iter(told), ["apps", "b"]);
+}

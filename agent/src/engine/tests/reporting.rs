@@ -24,7 +24,7 @@ fn only_what_was_decided_without_the_hub_is_reported_before_the_reports_complete
     assert_eq!(rig.reconnect(), [false, true]);
     rig.catch_up([]);
     assert_eq!(rig.writes(), NOTHING);
-    assert_eq!(rig.told, Reports { reports: vec![report], repairs: vec![], complete: true });
+    assert_eq!(rig.told, Reports { reports: vec![report], complete: true, ..Reports::default() });
 }
 
 #[test]

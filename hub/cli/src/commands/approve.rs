@@ -175,7 +175,7 @@ mod tests {
         let since = Some(prost_types::Timestamp { seconds: -180, nanos: 0 });
         let (reason, message) = ("RemovalHeld".into(), "much was lost".into());
         let held = Held {
-            hold: Some(RemovalHold { id: "a".into(), reason, message, since }),
+            hold: Some(RemovalHold { id: "a".into(), reason, message, since, ..Default::default() }),
             targets: vec![target("eu", vec![object]), target("us", vec![])],
             resources: vec![Resource { resource: name("PushSecret"), ..Default::default() }],
             approved: false,

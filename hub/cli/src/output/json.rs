@@ -67,7 +67,7 @@ mod tests {
         let expected = json!({
             "resource": {"kind": "ExternalSecret", "namespace": "apps", "name": "db"},
             "cluster": "", "state": "STATE_OFFLINE", "reason": "", "message": "",
-            "since": "1970-01-01T00:01:00Z", "objects": [], "heldObjects": [],
+            "since": "1970-01-01T00:01:00Z", "objects": [], "heldObjects": [], "holdIds": [],
         });
         assert_eq!(message(&target).unwrap(), expected);
     }

@@ -35,6 +35,7 @@ impl Details {
             let bare = |problem: Problem| Problem {
                 state: problem.state,
                 reason: problem.reason,
+                holder: problem.holder,
                 message: message.to_owned(),
                 ..Problem::default()
             };

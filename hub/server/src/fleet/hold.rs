@@ -53,6 +53,7 @@ impl Holding {
             reason: Hold::REASON.to_owned(),
             message: format!("{cause}; nothing is removed until `keyfleet approve`"),
             since: Some(std::time::SystemTime::from(*since).into()),
+            ..RemovalHold::default()
         })
     }
 }

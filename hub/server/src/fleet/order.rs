@@ -42,6 +42,7 @@ impl Order {
             verb: self.verb.into(),
             objects: self.objects.clone(),
             disposal: self.disposal.into(),
+            ..Directive::default()
         }
     }
 }

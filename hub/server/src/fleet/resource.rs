@@ -120,6 +120,8 @@ impl Resource {
             }
             (role @ Role::Deliver(_), _) => (role, true),
             (Role::Unplaced { .. }, wanted) if wanted.is_placed() => (Role::Held { placed: true }, true),
+            // The hub does not know the revision that the cluster has, so the cluster keeps it until its wave starts.
+            (Role::Held { placed: false }, wanted) => (Role::Held { placed: wanted.is_placed() }, true),
             (role, _) => (role, false),
         }
     }

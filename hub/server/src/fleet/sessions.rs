@@ -296,6 +296,7 @@ impl Fleet {
             });
             problem.reason = problem.reason.chars().filter(char::is_ascii_alphabetic).take(64).collect();
             problem.message = clean_text(&problem.message);
+            problem.holder.take_if(|holder| !holder.is_well_formed());
             problem.object.iter_mut().for_each(clean_object);
             problem.drift.iter_mut().for_each(|drift| super::drift::clean(drift, &key));
         }

@@ -239,7 +239,7 @@ impl Rig {
         }
         let reports = holdings.iter().map(|(key, (revision, count))| report(key, revision, *count)).collect();
         holdings.retain(|_, (_, count)| *count > 0);
-        self.fleet.receive(&id, Reports { reports, repairs: Vec::new(), complete: true }).unwrap();
+        self.fleet.receive(&id, Reports { reports, complete: true, ..Reports::default() }).unwrap();
         self.recount();
         gists(&directives)
     }

@@ -206,6 +206,7 @@ impl Fleet {
                 check_time: published.map(|published| published.check_time.into()),
                 targets: Some(counts.to_message()),
                 withdrawal_held: self.is_withdrawal_held(resource),
+                hold_ids: Vec::new(),
             };
             (key.to_string(), message)
         };
@@ -258,6 +259,7 @@ impl Fleet {
         };
         v1::Target {
             held_objects,
+            hold_ids: Vec::new(),
             resource: Some(ResourceRef::clone(key)),
             cluster: name.to_owned(),
             state: target.state().into(),

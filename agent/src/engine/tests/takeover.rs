@@ -1,0 +1,56 @@
+use keyfleet_proto::v1::Guard;
+
+use super::*;
+
+fn guarded(keys: &[&str], ownership: Ownership, data: Value) -> Object {
+    let guard = Guard { keys: keys.iter().map(|&key| key.into()).collect() };
+    Object { guard: Some(guard.into()), ownership: ownership.into(), ..secret("db", data) }
+}
+
+#[test]
+fn a_first_write_that_would_change_a_guarded_value_stops_and_names_the_keys() {
+    let (adopt, merge) = (Ownership::Adopt, Ownership::Merge);
+    for (keys, ownership, data, named) in [
+        (&["password"][..], adopt, json!({"password": "new", "user": "new"}), Some("data.password,")),
+        (&["password"], merge, json!({"password": "new"}), Some("data.password,")),
+        (&[], adopt, json!({"password": "live"}), Some("data.user,")),
+        (&[], merge, json!({"password": "live", "added": "new"}), None),
+        (&["password"], adopt, json!({"password": "live", "user": "new"}), None),
+    ] {
+        let mut rig = Rig::new();
+        rig.edit("db", json!({"data": {"password": "live", "user": "live"}}));
+        rig.writes();
+        rig.send(apply(&[guarded(keys, ownership, data)]));
+        assert_eq!(rig.password(), "live");
+        match named {
+            Some(named) => {
+                assert_eq!((rig.problem(), rig.writes().len()), (Some((State::Conflict, "ValuesDiffer")), 0));
+                assert!(rig.report().problems[0].message.contains(&format!("change {named} which")));
+            }
+            None => {
+                rig.restart();
+                rig.catch_up([apply(&[guarded(keys, ownership, json!({"password": "rotated"}))])]);
+                assert_eq!((rig.problem(), rig.password()), (None, json!("rotated")));
+            }
+        }
+    }
+}
+
+#[test]
+fn only_a_successor_takes_an_object_over_in_place() {
+    let labelled = json!({"data": {"password": "a"}, "metadata": {"labels": {"old": "x"}}});
+    let mut rig = Rig::holding(object(&Kind::secret(), "db", labelled));
+    let (uid, renamed) = (
+        rig.get("db")["metadata"]["uid"].take(),
+        directive("new", Verb::Apply, Disposal::Delete, &[db("a")]),
+    );
+    rig.send(Directive { predecessor: Some(owner("another")), ..renamed.clone() });
+    assert_eq!(rig.report_on("new").problems[0].holder, Some(owner("db")));
+
+    rig.send(Directive { predecessor: Some(owner("db")), revision: vec![1], ..renamed });
+    rig.send(apply(&[]));
+    let metadata = rig.get("db")["metadata"].take();
+    assert_eq!((&metadata["uid"], &metadata["labels"]["old"]), (&uid, &Value::Null));
+    assert_eq!(metadata["annotations"]["keyfleet.io/owner"], "ExternalSecret/apps/new");
+    assert_eq!((rig.report_on("new").problems.len(), rig.report().object_count), (0, 0));
+}
