@@ -1,7 +1,8 @@
 //! Key Vault, Entra ID's token endpoint and a machine's identity endpoint, after Azure's published API definitions.
 //!
-//! Items are shelved as `secrets/NAME`, `certificates/NAME` and `keys/NAME`. Readers are `CLIENT by PROOF`, where
-//! the proof is `secret`, `certificate`, `machine` or the subject of a federated token.
+//! Items are shelved as `secrets/NAME`, `certificates/NAME` and `keys/NAME`, with `deleted` in front while they
+//! can be recovered. Readers are `CLIENT by PROOF`, where the proof is `secret`, `certificate`, `machine` or the
+//! subject of a federated token.
 
 use std::sync::Arc;
 
@@ -127,7 +128,7 @@ impl Service {
 
     fn read(&self, url: &str, kind: &str, name: &str, version: &str) -> Answer {
         let stored = self.shelf.get(&format!("{kind}/{name}")).unwrap_or_default();
-        let (member, absent) = match kind {
+        let (member, absent) = match kind.trim_start_matches("deleted") {
             "secrets" => ("value", "SecretNotFound"),
             "certificates" => ("cer", "CertificateNotFound"),
             _ => ("key", "KeyNotFound"),
@@ -146,7 +147,7 @@ impl Service {
             _ => serde_json::from_slice(value).unwrap_or_default(),
         };
         let (id, attributes) =
-            (format!("{url}/{kind}/{name}/{number}"), json!({"enabled": true, "created": 60}));
+            (format!("{url}/{kind}/{name}/{number}"), json!({"enabled": true, "created": 60 * number}));
         Answer::json(
             200,
             json!({"id": id, member: value, "attributes": attributes, "tags": {"env": stored.env}}),

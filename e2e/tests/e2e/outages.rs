@@ -1,7 +1,7 @@
 //! Stores that fail, as the hub and its resources see them.
 
 use anyhow::Result;
-use keyfleet_e2e::{Fleet, NAMESPACE, Proxy, eventually_eq};
+use keyfleet_e2e::{Answer, Fleet, NAMESPACE, Proxy, StandIn, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -67,4 +67,55 @@ async fn a_store_that_hangs_or_is_sealed_delays_no_other_and_recovers() -> Resul
     becomes(management, NAMESPACE, "db", "two").await?;
     proxy.release();
     becomes(management, NAMESPACE, "stuck-39", "two").await
+}
+
+#[tokio::test]
+async fn a_stale_read_after_an_undo_changes_no_target_and_no_status() -> Result<()> {
+    let fleet = Fleet::builder().vault().cluster("canary", &[]).start().await?;
+    let (management, canary, vault) = (fleet.management(), fleet.cluster("canary")?, fleet.vault()?);
+    let front = StandIn::before(vault.url(), None).await?;
+    let rotate = async |password: &str| vault.put("secret", "db", json!({"password": password})).await;
+    canary.create_namespace("apps").await?;
+    rotate("one").await?;
+    fleet.vault_store("store").await?;
+    let moved = json!({"spec": {"provider": {"vault": {"server": front.url()}}}});
+    kubectl(management, &format!("patch secretstore/store -n {NAMESPACE} --type=merge -p {moved}")).await?;
+    let plain = json!({"placement": {"namespaces": ["apps"]}, "refreshInterval": "1s"});
+    let waves = json!({"rollout": {"waves": [{"name": "canary", "clusters": ["canary"], "soak": "1h"}]}});
+    fleet.deliver("plain", plain.clone()).await?;
+    fleet.deliver("db", with(plain, waves)).await?;
+    fleet.settles("db", "Synced").await?;
+    for password in ["two", "bad"] {
+        rotate(password).await?;
+        becomes(canary, "apps", "db", password).await?;
+    }
+    fleet.cli(&format!("rollout undo -n {NAMESPACE} externalsecret/db")).await?;
+    fleet.settles("db", "Undone").await?;
+    becomes(canary, "apps", "db", "one").await?;
+    becomes(canary, "apps", "plain", "bad").await?;
+    fleet.settles("plain", "Synced").await?;
+    fleet.round_trip().await?;
+
+    let versions = async || {
+        let mut all = Vec::new();
+        for name in ["db", "plain"] {
+            all.push(version(canary, "apps", name).await?);
+            all.push(management.get(NAMESPACE, &format!("kfes/{name}")).await?["status"].to_string());
+        }
+        anyhow::Ok(all)
+    };
+    let before = versions().await?;
+    let reads = || front.calls().iter().filter(|call| call.path == "/v1/secret/data/db").count();
+    front.fail_after(0, Answer::json(200, vault.get("secret/data/db?version=2").await?));
+    // More than the hub makes while it waits for a replica to catch up.
+    let enough = reads() + 5;
+    eventually_eq("the hub has read the older version", true, || async { Ok(reads() >= enough) }).await?;
+    front.mend();
+    refreshes(&fleet, 3).await?;
+    assert_eq!(versions().await?, before);
+
+    vault.purge("secret", "db").await?;
+    rotate("anew").await?;
+    becomes(canary, "apps", "plain", "anew").await?;
+    becomes(canary, "apps", "db", "anew").await
 }

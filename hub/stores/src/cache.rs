@@ -1,5 +1,7 @@
 //! The secrets and listings last read from one store, and the merging of requests for them.
 
+mod stale;
+
 use std::{
     collections::HashMap,
     hash::Hash,
@@ -14,6 +16,7 @@ use crate::{
     Error, ErrorKind,
     backoff::Backoff,
     error::Failure,
+    history::History,
     provider::{Folder, Key, Listing, MAX_LISTED, Page, Provider, Secret},
 };
 
@@ -52,6 +55,7 @@ pub(crate) struct Cache {
     pub address: String,
     pub provider: Box<dyn Provider>,
     pub backoff: Backoff,
+    pub history: Mutex<History>,
     secrets: Slots<Key, Arc<dyn Secret>>,
     listings: Slots<Folder, Arc<Listing>>,
     /// Held during a batch, so that finds which run together read each key once.
@@ -64,6 +68,7 @@ impl Cache {
             address,
             provider,
             backoff,
+            history: Mutex::default(),
             secrets: Slots::new(),
             listings: Slots::new(),
             batch_turn: Default::default(),
@@ -74,7 +79,7 @@ impl Cache {
 
     pub async fn read(self: &Arc<Self>, key: Key, not_before: Instant) -> Read<Arc<dyn Secret>> {
         let (cache, slot) = (Arc::clone(self), self.secrets.slot(&key));
-        slot.get(not_before, &self.backoff, async move { cache.call(cache.provider.fetch(&key)).await }).await
+        slot.get(not_before, &self.backoff, async move { cache.fetch(&key).await }).await
     }
 
     pub async fn list(self: &Arc<Self>, folder: Folder, not_before: Instant) -> Read<Arc<Listing>> {
@@ -94,7 +99,7 @@ impl Cache {
         let Read { outcome: Ok(secrets), started } = self.call(self.provider.fetch_batch(&keys)).await else {
             return false;
         };
-        for (key, secret) in secrets {
+        for (key, secret) in secrets.into_iter().filter(|(key, secret)| self.is_newest(key, &**secret)) {
             slots.get(&key).inspect(|slot| slot.fill(Read { outcome: Ok(secret), started }));
         }
         true
@@ -248,5 +253,6 @@ async fn sweep(cache: Weak<Cache>) {
         let Some(cache) = cache.upgrade() else { return };
         cache.secrets.drop_unwanted();
         cache.listings.drop_unwanted();
+        cache.history.lock().drop_unwanted();
     }
 }

@@ -9,6 +9,8 @@ use tokio::time::Instant;
 pub enum ErrorKind {
     /// The store is sure that there is no such secret. No other kind may delete anything.
     Absent,
+    /// The secret is deleted, but can still be restored.
+    Restorable,
     Denied,
     Throttled,
     Unavailable,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use keyfleet_api::{
     external_secret::Find,
+    lookup::Lookup,
     store::pattern::Pattern,
     value::{SecretData, SecretValue},
 };
@@ -17,7 +18,8 @@ use crate::{
     Error, ErrorKind, Read,
     backoff::CONCURRENCY,
     cache::Cache,
-    provider::{Folder, Listed, ListedTags, MAX_LISTED, Search},
+    history::Matches,
+    provider::{Folder, Key, Listed, ListedTags, MAX_LISTED, Search},
 };
 
 const MAX_SELECTOR_BYTES: usize = 4096;
@@ -27,6 +29,8 @@ const MAX_READ: usize = 5000;
 const MAX_TOTAL_BYTES: usize = 8 << 20;
 /// Leaves room for the store's other readers.
 const AT_ONCE: usize = CONCURRENCY / 2;
+/// More, since each of these reads mostly waits to see whether an absence lasts.
+const UNLISTED_AT_ONCE: usize = 256;
 
 pub(crate) async fn find(cache: &Arc<Cache>, find: &Find, not_before: Instant) -> Read<SecretData> {
     let finder = Finder { cache, find, not_before };
@@ -71,21 +75,38 @@ impl Finder<'_> {
         }
         let Search { root, prefix, converts_keys } = self.cache.provider.search(self.find)?;
 
-        let mut named = self.walk(root, prefix, &pattern, oldest).await?;
-        named = self.keep_tagged(named, oldest).await?;
+        let identity = Lookup::Find(self.find.clone()).identity();
+        let earlier = self.cache.history.lock().matches(&identity);
+        // A listing that the service filters by tags also lacks a secret that has merely lost its tag.
+        let mut unlisted = if root.selector.is_empty() { earlier.clone() } else { Matches::new() };
+        let (named, no_folder) = match self.walk(root, prefix, &pattern, &mut unlisted, oldest).await {
+            Err(error) if error.kind == ErrorKind::Absent => (Vec::new(), Some(error)),
+            named => (named?, None),
+        };
+        let mut named = without_restorable(self.keep_tagged(named, oldest).await?, &earlier)?;
+        named.extend(self.still_there(unlisted, oldest).await?);
+        let mut matches: Matches =
+            named.iter().map(|secret| (secret.name.clone(), secret.key.clone())).collect();
         let found = self.read_values(named, oldest).await?;
+        matches.retain(|name, _| found.contains_key(name));
+        self.cache.history.lock().set_matches(identity, matches);
+        if let Some(error) = no_folder.filter(|_| found.is_empty()) {
+            return Err(error);
+        }
         match converts_keys {
             true => self.find.conversion_strategy.convert_keys(found).map_err(Error::invalid),
             false => Ok(found),
         }
     }
 
-    /// The secrets below `root` whose full names match, under those names.
+    /// The secrets below `root` whose full names match, under those names. Takes all that is listed out of
+    /// `unlisted`.
     async fn walk(
         &self,
         root: Folder,
         prefix: String,
         pattern: &Pattern,
+        unlisted: &mut Matches,
         oldest: &mut Oldest,
     ) -> Result<Vec<Listed>, Error> {
         let (mut matches, mut folders, mut names) = (Vec::new(), 1, 0);
@@ -111,6 +132,7 @@ impl Finder<'_> {
                 level.extend(below.map(|(name, folder)| (format!("{prefix}{name}"), folder.clone())));
                 for secret in &listing.secrets {
                     let name = format!("{prefix}{}", secret.name);
+                    unlisted.remove(&name);
                     if self.may_have_tags(secret) && pattern.matches(&name) {
                         matches.push(Listed { name, ..secret.clone() });
                     }
@@ -123,6 +145,25 @@ impl Finder<'_> {
             true => Ok(matches),
             false => Err(too_many(MAX_DEPTH, "levels of folders")),
         }
+    }
+
+    /// Reads the secrets that this find gave last time and that are no longer listed. The listing may be stale,
+    /// and one that can still be restored fails the find.
+    async fn still_there(&self, unlisted: Matches, oldest: &mut Oldest) -> Result<Vec<Listed>, Error> {
+        let read = |(name, key): (String, Key)| async move {
+            (self.cache.read(key.clone(), self.not_before).await, Listed::new(name, key))
+        };
+        let mut reads = stream::iter(unlisted).map(read).buffered(UNLISTED_AT_ONCE);
+        let mut there = Vec::new();
+        while let Some((read, secret)) = reads.next().await {
+            match oldest.note(read) {
+                // A right that is granted by tag or by name goes with its secret.
+                Err(Error { kind: ErrorKind::Denied, retry_at: None, .. }) | Ok(None) => {}
+                Err(error) => return Err(error.about(format_args!("find: key {:?}", secret.name))),
+                Ok(Some(_)) => there.push(secret),
+            }
+        }
+        Ok(there)
     }
 
     async fn keep_tagged(&self, secrets: Vec<Listed>, oldest: &mut Oldest) -> Result<Vec<Listed>, Error> {
@@ -170,13 +211,11 @@ impl Finder<'_> {
             let unread = Vec::from_iter(unread);
             takes_batches = takes_batches && self.cache.read_ahead(&unread, self.not_before).await;
             let read = |secret: Listed| async move {
-                let read = match secret.value {
+                let read = match secret.value.filter(|value| self.cache.is_newest(&secret.key, &**value)) {
                     Some(value) => Read { outcome: Ok(value), started: Instant::now() },
-                    None => {
-                        self.cache.read(secret.key, self.not_before).await.and_then(|read| read.value(""))
-                    }
+                    None => self.cache.read(secret.key, self.not_before).await,
                 };
-                (secret.name, read)
+                (secret.name, read.and_then(|secret| secret.value("")))
             };
             let mut reads = stream::iter(batch.to_vec()).map(read).buffered(AT_ONCE);
             while let Some((name, read)) = reads.next().await {
@@ -190,6 +229,19 @@ impl Finder<'_> {
             }
         }
         Ok(found)
+    }
+}
+
+/// A secret that can be restored fails the find if leaving it out could remove something: because the find
+/// gave it last time, or would now give nothing. One that was deleted earlier must not hold up the others.
+fn without_restorable(secrets: Vec<Listed>, earlier: &Matches) -> Result<Vec<Listed>, Error> {
+    let (restorable, others): (Vec<_>, Vec<_>) = secrets.into_iter().partition(|secret| secret.is_restorable);
+    match restorable.iter().find(|secret| others.is_empty() || earlier.contains_key(&secret.name)) {
+        Some(Listed { name, .. }) => Err(Error::new(
+            ErrorKind::Restorable,
+            format!("find: key {name:?} is disabled or scheduled for deletion"),
+        )),
+        None => Ok(others),
     }
 }
 

@@ -15,6 +15,7 @@ mod environment;
 mod error;
 mod find;
 mod guard;
+mod history;
 mod http;
 mod instance;
 mod json;

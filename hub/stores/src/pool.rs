@@ -28,12 +28,20 @@ pub struct Stores {
     tokens: Arc<dyn Tokens>,
     variables: Variables,
     open: Mutex<HashMap<String, Weak<Cache>>>,
+    /// What each store resource was last opened as, by its kind, name and the namespace that it was opened for.
+    latest: Mutex<HashMap<String, Weak<Cache>>>,
 }
 
 impl Stores {
     /// `policy` applies to namespaced stores only.
     pub fn new(policy: AddressPolicy, tokens: Arc<dyn Tokens>, variables: Variables) -> Self {
-        Self { guard: Guard::new(policy), tokens, variables, open: Mutex::default() }
+        Self {
+            guard: Guard::new(policy),
+            tokens,
+            variables,
+            open: Mutex::default(),
+            latest: Mutex::default(),
+        }
     }
 
     /// Resolves the store's references, without calling the store.
@@ -55,7 +63,7 @@ impl Stores {
         };
         let (tokens, variables, rate) = (&*self.tokens, &self.variables, spec.rate());
         let scope = &Scope { kind, name, namespace, references, tokens, variables, guard };
-        match spec.provider.chosen()? {
+        let store = match spec.provider.chosen()? {
             #[cfg(feature = "aws")]
             Provider::Aws(spec) => self.share(provider::aws::AwsSettings::resolve(spec, scope).await?, rate),
             #[cfg(feature = "azure")]
@@ -79,6 +87,24 @@ impl Stores {
                 "spec.provider.{}: this build of keyfleet was made without that provider",
                 other.name()
             ))),
+        }?;
+        self.carry_history(format!("{kind:?}/{name}/{}", namespace.unwrap_or_default()), &store.0);
+        Ok(store)
+    }
+
+    /// A new credential gives a new cache, which must not accept what the former one knew to be stale.
+    fn carry_history(&self, resource: String, cache: &Arc<Cache>) {
+        let mut latest = self.latest.lock();
+        if latest.len() == latest.capacity() {
+            latest.retain(|_, cache| cache.strong_count() > 0);
+        }
+        let former = latest.insert(resource, Arc::downgrade(cache)).and_then(|former| former.upgrade());
+        if let Some(former) = former.filter(|former| former.address == cache.address) {
+            if !cache.history.lock().is_empty() {
+                return;
+            }
+            let history = former.history.lock().clone();
+            *cache.history.lock() = history;
         }
     }
 

@@ -22,7 +22,8 @@ use keyfleet_api::{
 };
 
 use crate::{
-    Error, ErrorKind, Tokens, backoff::DEADLINE, credentials::given, error::Failure, instance::Instances,
+    Error, ErrorKind, Tokens, backoff::DEADLINE, credentials::given, error::Failure, history::Version,
+    instance::Instances,
 };
 
 /// The most names that one find may list.
@@ -63,6 +64,16 @@ pub(crate) trait Provider: Send + Sync {
     /// May fail with `Absent` only on the service's own word that this very secret does not exist.
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure>;
 
+    /// Says why [`Self::fetch`] gave an older version than `newest`, or with `None` no secret, if it can tell.
+    async fn explain(
+        &self,
+        _key: &Key,
+        _newest: &Version,
+        _answer: Option<&Version>,
+    ) -> Result<Verdict, Failure> {
+        Ok(Verdict::Unknown)
+    }
+
     /// How many keys [`Self::fetch_batch`] takes. `None` if the service reads one at a time.
     fn batch_size(&self) -> Option<usize> {
         None
@@ -99,6 +110,15 @@ pub(crate) trait Provider: Send + Sync {
 
     /// A provider that can't write gives [`takes_no_push`].
     fn writer(&self) -> Result<&dyn Writer, Error>;
+}
+
+/// Why a store answers with less than it did before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    /// Someone deleted the secret, or went back to an earlier version.
+    Real,
+    Stale,
+    Unknown,
 }
 
 #[async_trait]
@@ -225,12 +245,14 @@ pub(crate) struct Listed {
     pub key: Key,
     pub tags: ListedTags,
     /// If it came with the listing.
-    pub value: Option<SecretValue>,
+    pub value: Option<Arc<dyn Secret>>,
+    /// It is disabled or scheduled for deletion, so it has no value until someone restores it.
+    pub is_restorable: bool,
 }
 
 impl Listed {
     pub fn new(name: impl Into<String>, key: Key) -> Self {
-        Self { name: name.into(), key, tags: ListedTags::Settled, value: None }
+        Self { name: name.into(), key, tags: ListedTags::Settled, value: None, is_restorable: false }
     }
 }
 
@@ -252,6 +274,36 @@ pub(crate) trait Secret: Send + Sync {
     /// What `metadataPolicy: Fetch` reads in its place, if that came with the value.
     fn metadata(&self) -> Option<&dyn Secret> {
         None
+    }
+
+    /// Set by [`versioned`].
+    fn version(&self) -> Option<&Version> {
+        None
+    }
+}
+
+/// Has the cache refuse older versions of the secret from now on. Not for an alias, which users move at will.
+pub(crate) fn versioned(secret: Arc<dyn Secret>, version: Option<Version>) -> Arc<dyn Secret> {
+    Arc::new(Versioned(secret, version))
+}
+
+struct Versioned(Arc<dyn Secret>, Option<Version>);
+
+impl Secret for Versioned {
+    fn value(&self, property: &str) -> Result<SecretValue, Error> {
+        self.0.value(property)
+    }
+
+    fn extract(&self, property: &str) -> Result<SecretData, Error> {
+        self.0.extract(property)
+    }
+
+    fn metadata(&self) -> Option<&dyn Secret> {
+        self.0.metadata()
+    }
+
+    fn version(&self) -> Option<&Version> {
+        self.1.as_ref()
     }
 }
 

@@ -84,9 +84,11 @@ impl Subject for SecretsManager<'_> {
         Ok(format!("uuid/{}", written["VersionId"].as_str().context("no version")?))
     }
 
-    /// Only schedules it for deletion.
     async fn remove(&self, name: &str) -> Result<()> {
-        self.0.secrets("DeleteSecret", json!({"SecretId": name})).await.map(drop)
+        self.0
+            .secrets("DeleteSecret", json!({"SecretId": name, "ForceDeleteWithoutRecovery": true}))
+            .await
+            .map(drop)
     }
 
     fn store(&self) -> (Rig, Value) {
@@ -126,6 +128,50 @@ impl Subject for ParameterStore<'_> {
     }
 }
 
+async fn a_secret_that_can_be_restored_is_not_absent(aws: &Aws, store: &Store) -> Result<()> {
+    let search = |regexp| json!({"name": {"regexp": regexp}});
+    for name in ["leaving", "left"] {
+        SecretsManager(aws).put(name, b"one", "none").await?;
+    }
+    assert_eq!(names(store, search("^le"), Instant::now()).await?, ["leaving", "left"]);
+    aws.secrets("DeleteSecret", json!({"SecretId": "leaving"})).await?;
+    for reference in ["leaving", "^leaving"] {
+        assert_key_fails(store, reference, ErrorKind::Restorable, "scheduled for deletion").await?;
+    }
+    // The first find gave it before, and the second would give nothing without it.
+    for regexp in ["^le", "^lea"] {
+        find::assert_fails(store, search(regexp), ErrorKind::Restorable, "leaving").await?;
+    }
+    assert_eq!(names(store, search("^l"), Instant::now()).await?, ["left"]);
+    aws.secrets("RestoreSecret", json!({"SecretId": "leaving"})).await?;
+    assert_eq!(text(store, "leaving").await?, "one");
+    assert_eq!(names(store, search("^le"), Instant::now()).await?, ["leaving", "left"]);
+    Ok(())
+}
+
+async fn a_move_back_of_the_current_stage_is_followed_at_once(aws: &Aws, store: &Store) -> Result<()> {
+    let first = SecretsManager(aws).put("undone", b"one", "none").await?;
+    let old = aws.secrets("GetSecretValue", json!({"SecretId": "undone"})).await?;
+    // moto counts whole seconds.
+    let second = eventually("a later version is made", || async {
+        let second = SecretsManager(aws).put("undone", b"two", "none").await?;
+        let new = aws.secrets("GetSecretValue", json!({"SecretId": "undone"})).await?;
+        ensure!(new["CreatedDate"] != old["CreatedDate"], "it has the same date");
+        Ok(second)
+    })
+    .await?;
+    assert_eq!(text(store, "undone").await?, "two");
+    aws.front.fail_after(0, Answer::json(200, old));
+    assert_eq!(text(store, "undone").await?, "two");
+    aws.front.mend();
+
+    let [to, from] = [&first, &second].map(|version| version.trim_start_matches("uuid/"));
+    let back = json!({"SecretId": "undone", "VersionStage": "AWSCURRENT", "MoveToVersionId": to, "RemoveFromVersionId": from});
+    aws.secrets("UpdateSecretVersionStage", back).await?;
+    assert_eq!(text(store, "undone").await?, "one");
+    Ok(())
+}
+
 #[tokio::test]
 async fn secrets_manager_keeps_the_contract_and_reads_in_batches() -> Result<()> {
     let aws = Aws::start().await?;
@@ -135,8 +181,8 @@ async fn secrets_manager_keeps_the_contract_and_reads_in_batches() -> Result<()>
     assert_eq!(text(&store, "rotated@AWSPREVIOUS").await?, "one");
     assert_eq!(text(&store, "json#map.k").await?, "v");
     assert_eq!(text(&store, "^page-000#env").await?, "prod");
-    assert_absent(&store, "gone", "scheduled for deletion").await?;
-    assert_absent(&store, "^gone", "scheduled for deletion").await?;
+    a_secret_that_can_be_restored_is_not_absent(&aws, &store).await?;
+    a_move_back_of_the_current_stage_is_followed_at_once(&aws, &store).await?;
     assert!(
         names(&store, json!({"path": "!other", "name": {"regexp": "."}}), Instant::now()).await?.is_empty()
     );

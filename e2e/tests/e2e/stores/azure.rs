@@ -68,6 +68,15 @@ async fn azure_keeps_the_contract_and_reads_certificates_and_keys() -> Result<()
         ["json"]
     );
 
+    let pages = json!({"name": {"regexp": "^page-00[12]"}});
+    assert_eq!(names(&store, pages.clone(), Instant::now()).await?.len(), 2);
+    azure.shelf.put("deletedsecrets/page-001", "", "");
+    azure.shelf.remove("secrets/page-001");
+    assert_key_fails(&store, "page-001", ErrorKind::Restorable, "recovered").await?;
+    find::assert_fails(&store, pages.clone(), ErrorKind::Restorable, "page-001").await?;
+    azure.shelf.remove("deletedsecrets/page-001");
+    assert_eq!(names(&store, pages, Instant::now()).await?, ["page-002"]);
+
     let lure = json!({"value": [], "nextLink": "https://127.0.0.2:1/secrets"});
     azure.server.fail_after(0, Answer::json(200, lure));
     find::assert_fails(&store, json!({}), ErrorKind::Invalid, "").await

@@ -59,6 +59,9 @@ async fn gcp_keeps_the_contract_and_knows_regions_and_disabled_versions() -> Res
     assert_key_fails(&store, "rotated", ErrorKind::Invalid, "disabled").await?;
     let lenient = open(json!({"secretVersionSelectionPolicy": "LatestOrFetch"})).await?;
     assert_eq!(text(&lenient, "rotated").await?, "two");
+    google.shelf.remove(&full("rotated"));
+    google.shelf.put(&full("rotated"), "anew", "");
+    assert_eq!(text(&lenient, "rotated").await?, "anew", "version 1 of a new secret is not stale");
     assert_eq!(text(&store, "^page-000#labels.env").await?, "prod");
     assert_key_fails(&store, "../../other/secrets/db", ErrorKind::Invalid, "a name has").await?;
     let nowhere = open(json!({"location": "us-east1"})).await?;

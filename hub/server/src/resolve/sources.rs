@@ -37,7 +37,7 @@ pub struct Sources<'a> {
 
 pub fn failure_reason(error: &Error) -> &'static str {
     match error.kind {
-        ErrorKind::Absent => "SourceAbsent",
+        ErrorKind::Absent | ErrorKind::Restorable => "SourceAbsent",
         ErrorKind::Denied => "StoreDenied",
         ErrorKind::Throttled => "StoreThrottled",
         ErrorKind::Unavailable => "StoreUnavailable",

@@ -78,3 +78,7 @@ impl Settings for AwsSettings<'_> {
         })
     }
 }
+
+fn timestamp(time: aws_smithy_types::DateTime) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_nanosecond(time.as_nanos()).ok()
+}

@@ -62,6 +62,7 @@ impl Settings for GcpSettings<'_> {
             selection: self.selection,
             bearer: Bearer::new(self.login, Arc::clone(tokens))?,
             connection: OnceCell::new(),
+            instances: Default::default(),
         }))
     }
 }

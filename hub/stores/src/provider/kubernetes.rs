@@ -22,11 +22,12 @@ use tokio::{sync::Mutex, time::Instant};
 
 use self::secret::KubernetesSecret;
 pub(crate) use self::settings::KubernetesSettings;
-use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret};
+use super::{Folder, Key, Page, Provider, Search, Secret, Verdict, Writer, no_such_secret, versioned};
 use crate::{
     Error, ErrorKind, Tokens,
     credentials::{Credential, ServiceAccount},
     error::Failure,
+    history::Version,
     http::{Client, Reply, sensitive_header},
     instance::Instances,
 };
@@ -68,7 +69,14 @@ impl Provider for Kubernetes {
             return Err(no_such_secret());
         }
         let secret = Some(&reply).filter(|reply| reply.status.is_success()).and_then(KubernetesSecret::of);
-        Ok(Arc::new(secret.ok_or_else(|| failure(&reply))?))
+        let secret = secret.ok_or_else(|| failure(&reply))?;
+        let version = secret.version();
+        Ok(versioned(Arc::new(secret), version))
+    }
+
+    /// An API server asks a quorum of etcd before it says that a Secret is missing.
+    async fn explain(&self, _: &Key, _: &Version, answer: Option<&Version>) -> Result<Verdict, Failure> {
+        Ok(if answer.is_none() { Verdict::Real } else { Verdict::Unknown })
     }
 
     fn search(&self, find: &Find) -> Result<Search, Error> {

@@ -21,11 +21,11 @@ pub(crate) use self::settings::VaultSettings;
 use self::{
     api::{Api, Envelope, failure},
     mount::Mount,
-    secret::KvSecret,
+    secret::{Deleted, KvSecret},
     session::Session,
 };
-use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret};
-use crate::{Error, ErrorKind, error::Failure, http::Reply, instance::Instances};
+use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret, versioned};
+use crate::{Error, ErrorKind, error::Failure, history::Version, http::Reply, instance::Instances};
 
 struct Vault {
     api: Api,
@@ -43,7 +43,9 @@ impl Provider for Vault {
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
         if key.is_metadata {
             let metadata: Metadata = self.get_metadata(&key.name, &[]).await?;
-            return Ok(Arc::new(KvSecret::new(&metadata.into_json()).map_err(Failure::Request)?));
+            let version = dated(&metadata.updated_time, metadata.current_version);
+            let secret = KvSecret::new(&metadata.into_json()).map_err(Failure::Request)?;
+            return Ok(versioned(Arc::new(secret), version));
         }
         let version = [("version", key.version.as_str())];
         let query: &[_] = if key.version.is_empty() { &[] } else { &version };
@@ -55,9 +57,11 @@ impl Provider for Vault {
             (StatusCode::OK, Some(data)) if !self.mount.is_versioned => secret(data),
             (StatusCode::OK | StatusCode::NOT_FOUND, Some(data)) if self.mount.is_versioned => {
                 match serde_json::from_str(data.get()) {
-                    Ok(Version { data: Some(data), .. }) if reply.status.is_success() => secret(data),
-                    Ok(Version { data: None, metadata }) if metadata.is_deleted() => {
-                        Err(Failure::request(ErrorKind::Absent, "the version is deleted"))
+                    Ok(Stored { data: Some(data), metadata }) if reply.status.is_success() => {
+                        Ok(versioned(secret(data)?, dated(&metadata.created_time, metadata.version)))
+                    }
+                    Ok(Stored { data: None, metadata }) if metadata.is_deleted() => {
+                        Ok(versioned(Arc::new(Deleted), dated(&metadata.created_time, metadata.version)))
                     }
                     _ => Err(Failure::request(ErrorKind::Invalid, "the reply is not that of a KV v2 engine")),
                 }
@@ -191,6 +195,10 @@ impl Vault {
     }
 }
 
+fn dated(time: &str, number: u64) -> Option<Version> {
+    Some(Version { created: Some(time.parse().ok()?), number, id: String::new() })
+}
+
 fn secret(data: &RawValue) -> Result<Arc<dyn Secret>, Failure> {
     Ok(Arc::new(KvSecret::new(data.get()).map_err(Failure::Request)?))
 }
@@ -198,6 +206,8 @@ fn secret(data: &RawValue) -> Result<Arc<dyn Secret>, Failure> {
 #[derive(Deserialize)]
 struct Metadata {
     created_time: String,
+    #[serde(default)]
+    updated_time: String,
     current_version: u64,
     delete_version_after: Option<String>,
     custom_metadata: Option<BTreeMap<String, String>>,
@@ -217,7 +227,7 @@ impl Metadata {
 }
 
 #[derive(Deserialize)]
-struct Version<'a> {
+struct Stored<'a> {
     #[serde(borrow)]
     data: Option<&'a RawValue>,
     metadata: VersionMetadata,
@@ -225,6 +235,10 @@ struct Version<'a> {
 
 #[derive(Deserialize)]
 struct VersionMetadata {
+    #[serde(default)]
+    version: u64,
+    #[serde(default)]
+    created_time: String,
     deletion_time: String,
     destroyed: bool,
 }

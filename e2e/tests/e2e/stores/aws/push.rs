@@ -60,7 +60,8 @@ async fn only_our_own_secrets_change(aws: &Aws, store: &Store) -> Result<()> {
     late.remove("");
     assert_eq!(late.save().await?, Saved::LostRace);
     withdraw(store, "own").await?;
-    assert_absent(store, "own", "").await?;
+    let withdrawn = value(store, "own").await;
+    assert!(matches!(withdrawn, Ok(Found::Absent(_)) | Err(Error { kind: ErrorKind::Restorable, .. })));
     push(store, "own", b"back", json!({})).await?;
     assert_eq!(text(store, "own").await?, "back");
     Ok(())

@@ -10,6 +10,10 @@ use crate::{
     http::{failure_of_status, retry_after},
 };
 
+pub(super) fn scheduled_for_deletion() -> Failure {
+    Failure::request(ErrorKind::Restorable, "the secret is scheduled for deletion")
+}
+
 /// A failed call.
 pub(super) struct Refusal {
     pub failure: Failure,
@@ -72,9 +76,7 @@ impl Refusal {
             "ResourceNotFound" | "ParameterNotFound" | "InvalidResourceId" => {
                 Failure::request(ErrorKind::Absent, "no such secret")
             }
-            "InvalidRequest" | "InvalidParameter" if is_deleted => {
-                Failure::request(ErrorKind::Absent, "the secret is scheduled for deletion")
-            }
+            "InvalidRequest" | "InvalidParameter" if is_deleted => scheduled_for_deletion(),
             "AccessDenied" | "NotAuthorized" | "DecryptionFailure" | "EncryptionFailure" | "InvalidKeyId" => {
                 Failure::request(ErrorKind::Denied, &message)
             }

@@ -11,15 +11,16 @@ use aws_sdk_ssm::{
 };
 use keyfleet_api::external_secret::{Find, MetadataPolicy, RemoteRef};
 
-use super::{failure::Refusal, login::Keys};
+use super::{failure::Refusal, login::Keys, timestamp};
 use crate::{
     Error, ErrorKind,
     credentials::given,
     error::Failure,
+    history::Version,
     provider::{
         Folder, Key, Listed, PROBE, Page, Provider, Search, Secret, Tags, Writer,
         document::{Document, Properties, object},
-        incomplete_reply, require_name_or_tags,
+        incomplete_reply, require_name_or_tags, versioned,
     },
 };
 
@@ -51,8 +52,11 @@ impl Provider for ParameterStore {
         if *is_metadata {
             return Ok(secret(object(&self.tags(name).await?)));
         }
-        let selector = if version.is_empty() { name.clone() } else { format!("{name}:{version}") };
-        Ok(secret(self.get(&selector).await?.value.ok_or_else(incomplete_reply)?))
+        match version.as_str() {
+            "" => latest(self.get(name).await?),
+            version => self.get(&format!("{name}:{version}")).await?.value.map(secret),
+        }
+        .ok_or_else(incomplete_reply)
     }
 
     fn metadata_can_be_absent(&self) -> bool {
@@ -67,7 +71,7 @@ impl Provider for ParameterStore {
         let names = keys.iter().map(|key| key.name.clone()).collect();
         let reply = self.client.get_parameters().set_names(Some(names)).with_decryption(true).send().await;
         let parameters = reply.map_err(self.keys.refusal("GetParameters"))?.parameters.into_iter().flatten();
-        Ok(parameters.filter_map(|found| Some((Key::named(found.name?), secret(found.value?)))).collect())
+        Ok(parameters.filter_map(|found| Some((Key::named(found.name()?), latest(found)?))).collect())
     }
 
     fn search(&self, find: &Find) -> Result<Search, Error> {
@@ -96,8 +100,9 @@ impl Provider for ParameterStore {
             }
             reply => reply.map_err(Refusal::never_absent)?,
         };
-        let listed = |Parameter { name, value, .. }| {
-            name.map(|name| Listed { value: value.map(Into::into), ..Listed::new(&name, Key::named(&name)) })
+        let listed = |parameter: Parameter| {
+            let name = parameter.name.clone()?;
+            Some(Listed { value: latest(parameter), ..Listed::new(&name, Key::named(&name)) })
         };
         let secrets = reply.parameters.and_then(|parameters| parameters.into_iter().map(listed).collect());
         Ok(Page::of(secrets.ok_or_else(incomplete_reply)?, reply.next_token))
@@ -152,6 +157,15 @@ impl ParameterStore {
         let next = reply.next_token.filter(|next| !next.is_empty()).map(|next| format!("{DESCRIBED}{next}"));
         Ok(Page::of(secrets.ok_or_else(incomplete_reply)?, next))
     }
+}
+
+fn latest(parameter: Parameter) -> Option<Arc<dyn Secret>> {
+    let version = parameter.last_modified_date.map(|date| Version {
+        created: timestamp(date),
+        number: parameter.version.unsigned_abs(),
+        id: String::new(),
+    });
+    Some(versioned(secret(parameter.value?), version))
 }
 
 fn secret(value: String) -> Arc<dyn Secret> {

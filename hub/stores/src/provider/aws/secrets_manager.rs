@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use aws_sdk_secretsmanager::{
     Client,
     operation::{describe_secret::DescribeSecretOutput, get_secret_value::GetSecretValueOutput},
-    primitives::Blob,
+    primitives::{Blob, DateTime},
     types::{Filter, FilterNameStringType, Tag},
 };
 use keyfleet_api::{
@@ -18,19 +18,25 @@ use keyfleet_api::{
     value::SecretValue,
 };
 
-use super::{failure::Refusal, login::Keys};
+use super::{
+    failure::{Refusal, scheduled_for_deletion},
+    login::Keys,
+    timestamp,
+};
 use crate::{
     Error, ErrorKind,
     credentials::given,
     error::Failure,
+    history::Version,
     provider::{
-        Folder, Key, Listed, ListedTags, PROBE, Page, Provider, Search, Secret, Tags, Writer,
+        Folder, Key, Listed, ListedTags, PROBE, Page, Provider, Search, Secret, Tags, Verdict, Writer,
         document::{Document, Properties, object},
-        incomplete_reply, require_name_or_tags,
+        incomplete_reply, require_name_or_tags, versioned,
     },
 };
 
 const CURRENT: &str = "AWSCURRENT";
+const PREVIOUS: &str = "AWSPREVIOUS";
 /// The most that `ListSecrets` and `BatchGetSecretValue` take.
 const PAGE_SIZE: i32 = 100;
 const BATCH_SIZE: usize = 20;
@@ -55,17 +61,29 @@ impl Provider for SecretsManager {
     }
 
     async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
-        let value = if key.is_metadata {
+        if key.is_metadata {
             let description = self.describe(&key.name).await?;
             if description.deleted_date.is_some() {
-                return Err(Failure::request(ErrorKind::Absent, "the secret is scheduled for deletion"));
+                return Err(scheduled_for_deletion());
             }
-            object(&tags(description.tags())).into()
-        } else {
-            let reply = self.get(&key.name, &key.version).await?;
-            payload(reply.secret_string, reply.secret_binary).ok_or_else(incomplete_reply)?
-        };
-        Ok(secret(value))
+            return Ok(secret(object(&tags(description.tags())).into()));
+        }
+        let reply = self.get(&key.name, &key.version).await?;
+        let value = payload(reply.secret_string, reply.secret_binary).ok_or_else(incomplete_reply)?;
+        let version = version(reply.created_date, reply.version_id).filter(|_| key.version == CURRENT);
+        Ok(versioned(secret(value), version))
+    }
+
+    /// Whenever `AWSCURRENT` is moved, AWS puts `AWSPREVIOUS` on the version that had it.
+    async fn explain(
+        &self,
+        key: &Key,
+        newest: &Version,
+        answer: Option<&Version>,
+    ) -> Result<Verdict, Failure> {
+        let is_moved_back =
+            answer.is_some() && self.get(&key.name, PREVIOUS).await?.version_id() == Some(newest.id.as_str());
+        Ok(if is_moved_back { Verdict::Real } else { Verdict::Unknown })
     }
 
     fn metadata_can_be_absent(&self) -> bool {
@@ -82,7 +100,8 @@ impl Provider for SecretsManager {
         let entries = reply.map_err(self.keys.refusal("BatchGetSecretValue"))?.secret_values;
         let read = entries.into_iter().flatten().filter_map(|entry| {
             let value = payload(entry.secret_string, entry.secret_binary)?;
-            Some((Key::versioned(entry.name?, CURRENT), secret(value)))
+            let secret = versioned(secret(value), version(entry.created_date, entry.version_id));
+            Some((Key::versioned(entry.name?, CURRENT), secret))
         });
         Ok(read.collect())
     }
@@ -95,7 +114,7 @@ impl Provider for SecretsManager {
 
     /// Tags are compared by us, as AWS's filters match a key and a value of different tags, and by prefix.
     async fn list(&self, folder: &Folder, cursor: &str) -> Result<Page, Failure> {
-        let mut call = self.client.list_secrets().max_results(PAGE_SIZE);
+        let mut call = self.client.list_secrets().include_planned_deletion(true).max_results(PAGE_SIZE);
         if !folder.path.is_empty() {
             call =
                 call.filters(Filter::builder().key(FilterNameStringType::Name).values(&folder.path).build());
@@ -106,7 +125,8 @@ impl Provider for SecretsManager {
         for entry in reply.secret_list.ok_or_else(incomplete_reply)? {
             let name = entry.name().ok_or_else(incomplete_reply)?;
             let tags = ListedTags::Known(tags(entry.tags()));
-            secrets.push(Listed { tags, ..Listed::new(name, Key::versioned(name, CURRENT)) });
+            let is_restorable = entry.deleted_date.is_some();
+            secrets.push(Listed { tags, is_restorable, ..Listed::new(name, Key::versioned(name, CURRENT)) });
         }
         // AWS's filter has a syntax of its own, in which `!` negates.
         secrets.retain(|secret| secret.name.starts_with(&folder.path));
@@ -147,6 +167,10 @@ impl SecretsManager {
 
 fn payload(text: Option<String>, binary: Option<Blob>) -> Option<SecretValue> {
     text.map(Into::into).or(binary.map(|binary| binary.into_inner().into()))
+}
+
+fn version(created: Option<DateTime>, id: Option<String>) -> Option<Version> {
+    Some(Version { created: Some(timestamp(created?)?), number: 0, id: id? })
 }
 
 fn secret(value: SecretValue) -> Arc<dyn Secret> {

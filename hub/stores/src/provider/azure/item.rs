@@ -11,7 +11,9 @@ use keyfleet_api::value::{SecretData, SecretValue};
 use serde_json::json;
 
 use crate::{
-    Error, ErrorKind, json,
+    Error, ErrorKind,
+    history::Version,
+    json,
     provider::{
         Secret, Tags,
         document::{Document, Properties, object},
@@ -98,6 +100,12 @@ impl From<Key> for Item {
 }
 
 impl Item {
+    pub fn version(&self) -> Option<Version> {
+        let [created, ..] = self.times?;
+        let created = Timestamp::from_second(created?.unix_timestamp()).ok()?;
+        Some(Version { created: Some(created), ..Version::default() })
+    }
+
     /// `None` if the reply had no value.
     pub fn content(self) -> Option<Arc<dyn Secret>> {
         Some(Arc::new(Content(self.kind, Document(self.value?, Properties::PathFirst))))

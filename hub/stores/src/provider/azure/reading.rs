@@ -24,12 +24,12 @@ use super::{
     transport::{self, Server},
 };
 use crate::{
-    Error,
+    Error, ErrorKind,
     error::Failure,
     http::Endpoint,
     provider::{
         Folder, Key, Listed, ListedTags, PROBE, Page, Provider, Search, Secret, Writer, incomplete_reply,
-        probed, refuse_path, takes_no_push,
+        no_such_secret, probed, refuse_path, takes_no_push, versioned,
     },
 };
 
@@ -89,6 +89,21 @@ impl KeyVault {
             }
         })
     }
+
+    /// Key Vault finds no item of that name also while it can still be recovered.
+    async fn absence(&self, kind: Kind, name: &str) -> Failure {
+        let deleted = match kind {
+            Kind::Secret => self.secrets.get_deleted_secret(name, None).await.map(drop),
+            Kind::Certificate => self.certificates.get_deleted_certificate(name, None).await.map(drop),
+            Kind::Key => self.keys.get_deleted_key(name, None).await.map(drop),
+        };
+        match deleted.map_err(|error| self.bearer.failure(error)) {
+            Ok(()) => Failure::request(ErrorKind::Restorable, "it is deleted, but can still be recovered"),
+            // A vault without soft delete refuses the question.
+            Err(Failure::Request(error)) if error.kind != ErrorKind::Unavailable => no_such_secret(),
+            Err(failure) => failure,
+        }
+    }
 }
 
 #[async_trait]
@@ -111,8 +126,13 @@ impl Provider for KeyVault {
         let (kind, name) = Kind::split(&key.name).map_err(Failure::Request)?;
         let (version, spelling) = key.version.split_once('/').unwrap_or((&key.version, name));
         let item = self.get(kind, name, (!version.is_empty()).then(|| version.to_owned())).await;
-        let item = item.map_err(|error| self.bearer.failure(error))?;
-        if key.is_metadata { item.metadata(spelling) } else { item.content() }.ok_or_else(incomplete_reply)
+        let item = match item.map_err(|error| self.bearer.failure(error)) {
+            Err(failure) if failure.is(ErrorKind::Absent) => return Err(self.absence(kind, name).await),
+            item => item?,
+        };
+        let version = item.version();
+        let secret = if key.is_metadata { item.metadata(spelling) } else { item.content() };
+        Ok(versioned(secret.ok_or_else(incomplete_reply)?, version))
     }
 
     fn metadata_can_be_absent(&self) -> bool {
@@ -142,16 +162,19 @@ impl Provider for KeyVault {
         for secret in page.value {
             let name = secret.id.as_deref().and_then(|id| id.rsplit_once("/secrets/")).map(|(_, name)| name);
             let name = name.filter(|name| is_name(name)).ok_or_else(incomplete_reply)?;
-            if secret.attributes.and_then(|attributes| attributes.enabled) != Some(false) {
-                let tags = ListedTags::Known(secret.tags.into_iter().flatten().collect());
-                secrets.push(Listed { tags, ..Listed::new(name, Key::named(Kind::Secret.key_name(name))) });
-            }
+            let is_restorable = secret.attributes.and_then(|attributes| attributes.enabled) == Some(false);
+            let tags = ListedTags::Known(secret.tags.into_iter().flatten().collect());
+            secrets.push(Listed {
+                tags,
+                is_restorable,
+                ..Listed::new(name, Key::named(Kind::Secret.key_name(name)))
+            });
         }
         Ok(Page::of(secrets, page.next_link))
     }
 
     async fn check(&self) -> Result<(), Failure> {
-        probed(self.fetch(&Key::named(PROBE)).await)
+        probed(self.get(Kind::Secret, PROBE, None).await.map_err(|error| self.bearer.failure(error)))
     }
 
     fn writer(&self) -> Result<&dyn Writer, Error> {

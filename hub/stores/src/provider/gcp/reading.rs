@@ -19,12 +19,14 @@ use crate::{
     Error, ErrorKind,
     credentials::given,
     error::Failure,
+    history::Version,
     http::cause,
+    instance::Instances,
     json,
     provider::{
-        Folder, Key, Listed, ListedTags, PROBE, Page, Provider, Search, Secret, Tags, Writer,
+        Folder, Key, Listed, ListedTags, PROBE, Page, Provider, Search, Secret, Tags, Verdict, Writer,
         document::{Document, Properties, object},
-        incomplete_reply, no_such_property, probed, require_name_or_tags, takes_no_push,
+        incomplete_reply, no_such_property, probed, require_name_or_tags, takes_no_push, versioned,
     },
 };
 
@@ -40,6 +42,7 @@ pub(super) struct SecretManager {
     pub selection: VersionSelection,
     pub bearer: Bearer,
     pub connection: OnceCell<Connection>,
+    pub instances: Instances,
 }
 
 pub(super) struct Connection {
@@ -84,9 +87,25 @@ impl Provider for SecretManager {
         {
             reply = access(&version).await;
         }
-        let payload = reply.map_err(self.bearer.failure("AccessSecretVersion"))?.payload;
-        let value = payload.ok_or_else(incomplete_reply)?.data.to_vec();
-        Ok(Arc::new(Document(value.into(), Properties::NameFirstStrictly)))
+        let reply = reply.map_err(self.bearer.failure("AccessSecretVersion"))?;
+        let number = last_part(&reply.name).and_then(|number| number.parse().ok());
+        let number = number.filter(|_| key.version.is_empty() || key.version == LATEST);
+        let value = reply.payload.ok_or_else(incomplete_reply)?.data.to_vec();
+        let secret = Arc::new(Document(value.into(), Properties::NameFirstStrictly));
+        Ok(versioned(secret, number.map(|number| Version { number, ..Version::default() })))
+    }
+
+    /// A read by number is strongly consistent, unlike one of `latest`.
+    async fn explain(&self, key: &Key, newest: &Version, _: Option<&Version>) -> Result<Verdict, Failure> {
+        let Connection { client, parent } = self.connect().await?;
+        let name = format!("{parent}/secrets/{}/versions/{}", key.name, newest.number);
+        match client.access_secret_version().set_name(name).send().await {
+            Ok(_) => Ok(Verdict::Stale),
+            Err(error) if matches!(code(&error), Some(Code::NotFound | Code::FailedPrecondition)) => {
+                Ok(Verdict::Real)
+            }
+            Err(error) => Err(self.bearer.failure("AccessSecretVersion")(error)),
+        }
     }
 
     fn metadata_can_be_absent(&self) -> bool {
@@ -127,6 +146,17 @@ impl Provider for SecretManager {
 
     async fn check(&self) -> Result<(), Failure> {
         probed(self.fetch(&Key::metadata(PROBE)).await)
+    }
+
+    /// A project that the store names is part of its address. One that was discovered is not.
+    fn instances(&self) -> Option<&Instances> {
+        self.project.is_empty().then_some(&self.instances)
+    }
+
+    async fn identify(&self, _: &str) -> Result<(), Failure> {
+        let Connection { parent, .. } = self.connect().await?;
+        self.instances.record("", Some(parent));
+        Ok(())
     }
 
     fn writer(&self) -> Result<&dyn Writer, Error> {

@@ -14,10 +14,12 @@ use crate::{
 type Marks = BTreeMap<String, String>;
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct Metadata {
     labels: Marks,
     annotations: Marks,
+    pub creation_timestamp: Option<String>,
+    pub resource_version: String,
 }
 
 impl Metadata {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::metadata::Metadata;
 use crate::{
     Error, ErrorKind,
+    history::Version,
     http::Reply,
     json::{self, Style},
     provider::{Secret, no_such_property},
@@ -36,6 +37,11 @@ impl KubernetesSecret {
             Some((key, BASE64_STANDARD.decode(text.unwrap_or_default()).ok()?.into()))
         };
         Some(Self { data: data.into_iter().map(decode).collect::<Option<_>>()?, metadata })
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        let created = Some(self.metadata.creation_timestamp.as_ref()?.parse().ok()?);
+        Some(Version { created, number: self.metadata.resource_version.parse().ok()?, id: String::new() })
     }
 
     fn as_json(&self) -> Result<SecretValue, Error> {

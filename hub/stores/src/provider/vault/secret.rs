@@ -40,6 +40,19 @@ impl Secret for KvSecret {
     }
 }
 
+/// A version that is deleted or destroyed. It still has a number, which tells whether the reply was stale.
+pub(super) struct Deleted;
+
+impl Secret for Deleted {
+    fn value(&self, _: &str) -> Result<SecretValue, Error> {
+        Err(Error::new(ErrorKind::Absent, "the version is deleted"))
+    }
+
+    fn extract(&self, property: &str) -> Result<SecretData, Error> {
+        self.value(property).map(|_| SecretData::new())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -100,7 +100,7 @@ impl SecretsManager {
             description => description?,
         };
         let current = match self.get(name, CURRENT).await {
-            Err(failure) if failure.is(ErrorKind::Absent) => None,
+            Err(failure) if failure.is(ErrorKind::Absent) || failure.is(ErrorKind::Restorable) => None,
             Err(failure) => return Err(failure),
             Ok(reply) => {
                 let format = if reply.secret_string.is_some() { Format::String } else { Format::Binary };
