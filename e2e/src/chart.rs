@@ -40,7 +40,28 @@ impl Chart {
     }
 
     pub async fn install_in(self, cluster: &Cluster, namespace: &str, values: &Value) -> Result<()> {
+        self.install_from(&self.path(), cluster, namespace, values).await
+    }
+
+    /// Upgrades it in [`NAMESPACE`] with the command of the manual, which keeps the values that were set.
+    pub async fn upgrade(self, cluster: &Cluster) -> Result<()> {
         let helm = cluster.helm_command().await?.args(["upgrade", self.name()]).args([self.path()]);
+        helm.flag("--namespace", NAMESPACE)
+            .args(["--reset-then-reuse-values"])
+            .run()
+            .await?
+            .success()
+            .map(drop)
+    }
+
+    pub(crate) async fn install_from(
+        self,
+        path: &Path,
+        cluster: &Cluster,
+        namespace: &str,
+        values: &Value,
+    ) -> Result<()> {
+        let helm = cluster.helm_command().await?.args(["upgrade", self.name()]).args([path]);
         let helm = helm.args(["--install", "--create-namespace", "--reset-values", "--values=-"]);
         let (helm, values) = (helm.flag("--namespace", namespace), values.to_string());
         let mut output = helm.run_with_input(&values).await?;

@@ -65,8 +65,8 @@ impl Network {
         self.balancer.as_ref().map_or(self.hub_port.address(), Balancer::address)
     }
 
-    async fn hub_pod(&self, management: &Cluster) -> Result<Pod> {
-        let mut pod = Pod::read(management, NAMESPACE, Chart::Hub).await?;
+    /// Puts a pod of the hub on this network.
+    fn connect(&self, mut pod: Pod, management: &Cluster) -> Result<Pod> {
         if self.exposed {
             pod.replace_flag("--public-url", &format!("https://{}", self.hub_address()));
             pod.remove_flag("--fleet-url");
@@ -172,7 +172,7 @@ impl Fleet {
 
     /// Like [`redeploy_hub`](Self::redeploy_hub), for a Deployment in another cluster.
     pub async fn deploy_hub_in(&self, name: &str, cluster: &Cluster) -> Result<Replica> {
-        let pod = self.network.hub_pod(cluster).await?;
+        let pod = self.network.connect(Pod::read(cluster, NAMESPACE, Chart::Hub).await?, cluster)?;
         Replica::spawn(&format!("hub-{name}"), pod, Arc::clone(&self.network.hub_port), &[])
     }
 

@@ -36,6 +36,16 @@ enum Variable {
 
 impl Pod {
     pub async fn read(cluster: &Cluster, namespace: &str, chart: Chart) -> Result<Self> {
+        Self::read_with(&program(chart.name()).await?, cluster, namespace, chart).await
+    }
+
+    /// Like [`read`](Self::read), with another program in place of the image.
+    pub(crate) async fn read_with(
+        program: &Path,
+        cluster: &Cluster,
+        namespace: &str,
+        chart: Chart,
+    ) -> Result<Self> {
         let deployment = Api::<Deployment>::namespaced(cluster.client(), namespace).get(chart.name()).await?;
         let deployment = deployment.spec.unwrap_or_default();
         let spec = deployment.template.spec.context("it describes no pod")?;
@@ -61,7 +71,7 @@ impl Pod {
         fs::write(&token_file, cluster.token(namespace, account, None).await?)?;
         Ok(Self {
             replicas: deployment.replicas.unwrap_or(1).try_into()?,
-            program: Command::new(cluster.dir(), program(chart.name()).await?),
+            program: Command::new(cluster.dir(), program),
             args: container.args.clone().unwrap_or_default(),
             kubeconfig: cluster.kubeconfig_with(&token_file, cluster.address())?,
             env,

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 
+use crate::eventually;
+
 // Below Linux's ephemeral range, so that no outgoing connection takes the port of a stopped server.
 const FIRST: usize = 20_000;
 const COUNT: usize = 12_000;
@@ -28,12 +30,21 @@ impl Port {
         (0..COUNT)
             .find_map(|_| {
                 let number = FIRST + (offset + TRIED.fetch_add(1, Ordering::Relaxed)) % COUNT;
-                let address = SocketAddr::from((Ipv4Addr::LOCALHOST, u16::try_from(number).ok()?));
-                let reservation = UdpSocket::bind(address).ok()?;
-                TcpListener::bind(address).ok()?;
-                Some(Self { address, _reservation: reservation })
+                Self::take(u16::try_from(number).ok()?).ok()
             })
             .context("no loopback port is free")
+    }
+
+    /// Waits until this very port is free. Choose one below those that [`reserve`](Self::reserve) gives.
+    pub async fn reserve_number(number: u16) -> Result<Self> {
+        eventually(&format!("loopback port {number} is free"), || async { Self::take(number) }).await
+    }
+
+    fn take(number: u16) -> Result<Self> {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, number));
+        let reservation = UdpSocket::bind(address)?;
+        TcpListener::bind(address)?;
+        Ok(Self { address, _reservation: reservation })
     }
 
     pub fn address(&self) -> SocketAddr {

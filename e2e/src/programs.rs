@@ -34,20 +34,27 @@ pub async fn program(name: &str) -> Result<PathBuf> {
     path.cloned().with_context(|| format!("the workspace has no program called {name}"))
 }
 
-async fn build() -> Result<Vec<PathBuf>> {
+/// The top of this checkout.
+pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// Cargo, in this checkout.
+pub(crate) fn cargo() -> tokio::process::Command {
     let mut cargo = tokio::process::Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     for (name, _) in env::vars_os() {
         if SET_BY_CARGO.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             cargo.env_remove(name);
         }
     }
+    cargo.current_dir(CHECKOUT).kill_on_drop(true);
+    cargo
+}
+
+async fn build() -> Result<Vec<PathBuf>> {
     // `--examples` turns on the features of dev-dependencies, so the libraries of `cargo test` are reused.
     let flavour = if cfg!(debug_assertions) { "--examples" } else { "--release" };
-    let child = cargo
+    let child = cargo()
         .args(["build", "--workspace", "--bins", flavour, "--message-format=json-render-diagnostics"])
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .stdout(Stdio::piped())
-        .kill_on_drop(true)
         .spawn()
         .context("starting cargo")?;
     let output = child.wait_with_output().await?;

@@ -36,8 +36,12 @@ pub struct Vault {
 
 impl Vault {
     pub async fn start(dir: &WorkDir) -> Result<Self> {
+        Self::start_on(dir, Port::reserve()?).await
+    }
+
+    pub(crate) async fn start_on(dir: &WorkDir, port: Port) -> Result<Self> {
         let program = Tool::Vault.path().await?;
-        let (port, tls_port, ca) = (Port::reserve()?, Port::reserve()?, PrivateCa::new("Vault")?);
+        let (tls_port, ca) = (Port::reserve()?, PrivateCa::new("Vault")?);
         let serving = ca.issue("127.0.0.1")?;
         let tls = json!({
             "address": tls_port.to_string(),

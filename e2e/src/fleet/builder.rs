@@ -1,12 +1,14 @@
 //! Choosing what a fleet has, and starting it.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::{Balancer, Fleet, Kubelet, NAMESPACE, Network, Replica, Service, Workload};
 use crate::chart::add_values;
-use crate::{Chart, Cluster, Command, Etcd, Pod, Port, Proxy, Vault, WorkDir, program};
+use crate::{Chart, Cluster, Command, Etcd, Pod, Port, Proxy, Release, Vault, WorkDir, program};
 
 const LOOPBACK_STORES: [&str; 2] = ["http://127.0.0.1:*", "https://127.0.0.1:*"];
 
@@ -21,6 +23,10 @@ pub struct FleetBuilder {
     api_proxy: bool,
     link_proxies: bool,
     quiet: bool,
+    release: Option<Release>,
+    hub_port: Option<Port>,
+    vault_port: Option<Port>,
+    starts_hub: bool,
 }
 
 struct WorkloadPlan {
@@ -52,6 +58,10 @@ impl FleetBuilder {
             api_proxy: false,
             link_proxies: false,
             quiet: false,
+            release: None,
+            hub_port: None,
+            vault_port: None,
+            starts_hub: true,
         }
     }
 
@@ -159,32 +169,54 @@ impl FleetBuilder {
         Self { quiet: true, ..self }
     }
 
+    /// Starts with the charts and programs of a release. [`Fleet::keyfleet`] stays that release's, while
+    /// [`Chart::upgrade`], [`Fleet::redeploy_hub`] and [`Fleet::deploy_agent`] bring in those of this checkout.
+    pub fn release(self, release: &Release) -> Self {
+        Self { release: Some(release.clone()), ..self }
+    }
+
+    /// Has the first hub and Vault listen on these ports.
+    pub fn ports(self, hub: Port, vault: Port) -> Self {
+        Self { hub_port: Some(hub), vault_port: Some(vault), ..self }
+    }
+
+    /// Installs the hub's chart, and leaves the first start to [`Fleet::redeploy_hub`]. No cluster can join,
+    /// and [`Fleet::hubs`] is empty.
+    pub fn hub_not_started(self) -> Self {
+        Self { starts_hub: false, ..self }
+    }
+
     /// Returns once the hub and every agent are ready.
-    pub async fn start(self) -> Result<Fleet> {
+    pub async fn start(mut self) -> Result<Fleet> {
         let dir = if self.quiet { WorkDir::quiet()? } else { WorkDir::new()? };
-        let cli = Command::new(&dir, program("keyfleet").await?);
+        let cli = Command::new(&dir, self.program("keyfleet").await?);
+        let hub_port = self.hub_port.take().map_or_else(Port::reserve, Ok)?;
+        let vault_port = self.vault_port.take().map_or_else(Port::reserve, Ok)?;
 
         let etcd = Etcd::start(&dir).await?;
         let start_management = async {
             let cluster = Cluster::start(&etcd, "management").await?;
-            Chart::Hub.install(&cluster, &self.hub_values).await?;
+            self.install(Chart::Hub, &cluster, &self.hub_values).await?;
             cluster.wait_for_crds().await?;
             Ok(cluster)
         };
         let (management, clusters, vault) = tokio::try_join!(
             start_management,
             try_join_all(self.workloads.iter().map(|plan| Cluster::start(&etcd, &plan.name))),
-            async { if self.vault { Vault::start(&dir).await.map(Some) } else { Ok(None) } },
+            async { if self.vault { Vault::start_on(&dir, vault_port).await.map(Some) } else { Ok(None) } },
         )?;
 
         let api_proxy = if self.api_proxy { Some(Proxy::start(management.address()).await?) } else { None };
-        let replicas = Pod::read(&management, NAMESPACE, Chart::Hub).await?.replicas();
+        let hub_pod = self.pod(Chart::Hub, &management).await?;
+        let replicas = if self.starts_hub { hub_pod.replicas() } else { 0 };
         let balancer = if replicas > 1 { Some(Balancer::start().await?) } else { None };
-        let network =
-            Network { hub_port: Port::reserve()?.into(), balancer, exposed: self.exposed, api_proxy };
-        let hub_pod = network.hub_pod(&management).await?;
-        let mut hubs = vec![Replica::spawn("hub", hub_pod.clone(), network.hub_port.clone(), &[])?];
-        hubs[0].wait_ready().await?;
+        let network = Network { hub_port: hub_port.into(), balancer, exposed: self.exposed, api_proxy };
+        let hub_pod = network.connect(hub_pod, &management)?;
+        let mut hubs = Vec::new();
+        if self.starts_hub {
+            hubs.push(Replica::spawn("hub", hub_pod.clone(), network.hub_port.clone(), &[])?);
+            hubs[0].wait_ready().await?;
+        }
         for number in 2..=replicas {
             hubs.push(Replica::spawn(
                 &format!("hub-{number}"),
@@ -227,8 +259,8 @@ impl FleetBuilder {
         for namespace in values["targetNamespaces"].as_array().into_iter().flatten().flat_map(Value::as_str) {
             workload.cluster.create_namespace(namespace).await?;
         }
-        Chart::Agent.install(&workload.cluster, &values).await?;
-        let pod = Pod::read(&workload.cluster, NAMESPACE, Chart::Agent).await?;
+        self.install(Chart::Agent, &workload.cluster, &values).await?;
+        let pod = self.pod(Chart::Agent, &workload.cluster).await?;
         if workload.join_token.is_some() {
             let mut command = pod.command(&plan.name);
             if self.link_proxies {
@@ -238,6 +270,22 @@ impl FleetBuilder {
             workload.agent = Some(super::spawn_agent(&plan.name, command)?);
         }
         Ok(Workload { pod: Some(pod), ..workload })
+    }
+
+    async fn program(&self, name: &str) -> Result<PathBuf> {
+        match &self.release {
+            Some(release) => Ok(release.program(name)),
+            None => program(name).await,
+        }
+    }
+
+    async fn install(&self, chart: Chart, cluster: &Cluster, values: &Value) -> Result<()> {
+        let path = self.release.as_ref().map_or_else(|| chart.path(), |release| release.chart(chart));
+        chart.install_from(&path, cluster, NAMESPACE, values).await
+    }
+
+    async fn pod(&self, chart: Chart, cluster: &Cluster) -> Result<Pod> {
+        Pod::read_with(&self.program(chart.name()).await?, cluster, NAMESPACE, chart).await
     }
 }
 

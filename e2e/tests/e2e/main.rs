@@ -39,3 +39,4 @@ mod stores;
 mod support;
 mod templates;
 mod tsig_keys;
+mod upgrade;
