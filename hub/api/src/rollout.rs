@@ -45,6 +45,11 @@ impl Wave {
         self.soak.map_or(Duration::ZERO, |soak| soak.0)
     }
 
+    /// Whether it matches the cluster, which may belong to an earlier wave all the same.
+    pub fn includes(&self, cluster: &str, labels: &Labels) -> bool {
+        includes_cluster(&self.clusters, self.cluster_selector.as_ref(), cluster, labels)
+    }
+
     pub fn has_clusters_of(&self, other: &Self) -> bool {
         (&self.clusters, &self.cluster_selector) == (&other.clusters, &other.cluster_selector)
     }
@@ -58,9 +63,7 @@ impl Rollout {
 
     /// The position of the cluster's wave.
     pub fn wave_of(&self, cluster: &str, labels: &Labels) -> usize {
-        let includes =
-            |wave: &Wave| includes_cluster(&wave.clusters, wave.cluster_selector.as_ref(), cluster, labels);
-        self.waves.iter().position(includes).unwrap_or(self.waves.len())
+        self.waves.iter().position(|wave| wave.includes(cluster, labels)).unwrap_or(self.waves.len())
     }
 
     pub fn wave_name(&self, position: usize) -> String {

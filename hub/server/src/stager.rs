@@ -1,14 +1,19 @@
 //! Keeps the revisions of a resource with `rollout`, and stores each step of a rollout before it is published.
 
+mod earlier;
 mod history;
+mod undone;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use keyfleet_api::{Spec, rollout::Rollout};
 use keyfleet_proto::v1::ResourceRef;
 use kube::api::DynamicObject;
 
-use self::history::History;
+use self::{
+    earlier::{Earlier, status_of},
+    history::History,
+};
 use crate::{
     fleet::{Failure, Progress, Publication, Staging, Terms, Variant},
     hub::Hub,
@@ -19,7 +24,11 @@ use crate::{
 pub struct Stager<'a> {
     hub: &'a Hub,
     key: &'a ResourceRef,
+    /// The waves that hold: those of the spec, or those that it had.
     rollout: Option<Rollout>,
+    earlier: Earlier,
+    /// The annotation of a resource that has just been created. If it was put back, the request is an old one.
+    stale_request: String,
     /// It takes the place of a record that someone deletes.
     history: Option<Box<History>>,
     slot: Slot<'a, History>,
@@ -32,7 +41,7 @@ pub struct Stager<'a> {
 /// Where a resource's worker finds its annotation `keyfleet.io/rollout`.
 pub const REQUEST_FIELD: &str = "rolloutRequest";
 
-pub fn request(object: &DynamicObject) -> &str {
+fn annotation(object: &DynamicObject) -> &str {
     object.data[REQUEST_FIELD].as_str().unwrap_or_default()
 }
 
@@ -41,9 +50,12 @@ fn failure(why: impl std::fmt::Display) -> Failure {
 }
 
 impl<'a> Stager<'a> {
-    pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
+    pub fn new(hub: &'a Hub, key: &'a ResourceRef, object: Arc<DynamicObject>) -> Self {
         let (rollout, history, renditions, failure) = Default::default();
-        Self { hub, key, rollout, history, slot: Slot::new(hub, key), renditions, failure }
+        let is_created = status_of(&object).revision.is_empty();
+        let stale_request = if is_created { annotation(&object).to_owned() } else { String::new() };
+        let (earlier, slot) = (Earlier::Resource(object), Slot::new(hub, key));
+        Self { hub, key, rollout, earlier, stale_request, history, slot, renditions, failure }
     }
 
     pub fn is_active(&self) -> bool {
@@ -59,60 +71,86 @@ impl<'a> Stager<'a> {
         self.renditions.values().any(Rendition::reads_cluster)
     }
 
-    /// Takes what the spec and the sources give now. `live` is `None` if that fails everywhere.
+    /// The request of the resource's annotation, unless the resource was created with it.
+    pub fn request<'o>(&self, object: &'o DynamicObject) -> &'o str {
+        Some(annotation(object)).filter(|request| *request != self.stale_request).unwrap_or_default()
+    }
+
+    /// Takes what the spec and the sources give now. `live` is `None` if that fails everywhere, and `publication`
+    /// is what a resource without waves would publish. Loses nothing when it is cancelled.
     pub async fn consider(
         &mut self,
         object: &DynamicObject,
         spec: &Spec,
         live: Option<(Revision, Rendition)>,
+        publication: &Publication,
         sources: &Sources<'_>,
     ) {
         self.rollout = spec.rollout().cloned();
-        self.failure = match spec.rollout() {
-            Some(rollout) => self.take(object, &Terms::of(spec), rollout, live, sources).await.err(),
-            None => self.erase().await.err(),
-        };
-    }
-
-    /// A record that stayed would take clusters back to its stable revision once the waves return.
-    async fn erase(&mut self) -> Result<(), Failure> {
-        if self.history.is_some() || self.hub.pinned.lock().contains(self.slot.name()) {
-            self.slot.erase().await.map_err(failure)?;
-            (self.history, self.renditions) = Default::default();
-            self.slot = Slot::new(self.hub, self.key);
-        }
-        Ok(())
+        self.failure = self.take(object, spec, live, publication, sources).await.err();
     }
 
     async fn take(
         &mut self,
         object: &DynamicObject,
-        terms: &Terms,
-        rollout: &Rollout,
-        live: Option<(Revision, Rendition)>,
+        spec: &Spec,
+        mut live: Option<(Revision, Rendition)>,
+        publication: &Publication,
         sources: &Sources<'_>,
     ) -> Result<(), Failure> {
-        self.load(sources).await?;
+        if self.rollout.is_some()
+            || self.history.is_some()
+            || self.hub.pinned.lock().contains(self.slot.name())
+        {
+            self.load(sources).await?;
+        }
+        self.rollout = self.rollout.take().or_else(|| self.history.as_ref()?.remaining_waves());
+        let Some(rollout) = self.rollout.clone() else { return self.drop_waves(live).await };
+
+        let (written, terms, request) = (&object.data["spec"], Terms::of(spec), annotation(object));
+        live.iter_mut().for_each(|(revision, _)| revision.take_safeguards(written, &terms));
         let mut renditions = self.renditions.clone();
-        let mut history = self.history.as_deref().cloned();
-        history.iter_mut().for_each(|history| history.take_safeguards(&object.data["spec"], terms));
-        let mut history = match (history, live) {
-            (Some(mut history), Some(live)) => {
-                history.take(live, rollout, &mut renditions, sources).await;
-                history
+        let mut history =
+            match (self.history.as_deref().cloned().or_else(|| self.earlier.history(request)), &live) {
+                (Some(history), _) => history,
+                (None, Some((revision, rendition))) => {
+                    let progress = self.earlier.first_progress(publication, &rollout, request, sources).await;
+                    renditions.insert(progress.latest, rendition.clone());
+                    History::new(revision.clone(), progress)
+                }
+                (None, None) => {
+                    // The failure is published without terms, as a new placement must not get past the waves either.
+                    let is_new =
+                        matches!(&self.earlier, Earlier::Resource(it) if status_of(it).revision.is_empty());
+                    return publication.failure_everywhere().filter(|_| !is_new).cloned().map_or(Ok(()), Err);
+                }
+            };
+        if request == self.stale_request && history.progress.is_new_request(request) {
+            history.progress.answer(request, "the resource was created with it");
+        }
+        history.take_safeguards(written, &terms);
+        history.progress.follow(&rollout);
+        if let Some(live) = live {
+            history.take(live.clone(), &rollout, &mut renditions, sources).await;
+            if spec.rollout().is_none() && history.progress.is_finished() {
+                return self.drop_waves(Some(live)).await;
             }
-            (Some(history), None) => history,
-            (None, Some((revision, rendition))) => {
-                let history = History::new(revision, request(object));
-                renditions.insert(history.progress.latest, rendition);
-                history
-            }
-            (None, None) => return Ok(()),
-        };
-        // Again for a revision that is new, or else the next refresh would write the record.
-        history.take_safeguards(&object.data["spec"], terms);
-        history.progress.follow(rollout);
-        self.commit(history, renditions, sources).await
+            history.removed_waves = spec.rollout().is_none().then_some(rollout);
+        }
+        self.commit(history, renditions, sources).await?;
+        (self.earlier, self.stale_request) = (Earlier::Recorded, String::new());
+        Ok(())
+    }
+
+    /// A record that stayed would take clusters back to its stable revision once the waves return.
+    async fn drop_waves(&mut self, live: Option<(Revision, Rendition)>) -> Result<(), Failure> {
+        if self.history.is_some() {
+            self.slot.erase().await.map_err(failure)?;
+            (self.rollout, self.history, self.renditions) = Default::default();
+        }
+        self.slot = Slot::new(self.hub, self.key);
+        live.into_iter().for_each(|live| self.earlier.replace(live));
+        Ok(())
     }
 
     /// Makes sure that the history is the one that is stored. True if it was read for that.
@@ -137,7 +175,7 @@ impl<'a> Stager<'a> {
 
     pub async fn step(&mut self, progress: Progress, sources: &Sources<'_>) -> Result<(), Failure> {
         let Some(mut history) = self.history.as_deref().cloned() else { return Ok(()) };
-        history.progress = progress;
+        history.step(progress, sources);
         self.commit(history, self.renditions.clone(), sources).await
     }
 
@@ -186,7 +224,7 @@ impl<'a> Stager<'a> {
         // A stored revision does not outlast a refusal, but an undo or a promotion must work in an outage.
         let published = match failure.take_if(|failure| !progress.is_undone() && !failure.may_pass()) {
             Some(failure) => Publication { variants: failing(failure), ..publication(goal) },
-            None if progress.is_undone() || failure.is_some() => publication(goal),
+            None if goal != progress.latest || failure.is_some() => publication(goal),
             None => live,
         };
         let staging = Staging { rollout: rollout.clone(), progress: progress.clone(), earlier, failure };

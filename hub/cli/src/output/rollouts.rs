@@ -65,7 +65,7 @@ fn describe(rollout: &Rollout) -> String {
     if !stragglers.is_empty() {
         sections.push(table(["WAVE", "CLUSTER", "STATE", "REASON", "MESSAGE"], stragglers));
     }
-    if rollout.phase() == RolloutPhase::Halted {
+    if rollout.phase() == RolloutPhase::Halted && rollout.undo_revision != 0 {
         sections.push(
             "`keyfleet rollout undo` goes back, `resume` tries the wave again, and `promote` passes it."
                 .into(),

@@ -1,5 +1,6 @@
 //! Changes that reach clusters in waves. Each cluster is decided under the revision that its wave has.
 
+mod first;
 mod progress;
 mod survey;
 
@@ -42,36 +43,55 @@ pub enum Step {
 
 impl Staging {
     pub(super) fn describe(&self) -> String {
-        let Progress { latest, stable, halt, before_held_edit, .. } = &self.progress;
+        let Progress { latest, stable, halt, before_held_edit, blockage, .. } = &self.progress;
+        let goal = self.progress.goal();
         let place = match self.progress.started().and_then(|started| started.checked_sub(1)) {
             Some(position) => format!("in wave {}", self.rollout.wave_name(position)),
             None => "before its first wave".to_owned(),
         };
-        match (halt, self.progress.phase()) {
-            (Some(halt), _) => format!("revision {latest} halted in wave {}: {}", halt.wave, halt.cause),
+        let state = match (halt, self.progress.phase()) {
+            _ if self.progress.is_lost => format!(
+                "the record of its rollout is lost, so each cluster keeps what it has; `keyfleet rollout resume` \
+                 sends what the source gives now through the waves, as revision {latest}"
+            ),
+            _ if self.progress.holds_value => format!(
+                "revision {latest} has a value that was undone, so no cluster changes until the source gives \
+                 another, or `keyfleet rollout resume` sends it through the waves"
+            ),
+            (Some(halt), _) => format!("revision {goal} halted in wave {}: {}", halt.wave, halt.cause),
             (_, RolloutPhase::Undone) => {
                 let undone = before_held_edit.unwrap_or(*latest);
                 format!("revision {undone} is undone, and {stable} holds until the source changes again")
             }
             (_, RolloutPhase::Paused) if self.progress.is_under_way() => {
-                format!("revision {latest} is paused {place}")
+                format!("revision {goal} is paused {place}")
             }
             (_, RolloutPhase::Paused) => format!("revision {latest} is rolled out, and the next will wait"),
-            (_, RolloutPhase::Progressing) => format!("revision {latest} is {place}"),
+            _ if let Some(blockage) = blockage => format!("revision {goal} waits: {blockage}"),
+            (_, RolloutPhase::Progressing) => format!("revision {goal} is {place}"),
             _ => format!("revision {latest} is rolled out"),
-        }
+        };
+        if self.progress.is_queued() { format!("{state}; revision {latest} is next") } else { state }
     }
 
     /// What keeps the resource from being ready, whatever its targets say.
     pub(super) fn obstacle(&self) -> Option<Readiness> {
-        match &self.failure {
-            Some(Failure { reason, message }) => Some(Readiness::failed(*reason, message)),
-            None if self.progress.before_held_edit.is_some() => {
+        let progress = &self.progress;
+        let reason = match &self.failure {
+            Some(Failure { reason, message }) => return Some(Readiness::failed(*reason, message)),
+            None if progress.is_lost => "RolloutLost",
+            None if progress.holds_value => "ValueHeld",
+            None if progress.is_held() => {
                 let held = "an edit waits for that, or for `keyfleet rollout resume`";
-                Some(Readiness::failed("EditHeld", format!("{}; {held}", self.describe())))
+                return Some(Readiness::failed("EditHeld", format!("{}; {held}", self.describe())));
             }
-            None => self.progress.halt.as_ref().map(|_| Readiness::failed("RolloutHalted", self.describe())),
-        }
+            None if progress.halt.is_some() => "RolloutHalted",
+            None if progress.blockage.is_some() && progress.phase() != RolloutPhase::Paused => {
+                "RolloutBlocked"
+            }
+            None => return None,
+        };
+        Some(Readiness::failed(reason, self.describe()))
     }
 }
 
@@ -102,22 +122,9 @@ impl Fleet {
         Step::Wait(soak.map_or(LONGEST_WAIT, |soak| soak.unsigned_abs().min(LONGEST_WAIT)))
     }
 
-    /// A mistyped canary would otherwise go unnoticed, as an empty wave is passed over.
-    pub fn flaw_in(&self, rollout: &Rollout) -> Option<String> {
-        let is_unknown =
-            |name: &&String| self.clusters.get(name.as_str()).is_none_or(|it| it.record.is_none());
-        rollout.waves.iter().enumerate().find_map(|(position, wave)| {
-            let name = wave.clusters.iter().find(is_unknown)?;
-            Some(format!(
-                "wave {} names {name:.253}, which is no WorkloadCluster",
-                rollout.wave_name(position)
-            ))
-        })
-    }
-
     pub fn halted_rollouts(&self) -> u32 {
         let stagings = self.resources.values().filter_map(|resource| resource.published()?.staging());
-        stagings.map(|staging| u32::from(staging.progress.halt.is_some())).sum()
+        stagings.map(|staging| u32::from(staging.progress.phase() == RolloutPhase::Halted)).sum()
     }
 
     pub fn list_rollouts(
@@ -132,17 +139,15 @@ impl Fleet {
             let staging = published.staging()?;
             let progress = Some(&staging.progress)
                 .filter(|progress| !only_unfinished || progress.phase() != RolloutPhase::Complete)?;
+            let warning = self.warning_about(&staging.rollout).filter(|_| progress.blockage.is_none());
             let message = v1::Rollout {
                 resource: Some(ResourceRef::clone(key)),
                 phase: progress.phase().into(),
-                message: Vec::from_iter(
-                    [staging.describe()].into_iter().chain(self.flaw_in(&staging.rollout)),
-                )
-                .join("; "),
+                message: Vec::from_iter([staging.describe()].into_iter().chain(warning)).join("; "),
                 revision: progress.latest,
                 stable_revision: progress.stable,
                 undo_revision: progress.undo_revision().unwrap_or_default(),
-                waves: self.survey(key, resource, published, staging),
+                waves: self.survey(key, resource, published, staging).waves,
                 soak_end: progress.soak_end().map(|end| SystemTime::from(end).into()),
                 observed_request: progress.request.clone(),
                 refusal: progress.refusal.clone(),

@@ -10,6 +10,7 @@ use keyfleet_api::{
     LOCAL_CLUSTER, Spec,
     lookup::Found,
     placement::{Labels, OnRemoval},
+    rollout::Rollout,
     value::SecretData,
 };
 use keyfleet_proto::v1::{Object, ObjectRef};
@@ -118,13 +119,21 @@ impl Revision {
     }
 
     /// All that it took from elsewhere, by where that came from.
-    pub fn values(&self) -> BTreeMap<String, Value> {
-        let replies = self.replies.iter().map(|(key, reply)| (key.clone(), json!(reply.found)));
-        let generated =
-            self.given.generated.iter().enumerate().map(|(at, data)| (at.to_string(), json!(data)));
-        let secrets = self.given.secrets.iter().map(|it| (format!("source {}", it.name), json!(it.data)));
-        let templates = self.templates.iter().map(|(name, data)| (format!("{name:?}"), json!(data)));
-        replies.chain(generated).chain(secrets).chain(templates).collect()
+    pub fn inputs(&self) -> BTreeMap<String, Found> {
+        let replies = self.replies.iter().map(|(key, reply)| (key.clone(), reply.found.clone()));
+        let generated = self.given.generated.iter().enumerate().map(|(at, data)| (at.to_string(), data));
+        let secrets = self.given.secrets.iter().map(|it| (format!("source {}", it.name), &it.data));
+        let templates = self.templates.iter().map(|(name, data)| (format!("{name:?}"), data));
+        let data = generated.chain(secrets).chain(templates);
+        replies.chain(data.map(|(place, data)| (place, Found::Map(data.clone())))).collect()
+    }
+
+    pub fn has_spec_of(&self, other: &Self) -> bool {
+        self.spec == other.spec
+    }
+
+    pub fn rollout(&self) -> Option<Rollout> {
+        Rollout::deserialize(self.spec.get("rollout")?).ok()
     }
 
     /// Takes from the present spec what protects a cluster, and so must not wait for its wave or be undone.
@@ -193,6 +202,11 @@ impl Rendition {
 
     pub fn has_failures(&self) -> bool {
         self.variants.iter().any(|resolved| resolved.variant.outcome.is_err())
+    }
+
+    /// Whether it reads its cluster and has none, so that nothing was read or rendered.
+    pub fn is_empty(&self) -> bool {
+        self.variants.is_empty()
     }
 
     pub fn reads_cluster(&self) -> bool {

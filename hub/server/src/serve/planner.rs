@@ -118,7 +118,7 @@ impl Planner {
             return failed(failure.clone());
         }
         let forecast = self.hub.fleet().forecast(key, publication);
-        let phase = forecast.phase.filter(|_| spec.rollout().is_some());
+        let phase = forecast.phase;
         let obstacle = match phase {
             Some(RolloutPhase::Undone) => {
                 Some("its rollout is undone, so nothing changes while the source has the undone value")
@@ -129,9 +129,9 @@ impl Planner {
             Some(RolloutPhase::Halted) => Some("its rollout is halted, and only a change of data ends that"),
             _ => None,
         };
-        let flaw = spec.rollout().and_then(|rollout| self.hub.fleet().flaw_in(rollout));
+        let flaw = spec.rollout().and_then(|rollout| self.hub.fleet().warning_about(rollout));
         PlanResponse {
-            is_staged: phase.is_some(),
+            is_staged: phase.is_some() || (spec.rollout().is_some() && !outline.is_new),
             warnings: obstacle.map(str::to_owned).into_iter().chain(flaw).collect(),
             pushes_to_stores: matches!(&spec, Spec::PushSecret(push) if !push.secret_store_refs.is_empty()),
             groups: self.hub.compute(&key.namespace, || forecast.groups()).await.unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! What is stored of a resource with `rollout`, and what counts as a new revision.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use keyfleet_api::{
     records::{Record, ResourceRecord, revisions},
@@ -9,28 +9,56 @@ use keyfleet_api::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::undone::{Undone, Values};
 use crate::{
     fleet::{Likeness, Progress, Terms},
     resolve::{Rendition, Revision, Sources},
 };
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct History {
     pub progress: Progress,
     revisions: BTreeMap<u32, Revision>,
+    #[serde(default)]
+    undone: Undone,
+    /// The waves that an edit has removed from the spec, which hold until that edit has passed them.
+    #[serde(default)]
+    pub removed_waves: Option<Rollout>,
 }
 
 impl Record for History {
     const LABEL: &str = revisions::LABEL;
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
+
+    /// Format 2 only adds fields, whose defaults say what format 1 meant.
+    fn migrate(from: u32, document: Value) -> Option<Value> {
+        (from == 1).then_some(document)
+    }
 }
 
 impl ResourceRecord for History {}
 
+fn values(revision: &Revision, Sources { hub, key, .. }: &Sources<'_>) -> Values {
+    Values::of(revision.inputs(), |bytes| format!("{:.16}", hub.hash_key.hex("undone", key, &[bytes])))
+}
+
 impl History {
-    pub fn new(revision: Revision, request: &str) -> Self {
-        let progress = Progress::new(request);
-        Self { revisions: [(progress.latest, revision)].into(), progress }
+    pub fn new(revision: Revision, progress: Progress) -> Self {
+        let revisions = [(progress.latest, revision)].into();
+        Self { revisions, progress, undone: Undone::default(), removed_waves: None }
+    }
+
+    /// The waves that hold although the spec has none. `None` once they have nothing left to hold back.
+    pub fn remaining_waves(&self) -> Option<Rollout> {
+        match &self.removed_waves {
+            Some(waves) => Some(waves.clone()).filter(|_| !self.progress.is_finished()),
+            None => self
+                .progress
+                .waves()
+                .cloned()
+                .or_else(|| self.revisions.get(&self.progress.latest)?.rollout()),
+        }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -50,59 +78,89 @@ impl History {
         sources: &Sources<'_>,
     ) {
         let Progress { latest, stable, before_held_edit, .. } = self.progress;
+        let goal = self.progress.goal();
         let is_partial = rendition.has_failures();
+        let as_read = is_partial.then(|| revision.clone());
         if let Some(known) = self.revisions.get(&latest).filter(|_| is_partial) {
             revision.complete_from(known);
         }
         if self.revisions.get(&latest) == Some(&revision) {
             return;
         }
-        let mut render = async |number| {
-            let mut known = self.revisions.get(&number).cloned().unwrap_or_default();
-            known.date_like(&revision);
-            let rendition = known.render(sources, renditions.entry(number).or_default()).await;
-            renditions.insert(number, rendition.clone());
-            rendition
-        };
-        let (of_latest, of_stable) = (render(latest).await, render(stable).await);
-        let of_undone = match before_held_edit {
-            Some(number) => Some(render(number).await),
-            None => None,
-        };
-        if rendition.changes_nothing_of(&of_latest, sources) {
-            // What it would change where it fails shows only later.
-            if is_partial {
+        let mut known = BTreeMap::new();
+        for number in BTreeSet::from_iter([latest, stable, goal].into_iter().chain(before_held_edit)) {
+            let mut stored = self.revisions.get(&number).cloned().unwrap_or_default();
+            stored.date_like(&revision);
+            let rendered = stored.render(sources, renditions.entry(number).or_default()).await;
+            renditions.insert(number, rendered.clone());
+            known.insert(number, rendered);
+        }
+        let is_same_as =
+            |number: &u32| known.get(number).is_some_and(|it| rendition.changes_nothing_of(it, sources));
+        let has_data_of =
+            |number| known.get(&number).is_some_and(|it| rendition.changes_no_data_of(it, sources));
+        let has_terms_of = |number| known.get(&number).is_some_and(|it| rendition.terms == it.terms);
+
+        if is_same_as(&latest) {
+            // What it would change where it fails, or once it has clusters again, shows only later.
+            if is_partial || rendition.is_empty() {
                 return;
             }
-        } else if !is_partial && rendition.changes_nothing_of(&of_stable, sources) {
-            self.progress.revert();
-        } else if !is_partial
-            && of_undone.is_some_and(|undone| rendition.changes_nothing_of(&undone, sources))
-        {
-            self.progress.drop_held_edit();
         } else {
-            let to_latest = rendition.changes_no_data_of(&of_latest, sources);
-            let to_stable =
-                rendition.terms == of_stable.terms && rendition.changes_no_data_of(&of_stable, sources);
-            let is_like_latest = to_latest && !to_stable && rendition.terms == of_latest.terms;
-            if self.progress.is_undone() && (is_like_latest || self.has_undone_values(&revision)) {
-                self.progress.hold_edit();
+            // A record of format 1 did not remember this at the undo.
+            if self.progress.is_undone() && self.undone == Undone::default() {
+                self.remember_undone([before_held_edit.unwrap_or(latest)].into(), sources);
+            }
+            let mut earlier = [stable, goal].into_iter().chain(before_held_edit).filter(|_| !is_partial);
+            if let Some(number) = earlier.find(is_same_as) {
+                self.progress.return_to(number);
+                if rendition.is_empty() {
+                    return;
+                }
             } else {
-                self.progress.begin(rollout, Likeness { to_latest, to_stable });
+                let likeness = Likeness {
+                    to_latest: has_data_of(latest),
+                    to_stable: has_terms_of(stable) && has_data_of(stable),
+                };
+                let is_like_latest = likeness.to_latest && !likeness.to_stable && has_terms_of(latest);
+                let new = values(as_read.as_ref().unwrap_or(&revision), sources);
+                if is_like_latest && (self.progress.is_undone() || self.progress.is_held()) {
+                    self.progress.hold(true);
+                } else if self.undone.return_in(&new, &self.values_of(goal, sources)) {
+                    self.progress
+                        .hold(self.revisions.get(&latest).is_some_and(|it| !it.has_spec_of(&revision)));
+                } else if self.progress.must_finish() && has_terms_of(goal) {
+                    // A corrected placement does not wait, or else the wrong one would reach every wave.
+                    self.progress.queue();
+                } else {
+                    self.progress.begin(rollout, likeness);
+                }
             }
         }
         self.revisions.insert(self.progress.latest, revision);
         renditions.insert(self.progress.latest, rendition);
     }
 
-    /// An edit of the spec must not bring back a value that was undone.
-    fn has_undone_values(&self, revision: &Revision) -> bool {
-        let values = |number| self.revisions.get(&number).map(Revision::values).unwrap_or_default();
-        let (own, undone, stable) =
-            (revision.values(), values(self.progress.latest), values(self.progress.stable));
-        let shared = || own.iter().filter(|(place, _)| undone.contains_key(*place));
-        shared().all(|(place, value)| undone.get(place) == Some(value))
-            && shared().any(|(place, value)| stable.get(place) != Some(value))
+    /// Takes the progress after a wave or a command.
+    pub fn step(&mut self, progress: Progress, sources: &Sources<'_>) {
+        let before = std::mem::replace(&mut self.progress, progress);
+        let (goal, latest) = (self.progress.goal(), self.progress.latest);
+        if goal != before.goal() && self.progress.is_undone() {
+            self.remember_undone(before.delivered().into_iter().chain([latest]).collect(), sources);
+        } else if goal != before.goal() {
+            self.undone.forget(&self.values_of(goal, sources), &self.values_of(before.goal(), sources));
+        }
+    }
+
+    fn remember_undone(&mut self, numbers: BTreeSet<u32>, sources: &Sources<'_>) {
+        let restored = self.values_of(self.progress.stable, sources);
+        for number in numbers {
+            self.undone.remember(self.values_of(number, sources), &restored);
+        }
+    }
+
+    fn values_of(&self, number: u32, sources: &Sources<'_>) -> Values {
+        self.revisions.get(&number).map(|revision| values(revision, sources)).unwrap_or_default()
     }
 
     /// Drops the revisions that nothing needs, and renders those that clusters have. `earlier` spares renders.
@@ -132,7 +190,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn format_1_opens_and_is_written_back_unchanged() {
+    fn format_1_opens_whole_and_is_written_as_format_2() {
         let wave =
             json!({"name": "a", "clusters": ["a"], "clusterSelector": null, "soak": "5s", "maxFailures": 1});
         let traits = json!({"secret_type": "Opaque", "labels": {}, "annotations": {}});
@@ -150,13 +208,18 @@ mod tests {
             "soakingSince": "2027-01-01T00:00:00Z", "halt": {"wave": "a", "cause": "why"}, "excused": 0,
             "paused": false, "request": "pause", "refusal": "",
         });
-        let document = json!({"version": 1, "progress": progress, "revisions": {"1": revision, "2": revision, "3": revision}});
-        let empty = History::new(Revision::default(), "").to_secret("Bundle/a/b");
+        let mut document = json!({"version": 1, "progress": progress, "revisions": {"1": revision, "2": revision, "3": revision}});
+        let empty = History::new(Revision::default(), Progress::new("")).to_secret("Bundle/a/b");
         let data = [("record.json".to_owned(), ByteString(document.to_string().into()))].into();
         let history = History::from_secret(&Secret { data: Some(data), ..empty }, "Bundle/a/b").unwrap();
         assert!(history.is_whole());
         assert_eq!(["a", "b"].map(|name| history.progress.revision_of(name, &BTreeMap::new())), [3, 2]);
         let written = &history.to_secret("Bundle/a/b").data.unwrap()["record.json"];
+        let added = json!({"holdsValue": false, "earlierRequests": [], "superseded": 0, "isLost": false, "blockage": null, "beforeEditedWaves": null});
+        document["progress"].as_object_mut().unwrap().extend(added.as_object().unwrap().clone());
+        (document["version"], document["undone"], document["removedWaves"]) =
+            (json!(2), json!([]), json!(null));
         assert_eq!(serde_json::from_slice::<Value>(&written.0).unwrap(), document);
+        assert!(History::from_secret(&history.to_secret("Bundle/a/b"), "Bundle/a/b").unwrap() == history);
     }
 }

@@ -72,7 +72,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
         return pending().await;
     };
     let mut resolver = Resolver::new(&hub, &key);
-    let mut stager = Stager::new(&hub, &key);
+    let mut stager = Stager::new(&hub, &key, object.clone());
     let mut not_before = worker.born;
     let (mut read_failures, mut pushed) = (0u32, None);
     loop {
@@ -95,13 +95,20 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                     not_before = Instant::now();
                     continue;
                 };
-                if let Some(sources) = resolver.sources() {
-                    Box::pin(stager.consider(&object, &spec, revision.map(|live| *live), sources)).await;
-                }
                 let works_somewhere = variants.iter().any(|variant| variant.outcome.is_ok());
-                let mut has_failed =
-                    stager.has_failed() || variants.iter().any(|variant| variant.outcome.is_err());
+                let mut has_failed = variants.iter().any(|variant| variant.outcome.is_err());
                 let mut publication = publication(&object, Some(terms), variants);
+                publication.pushing = pushes
+                    .as_ref()
+                    .map(|(revision, _)| Pushing { revision: revision.clone(), outcome: None });
+                if let Some(sources) = resolver.sources() {
+                    let live = revision.map(|live| *live);
+                    tokio::select! {
+                        () = Box::pin(stager.consider(&object, &spec, live, &publication, sources)) => {}
+                        () = worker.until(is_terminating) => continue,
+                    }
+                }
+                has_failed |= stager.has_failed();
                 if let (Some((revision, pushes)), Spec::PushSecret(spec), Some(sources)) =
                     (pushes, &spec, resolver.sources())
                 {

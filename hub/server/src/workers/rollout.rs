@@ -12,7 +12,7 @@ use crate::{
     fleet::{Failure, Publication, Step},
     management::RETRY,
     resolve::Sources,
-    stager::{Stager, request},
+    stager::Stager,
 };
 
 /// A burst of reports costs one pass over the clusters.
@@ -60,7 +60,7 @@ async fn take_step(
     if stager.load(sources).await? {
         hub.fleet().publish(key, stager.stage(live.clone()));
     }
-    let step = hub.fleet().next_step(key, request(&object));
+    let step = hub.fleet().next_step(key, stager.request(&object));
     if let Step::Store(progress) = &step {
         stager.step(progress.clone(), sources).await?;
         hub.fleet().publish(key, stager.stage(live.clone()));

@@ -1,13 +1,14 @@
 //! How the clusters of each wave stand.
 
-use std::mem;
+use std::{cmp::Ordering, collections::BTreeMap, mem};
 
+use keyfleet_api::rollout::Rollout;
 use keyfleet_proto::{
     MAX_LISTED,
     v1::{self, ResourceRef, State, Straggler, WavePhase},
 };
 
-use super::Staging;
+use super::{Progress, Staging};
 use crate::fleet::{
     Fleet,
     cluster::Cluster,
@@ -15,6 +16,15 @@ use crate::fleet::{
     resource::Resource,
     target::{Role, Target},
 };
+
+/// What decides whether a rollout goes on.
+pub(super) struct Survey {
+    pub waves: Vec<v1::Wave>,
+    /// By position, why a wave that has no clusters may be mistyped.
+    pub flaws: BTreeMap<usize, String>,
+    /// Whether edited waves put a cluster that had to wait before, or beside, one that was on trial.
+    pub is_reordered: bool,
+}
 
 /// In the order in which stragglers are listed.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,25 +47,37 @@ impl Fleet {
         resource: &Resource,
         published: &Published,
         staging: &Staging,
-    ) -> Vec<v1::Wave> {
+    ) -> Survey {
         let started = staging.progress.started().unwrap_or(usize::MAX);
         let positions = 0..staging.rollout.wave_count();
         let mut waves: Vec<(_, [Vec<Straggler>; 3])> =
             positions.map(|position| (staging.uncounted_wave(position), Default::default())).collect();
+        let (mut last_on_trial, mut first_waiting) = (None, usize::MAX);
         for (name, cluster) in self.clusters.iter() {
+            let target = resource.targets.get(name);
             // One that the change takes the resource from belongs to its wave too.
-            if !published.all().any(|it| it.terms().is_some_and(|terms| terms.places(name, cluster.facts())))
-            {
+            let is_placed =
+                published.all().any(|it| it.terms().is_some_and(|it| it.places(name, cluster.facts())))
+                    || (staging.progress.stable == Progress::UNKNOWN && target.is_some_and(|it| it.holds));
+            // So does one that a relabel would empty, or else the slip would also cancel its wave.
+            if !is_placed && target.is_none_or(|it| it.state() != State::RemovalHeld) {
                 continue;
             }
             let position = staging.rollout.wave_of(name, cluster.labels());
+            if let Some(before) = &staging.progress.before_edited_waves {
+                match (before.rollout.wave_of(name, cluster.labels()) + 1).cmp(&before.started) {
+                    Ordering::Less => {}
+                    Ordering::Equal => last_on_trial = last_on_trial.max(Some(position)),
+                    Ordering::Greater => first_waiting = first_waiting.min(position),
+                }
+            }
             let Some((wave, stragglers)) = waves.get_mut(position) else { continue };
             wave.clusters += 1;
             if position >= started {
                 continue;
             }
-            let target = resource.targets.get(name);
-            let standing = self.standing(name, cluster, target, published);
+            let standing =
+                if is_placed { self.standing(name, cluster, target, published) } else { Standing::Skipped };
             *match standing {
                 Standing::Failed => &mut wave.failed,
                 Standing::Skipped => &mut wave.skipped,
@@ -74,7 +96,37 @@ impl Fleet {
             stragglers: stragglers.concat(),
             ..mem::take(wave)
         };
-        waves.iter_mut().map(finish).collect()
+        let waves: Vec<_> = waves.iter_mut().map(finish).collect();
+        let empty = waves.iter().enumerate().filter(|(_, wave)| wave.clusters == 0);
+        let flaws =
+            empty.filter_map(|(at, _)| Some((at, self.flaw_in_wave(&staging.rollout, at)?))).collect();
+        Survey { waves, flaws, is_reordered: last_on_trial >= Some(first_waiting) }
+    }
+
+    /// The first wave that names a cluster which does not exist.
+    pub fn flaw_in(&self, rollout: &Rollout) -> Option<String> {
+        (0..rollout.waves.len()).find_map(|position| self.unknown_name_in(rollout, position))
+    }
+
+    /// The same, or the first that matches no cluster.
+    pub fn warning_about(&self, rollout: &Rollout) -> Option<String> {
+        (0..rollout.waves.len()).find_map(|position| self.flaw_in_wave(rollout, position))
+    }
+
+    fn unknown_name_in(&self, rollout: &Rollout, position: usize) -> Option<String> {
+        let is_unknown =
+            |name: &&String| self.clusters.get(name.as_str()).is_none_or(|it| it.record.is_none());
+        let name = rollout.waves.get(position)?.clusters.iter().find(is_unknown)?;
+        Some(format!("wave {} names {name:.253}, which is no WorkloadCluster", rollout.wave_name(position)))
+    }
+
+    fn flaw_in_wave(&self, rollout: &Rollout, position: usize) -> Option<String> {
+        let wave = rollout.waves.get(position)?;
+        self.unknown_name_in(rollout, position).or_else(|| {
+            let mut clusters = self.clusters.values().filter_map(Cluster::facts);
+            (!clusters.any(|it| wave.includes(&it.name, &it.labels)))
+                .then(|| format!("wave {} matches no WorkloadCluster", rollout.wave_name(position)))
+        })
     }
 
     fn standing(&self, name: &str, cluster: &Cluster, target: Option<&Target>, goal: &Published) -> Standing {

@@ -1,5 +1,7 @@
 //! Waves: `eu`, then `us`.
 
+mod slips;
+
 use keyfleet_api::rollout::Rollout;
 use keyfleet_proto::v1::RolloutPhase;
 
@@ -15,6 +17,19 @@ struct Staged {
 
 fn waves(waves: Value) -> Rollout {
     serde_json::from_value(json!({"waves": waves})).unwrap()
+}
+
+fn publication(number: u32) -> Publication {
+    let is_known = number != Progress::UNKNOWN;
+    Publication {
+        version: version(1),
+        force_sync: String::new(),
+        terms: is_known
+            .then(|| Terms { placement: serde_json::from_value(prod()).unwrap(), ..Terms::default() }),
+        variants: Vec::from_iter(is_known.then(|| Variant::everywhere(Ok(delivery(&number.to_string()))))),
+        pushing: None,
+        staging: None,
+    }
 }
 
 impl Staged {
@@ -35,14 +50,6 @@ impl Staged {
     }
 
     fn publish(&mut self) {
-        let publication = |number: u32| Publication {
-            version: version(1),
-            force_sync: String::new(),
-            terms: Some(Terms { placement: serde_json::from_value(prod()).unwrap(), ..Terms::default() }),
-            variants: vec![Variant::everywhere(Ok(delivery(&number.to_string())))],
-            pushing: None,
-            staging: None,
-        };
         let (rollout, progress, goal) = (self.rollout.clone(), self.progress.clone(), self.progress.goal());
         let earlier =
             progress.delivered().into_iter().filter(|it| *it != goal).map(|it| (it, publication(it)));
