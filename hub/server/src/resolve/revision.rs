@@ -146,6 +146,9 @@ impl Revision {
             placement
                 .as_object_mut()
                 .and_then(|it| it.insert("onRemoval".to_owned(), json!(OnRemoval::Keep)));
+        } else if spec["rollout"].is_null() {
+            // Alone this changes no object, and so is no reason to keep waves that were removed.
+            own.get_mut("placement").and_then(Value::as_object_mut).and_then(|it| it.remove("onRemoval"));
         }
     }
 
