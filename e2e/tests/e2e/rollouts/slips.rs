@@ -225,16 +225,29 @@ async fn what_happens_while_no_hub_runs_carries_no_value_past_its_waves() -> Res
     rig.while_no_hub_runs(async || rig.lose_record().await).await?;
     reaches(fleet, "COMPLETE DONE DONE").await?;
 
+    // A new hub that reads a value from before the stable one, during an undo, does not deliver it.
+    rig.put("four").await?;
+    rig.soaks(["four", "three"]).await?;
+    steer(fleet, "promote").await?;
+    rig.shows("Synced", ["four", "four"]).await?;
+    rig.put("worse").await?;
+    rig.soaks(["worse", "four"]).await?;
+    steer(fleet, "undo").await?;
+    rig.while_no_hub_runs(async || rig.put("three").await).await?;
+    rig.shows("ValueHeld", ["four", "four"]).await?;
+    rig.put("worse").await?;
+    rig.shows("Undone", ["four", "four"]).await?;
+
     // An undone value stays undone, although the request that once resumed it comes back with the resource.
     rig.put("bad").await?;
-    rig.soaks(["bad", "three"]).await?;
+    rig.soaks(["bad", "four"]).await?;
     steer(fleet, "resume").await?;
     let resume = rig.request().await?;
     steer(fleet, "undo").await?;
-    rig.shows("Undone", ["three", "three"]).await?;
+    rig.shows("Undone", ["four", "four"]).await?;
     rig.while_no_hub_runs(async || rig.put_back(&resume).await).await?;
-    rig.shows("Undone", ["three", "three"]).await?;
+    rig.shows("Undone", ["four", "four"]).await?;
     rig.while_no_hub_runs(async || rig.lose_record().await).await?;
-    rig.shows("RolloutLost", ["three", "three"]).await?;
+    rig.shows("RolloutLost", ["four", "four"]).await?;
     Ok(())
 }

@@ -55,8 +55,8 @@ impl Staging {
                  sends what the source gives now through the waves, as revision {latest}"
             ),
             _ if self.progress.holds_value => format!(
-                "revision {latest} has a value that was undone, so no cluster changes until the source gives \
-                 another, or `keyfleet rollout resume` sends it through the waves"
+                "revision {latest} has a value that was undone or replaced, so no cluster changes until the \
+                 source gives another, or `keyfleet rollout resume` sends it through the waves"
             ),
             (Some(halt), _) => format!("revision {goal} halted in wave {}: {}", halt.wave, halt.cause),
             (_, RolloutPhase::Undone) => {

@@ -126,7 +126,7 @@ impl History {
                 let new = values(as_read.as_ref().unwrap_or(&revision), sources);
                 if is_like_latest && (self.progress.is_undone() || self.progress.is_held()) {
                     self.progress.hold(true);
-                } else if self.undone.return_in(&new, &self.values_of(goal, sources)) {
+                } else if self.goes_back(&new, sources) {
                     self.progress
                         .hold(self.revisions.get(&latest).is_some_and(|it| !it.has_spec_of(&revision)));
                 } else if self.progress.must_finish() && has_terms_of(goal) {
@@ -139,6 +139,16 @@ impl History {
         }
         self.revisions.insert(self.progress.latest, revision);
         renditions.insert(self.progress.latest, rendition);
+    }
+
+    /// Whether these values were undone. During an undo, those of an older revision count too: a new hub has no
+    /// earlier read by which to tell that a store's replica lags.
+    fn goes_back(&self, new: &Values, sources: &Sources<'_>) -> bool {
+        let present = self.values_of(self.progress.goal(), sources);
+        let mut older =
+            self.revisions.range(..self.progress.stable).map(|(_, revision)| values(revision, sources));
+        self.undone.return_in(new, &present)
+            || (self.progress.is_undone() && *new != present && older.any(|older| older == *new))
     }
 
     /// Takes the progress after a wave or a command.
