@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use keyfleet_e2e::upgrade::{Overview, Settings, Snapshot, at_rest};
-use keyfleet_e2e::{Chart, Cluster, Command, Fleet, NAMESPACE, Release, program};
+use keyfleet_e2e::{Chart, Cluster, Command, Fleet, NAMESPACE, Release, eventually, program};
 use serde_json::json;
 
 use crate::population::{LABELS, populate, settings};
@@ -121,9 +121,12 @@ impl Upgrade<'_> {
         at_rest(self.fleet).await?;
         self.select_tier("web").await?;
         settles(self.fleet, "web", "Synced").await?;
-        held(&self.new_cli, &[]).await?;
-        let status = self.fleet.keyfleet_json(&["status"]).await?;
-        ensure!(status["summary"]["removalHold"].is_null(), "the hold has not ended: {status}");
+        eventually("the hold ends by itself", || async {
+            let hold = self.fleet.keyfleet_json(&["status"]).await?["summary"]["removalHold"].take();
+            ensure!(hold.is_null(), "it is {hold}");
+            Ok(())
+        })
+        .await?;
         ensure!(self.versions_of_web().await? == before, "Secret web was written");
         Ok(())
     }
