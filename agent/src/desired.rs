@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use keyfleet_proto::v1::{
-    Guard, MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart,
+    Guard, Lineage, MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart,
 };
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use crate::{
     Live,
     cluster::{Kind, Namespace},
     fields::{self, Path},
+    lineage,
     marks::{self, Mark},
 };
 
@@ -27,6 +28,7 @@ pub struct Desired {
     /// The deleted resource whose object it may take over.
     pub predecessor: Option<Box<ResourceRef>>,
     guard: Option<Box<Guard>>,
+    lineages: Box<[Lineage]>,
     metadata_policy: MetadataPolicy,
     name: String,
     namespaces: Vec<String>,
@@ -54,6 +56,7 @@ impl Desired {
             restart: object.restart.clone().map(Arc::from),
             predecessor: predecessor.cloned().map(Box::new),
             guard: object.guard.clone(),
+            lineages: object.lineages.as_slice().into(),
             metadata_policy: object.metadata_policy(),
             name: object.name.clone(),
             namespaces: object.namespaces.clone(),
@@ -139,12 +142,32 @@ impl Desired {
             }
         }
         let mut metadata = self.mark.to_metadata(at);
+        // A new version of a record is not worth a write of its own.
+        let delivered = live.filter(|live| !self.lineages.is_empty() && live.holders().contains(&self.mark));
+        if let Some(mark) =
+            delivered.map_or_else(|| lineage::mark(&self.lineages), |it| self.lineage_mark(it))
+        {
+            metadata["annotations"][marks::lineage_annotation(&self.mark.owner)] = mark.into();
+        }
         metadata["namespace"] = at.namespace.as_str().into();
         metadata["name"] = at.name.as_str().into();
         fields::overlay(&mut content["metadata"], metadata);
         content["apiVersion"] = self.kind.api_version().into();
         content["kind"] = self.kind.name().into();
         Some(content)
+    }
+
+    fn lineage_mark(&self, live: &Live) -> Option<String> {
+        let name = marks::lineage_annotation(&self.mark.owner);
+        live.content()["metadata"]["annotations"][name].as_str().map(str::to_owned)
+    }
+
+    /// A record of the hub that lacks the version which the object was written from.
+    pub fn outdated_record(&self, live: &Live) -> Option<&str> {
+        if self.lineages.is_empty() || !live.marks.iter().any(|mark| mark.is_by(&self.mark)) {
+            return None;
+        }
+        lineage::unknown_record(&self.lineages, &self.lineage_mark(live)?)
     }
 
     /// Whether the predecessor left this mark, through the same agent.
@@ -160,13 +183,18 @@ impl Desired {
     /// The protected values of `live` that `manifest` would change or remove.
     pub fn endangered(&self, manifest: &Value, live: &Value) -> Vec<Path> {
         let Some(guard) = &self.guard else { return Vec::new() };
+        let mut paths = self.overwritten(manifest, live);
+        let is_guarded = |key: &str| guard.keys.is_empty() || guard.keys.iter().any(|guarded| guarded == key);
+        paths.retain(|path| path.key().filter(|_| self.kind.holds_keys()).is_none_or(is_guarded));
+        paths
+    }
+
+    /// The values of `live` that `manifest` would change or remove.
+    pub fn overwritten(&self, manifest: &Value, live: &Value) -> Vec<Path> {
         let mut paths = fields::changed(fields::of_manifest(manifest), manifest, live);
         paths.retain(|path| path.find(live).is_some());
         paths.extend(self.extras(manifest, live));
-        paths.retain(|path| match path.key().filter(|_| self.kind.holds_keys()) {
-            Some(key) => guard.keys.is_empty() || guard.keys.iter().any(|guarded| guarded == key),
-            None => !self.kind.holds_keys() && !path.is_metadata(),
-        });
+        paths.retain(|path| if self.kind.holds_keys() { path.key().is_some() } else { !path.is_metadata() });
         paths
     }
 

@@ -11,6 +11,7 @@ mod desired;
 mod driver;
 mod engine;
 mod fields;
+mod lineage;
 pub mod link;
 mod live;
 pub mod marks;

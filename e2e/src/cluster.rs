@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::{Chart, Command, Etcd, Output, Port, Process, Tool, WorkDir, http};
+use crate::{Chart, Command, Etcd, Output, Port, Process, Tool, WorkDir, etcd::Snapshot, http};
 use credentials::Credentials;
 
 const FLAGS: [&str; 11] = [
@@ -89,6 +89,18 @@ impl Cluster {
 
     pub async fn restart(&self) -> Result<()> {
         self.stop().await?;
+        self.resume().await
+    }
+
+    /// Of its etcd, and so of every cluster that shares that.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.etcd.snapshot().await
+    }
+
+    /// Takes its etcd back in time while the API server is stopped. No other cluster may share that etcd.
+    pub async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
+        self.stop().await?;
+        self.etcd.restore(snapshot).await?;
         self.resume().await
     }
 

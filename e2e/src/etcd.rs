@@ -9,13 +9,16 @@ use crate::{Command, Port, Process, Tool, WorkDir, http};
 
 /// Runs until it and every [`Cluster`](crate::Cluster) on it are dropped.
 pub struct Etcd {
-    _process: Process,
+    process: Process,
     // Apart from the logs, which may be kept: etcd sets aside over 100 MiB.
-    _data: TempDir,
+    data: TempDir,
     _peer_port: Port,
     port: Port,
     pub(crate) dir: WorkDir,
 }
+
+/// A copy of all that an etcd held, with its revisions.
+pub struct Snapshot(TempDir);
 
 impl Etcd {
     pub async fn start(dir: &WorkDir) -> Result<Arc<Self>> {
@@ -34,9 +37,36 @@ impl Etcd {
             // A lone member has to sit out one election before it serves.
             .args(["--heartbeat-interval=20", "--election-timeout=100", "--unsafe-no-fsync"]);
         let process = Process::spawn("etcd", command)?;
-        let (client, health) = (http::loopback()?, format!("{url}/health"));
-        process.wait_until("etcd is healthy", || http::get_text(&client, &health)).await?;
-        Ok(Self { _process: process, _data: data, _peer_port: peer_port, port, dir: dir.clone() }.into())
+        let etcd = Self { process, data, _peer_port: peer_port, port, dir: dir.clone() };
+        etcd.wait_healthy().await?;
+        Ok(etcd.into())
+    }
+
+    async fn wait_healthy(&self) -> Result<()> {
+        let (client, health) = (http::loopback()?, format!("{}/health", self.url()));
+        self.process.wait_until("etcd is healthy", || http::get_text(&client, &health)).await.map(drop)
+    }
+
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
+        let snapshot = Snapshot(TempDir::with_prefix("keyfleet-etcd-")?);
+        self.process.freeze()?;
+        let copied = self.copy_data(&self.data, &snapshot.0).await;
+        self.process.thaw()?;
+        copied.map(|()| snapshot)
+    }
+
+    pub(crate) async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
+        self.process.kill().await?;
+        std::fs::remove_dir_all(self.data.path().join("data"))?;
+        self.copy_data(&snapshot.0, &self.data).await?;
+        self.process.start()?;
+        self.wait_healthy().await
+    }
+
+    async fn copy_data(&self, from: &TempDir, to: &TempDir) -> Result<()> {
+        let paths = [from.path().join("data"), to.path().to_owned()];
+        let copy = Command::new(&self.dir, "/bin/cp").args(["-a"]).args(paths);
+        copy.run().await?.success().map(drop)
     }
 
     pub(crate) fn url(&self) -> String {

@@ -234,7 +234,9 @@ impl Claim {
         let is_undelivered = self.confirmed.is_none() && !live.holders().contains(&self.desired.mark);
         // A plain rotation needs no look at the content.
         let is_guarded = self.uid.is_none() && self.desired.guards(live);
-        if is_undelivered && !is_guarded && resource.may_drop_keys() && !self.desired.is_shared(live) {
+        let outdated = is_undelivered.then(|| self.desired.outdated_record(live)).flatten();
+        let is_plain = !is_guarded && outdated.is_none();
+        if is_undelivered && is_plain && resource.may_drop_keys() && !self.desired.is_shared(live) {
             return Some(self.deliver(update, surroundings));
         }
         let Some(manifest) = self.desired.content(surroundings.at, Some(live)) else {
@@ -250,6 +252,11 @@ impl Claim {
         if is_undelivered {
             if is_guarded && let endangered @ [_, ..] = &self.desired.endangered(&manifest, &content)[..] {
                 return Some(self.refuse_to_change(endangered));
+            }
+            if let Some(record) = outdated
+                && let newer @ [_, ..] = &self.desired.overwritten(&manifest, &content)[..]
+            {
+                return Some(self.refuse_to_go_back(record, newer));
             }
             if !resource.may_drop_keys() && self.drops_keys(&manifest, &content, &manager) {
                 let message = "not updated, because a key would go whose source has never been found";
@@ -293,6 +300,19 @@ impl Claim {
             Vec::from_iter(names).join(", ")
         );
         Verdict::problem(State::Conflict, "ValuesDiffer", message)
+    }
+
+    fn refuse_to_go_back(&self, record: &str, newer: &[Path]) -> Verdict {
+        let names = newer.iter().take(MAX_LISTED).map(|path| self.desired.redact(path.to_text()));
+        let cure = match record {
+            "rollout" => "it is updated when its wave starts",
+            _ => "restore a later backup, or replace the values with `keyfleet rotate`",
+        };
+        let message = format!(
+            "{} not changed, as the hub's {record} record was lost or restored from before the object was written; {cure}",
+            Vec::from_iter(names).join(", ")
+        );
+        Verdict::problem(State::Conflict, "ValuesNewer", message)
     }
 
     fn drops_keys(&self, manifest: &Value, content: &Value, manager: &str) -> bool {

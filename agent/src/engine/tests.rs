@@ -5,6 +5,7 @@ mod drift;
 mod fan_out;
 mod removal;
 mod reporting;
+mod restores;
 mod takeover;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};

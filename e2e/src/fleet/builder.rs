@@ -20,6 +20,7 @@ pub struct FleetBuilder {
     exposed: bool,
     kubelet: bool,
     vault: bool,
+    own_etcd: bool,
     api_proxy: bool,
     link_proxies: bool,
     quiet: bool,
@@ -55,6 +56,7 @@ impl FleetBuilder {
             exposed: true,
             kubelet: false,
             vault: false,
+            own_etcd: false,
             api_proxy: false,
             link_proxies: false,
             quiet: false,
@@ -90,6 +92,11 @@ impl FleetBuilder {
 
     pub fn vault(self) -> Self {
         Self { vault: true, ..self }
+    }
+
+    /// Gives the management cluster an etcd of its own, for [`Cluster::restore`].
+    pub fn own_etcd(self) -> Self {
+        Self { own_etcd: true, ..self }
     }
 
     /// Values for the hub's chart. They add to those given before, lists too.
@@ -195,6 +202,7 @@ impl FleetBuilder {
 
         let etcd = Etcd::start(&dir).await?;
         let start_management = async {
+            let etcd = if self.own_etcd { Etcd::start(&dir).await? } else { etcd.clone() };
             let cluster = Cluster::start(&etcd, "management").await?;
             self.install(Chart::Hub, &cluster, &self.hub_values).await?;
             cluster.wait_for_crds().await?;

@@ -30,6 +30,7 @@ mod policies;
 mod providers;
 mod push_fleet;
 mod push_stores;
+mod records;
 mod refresh;
 mod removal;
 mod restarts;

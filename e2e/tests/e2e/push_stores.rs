@@ -26,7 +26,7 @@ async fn delete(fleet: &Fleet, name: &str) -> Result<()> {
 }
 
 /// Makes stores that may write to the engines at `secret` and `old`.
-async fn vault_stores(fleet: &Fleet) -> Result<()> {
+pub async fn vault_stores(fleet: &Fleet) -> Result<()> {
     let vault = fleet.vault()?;
     vault.mount_kv("old", Kv::V1).await?;
     let rights = json!({"capabilities": ["create", "read", "update", "delete"]});

@@ -18,6 +18,8 @@ use crate::{
     tsig_key::TsigKeySpec,
 };
 
+/// The [`Generation::generator`] of a `TSIGKey`.
+pub const TSIG_GENERATOR: &str = "TSIGKey";
 const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -169,7 +171,7 @@ impl Spec {
             }
             Self::TsigKey(spec) if !spec.import_existing => vec![Generation {
                 field: "spec".to_owned(),
-                generator: "TSIGKey".to_owned(),
+                generator: TSIG_GENERATOR.to_owned(),
                 usage: String::new(),
                 recipe: Recipe::Inline(Generator::TsigKey(spec.algorithm.key_bytes())),
             }],

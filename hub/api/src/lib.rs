@@ -26,7 +26,7 @@ pub mod tsig_key;
 pub mod value;
 
 pub use crds::crds;
-pub use delivering::{Generation, Recipe, Refresh, Spec};
+pub use delivering::{Generation, Recipe, Refresh, Spec, TSIG_GENERATOR};
 pub use parse::{Invalid, Validate, parse_spec};
 
 /// The API group of every keyfleet resource.

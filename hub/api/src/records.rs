@@ -9,6 +9,8 @@ mod hold;
 mod pins;
 mod pushed;
 pub mod revisions;
+mod stamp;
+mod succession;
 mod tombstone;
 
 use std::collections::BTreeMap;
@@ -18,12 +20,14 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub use carried::{Carried, CarriedGeneration, CarriedOutput, CarriedReply, Coverage};
+pub use carried::{Carried, CarriedGeneration, CarriedOutput, CarriedReply, Coverage, Overlaid};
 pub use enrolment::{Enrolment, Invitation, JoinRefusal, Membership};
 pub use generated::{Generated, GeneratedValue};
 pub use hold::Hold;
-pub use pins::Pins;
+pub use pins::{Pins, Retired};
 pub use pushed::{Claims, Pushed, PushedSecret};
+pub use stamp::Stamp;
+pub use succession::Succession;
 pub use tombstone::Tombstone;
 
 /// The label that says which kind of record an object is.
@@ -80,7 +84,11 @@ pub trait ResourceRecord: Record {
     }
 
     fn to_secret(&self, resource: &str) -> Secret {
-        to_secret(resource, self)
+        to_secret(resource, self, None)
+    }
+
+    fn to_stamped_secret(&self, resource: &str, stamp: &Stamp) -> Secret {
+        to_secret(resource, self, Some(stamp))
     }
 
     fn from_secret(secret: &Secret, resource: &str) -> Result<Self, UnreadableRecord> {
@@ -92,17 +100,24 @@ pub trait ResourceRecord: Record {
 #[derive(Deserialize, Serialize)]
 struct Versioned<T> {
     version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stamp: Option<Stamp>,
     #[serde(flatten)]
     content: T,
 }
 
 fn encode<R: Record>(content: &R) -> String {
+    encode_stamped(content, None)
+}
+
+fn encode_stamped<R: Record>(content: &R, stamp: Option<&Stamp>) -> String {
     // Records hold only strings, lists and times, which always serialise.
-    serde_json::to_string(&Versioned { version: R::VERSION, content }).unwrap_or_default()
+    serde_json::to_string(&Versioned { version: R::VERSION, stamp: stamp.cloned(), content })
+        .unwrap_or_default()
 }
 
 fn decode<R: Record>(document: Option<&[u8]>) -> Result<R, UnreadableRecord> {
-    let Versioned::<Value> { version, content } =
+    let Versioned::<Value> { version, content, .. } =
         serde_json::from_slice(document.unwrap_or_default()).map_err(|_| UnreadableRecord::Damaged)?;
     if version > R::VERSION {
         return Err(UnreadableRecord::Newer(version));
@@ -111,17 +126,22 @@ fn decode<R: Record>(document: Option<&[u8]>) -> Result<R, UnreadableRecord> {
     content.and_then(|content| serde_json::from_value(content).ok()).ok_or(UnreadableRecord::Damaged)
 }
 
-fn to_secret<R: Record>(subject: &str, content: &R) -> Secret {
+fn to_secret<R: Record>(subject: &str, content: &R, stamp: Option<&Stamp>) -> Secret {
     Secret {
         metadata: metadata(R::LABEL, subject),
-        data: Some([(DOCUMENT_KEY.to_owned(), ByteString(encode(content).into_bytes()))].into()),
+        data: Some(
+            [(DOCUMENT_KEY.to_owned(), ByteString(encode_stamped(content, stamp).into_bytes()))].into(),
+        ),
         ..Default::default()
     }
 }
 
 fn from_secret<R: Record>(secret: &Secret) -> Result<R, UnreadableRecord> {
-    let document = secret.data.as_ref().and_then(|data| data.get(DOCUMENT_KEY));
-    decode(document.map(|document| document.0.as_slice()))
+    decode(document(secret))
+}
+
+fn document(secret: &Secret) -> Option<&[u8]> {
+    Some(&secret.data.as_ref()?.get(DOCUMENT_KEY)?.0)
 }
 
 /// Whom an object claims to be a record of.

@@ -9,7 +9,7 @@ use keyfleet_api::{
 };
 use serde_json::{Value, json};
 
-use crate::{Inputs, Manifest, metadata::is_under};
+use crate::{Inputs, Manifest, SourceSecret, metadata::is_under};
 
 pub(crate) const SECRET: &str = "secret";
 const ALGORITHM: &str = "algorithm";
@@ -51,6 +51,13 @@ pub(crate) fn render(inputs: &Inputs, spec: &TsigKeySpec) -> Result<Manifest, In
     Manifest::from_object(secret).map_err(|Invalid { field, cause }| {
         Invalid::new(format!("spec.secretTemplate.{}", field.trim_start_matches("metadata.")), cause)
     })
+}
+
+impl SourceSecret {
+    /// The key that it gives a `TSIGKey`, in the form of a generated one. `None` unless it is valid.
+    pub fn tsig_key(&self, spec: &TsigKeySpec) -> Option<SecretData> {
+        Some([(SECRET.to_owned(), key(Some(&self.data), spec.algorithm.name()).ok()?.into())].into())
+    }
 }
 
 /// Only base64 passes, so an imported Secret can't add statements to `named.conf`.

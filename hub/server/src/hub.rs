@@ -1,18 +1,24 @@
 //! What all parts of a running hub share.
 
-use std::{
-    collections::HashSet,
-    ops::{Deref, DerefMut},
-};
+use std::ops::{Deref, DerefMut};
 
 use keyfleet_agent::Now;
+use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::Stores;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
-    backlog::Backlog, fleet::Fleet, hashing::HashKey, leadership::Tenure, management::Management,
-    notices::Notices, references::Catalog, serve::Invitations, turns::PerName,
+    backlog::Backlog,
+    fleet::Fleet,
+    hashing::HashKey,
+    leadership::Tenure,
+    management::Management,
+    notices::Notices,
+    records::{Copies, Records},
+    references::Catalog,
+    serve::Invitations,
+    turns::PerName,
 };
 
 /// However many runaway templates a namespace has, they take no more threads than this.
@@ -29,8 +35,7 @@ pub struct Hub {
     pub allow_generic_targets: bool,
     /// Becomes true once every watch has listed. Until then nothing is resolved or served.
     pub listed: watch::Sender<bool>,
-    /// The names of the Secrets that hold pinned inputs or revisions.
-    pub pinned: Mutex<HashSet<String>>,
+    pub records: Records,
     fleet: Mutex<Fleet>,
     changes: watch::Sender<u64>,
     render_turns: PerName<Semaphore>,
@@ -44,6 +49,7 @@ impl Hub {
         stores: Stores,
         hash_key: HashKey,
         fleet: Fleet,
+        copies: Copies,
         allow_generic_targets: bool,
     ) -> Self {
         Self {
@@ -55,7 +61,7 @@ impl Hub {
             notices: Notices::default(),
             hash_key,
             allow_generic_targets,
-            pinned: Mutex::default(),
+            records: Records::new(copies),
             render_turns: PerName::default(),
             backlog: Backlog::default(),
             listed: watch::Sender::new(false),
@@ -68,6 +74,16 @@ impl Hub {
         let mut fleet = self.fleet.lock();
         fleet.now = Now::read();
         FleetGuard { changes_before: fleet.changes, fleet, changes: &self.changes }
+    }
+
+    /// A keyed hash for a resource, which stays the same when another takes over from it.
+    pub fn hash(&self, purpose: &str, key: &ResourceRef, parts: &[&[u8]]) -> String {
+        self.hash_key.hex(purpose, &self.records.identity(key), parts)
+    }
+
+    /// Decides the random output of a resource's templates.
+    pub fn seed(&self, key: &ResourceRef) -> [u8; 32] {
+        self.hash_key.seed(&self.records.identity(key))
     }
 
     /// Signals each change of the fleet.

@@ -43,15 +43,18 @@ impl Spot {
     }
 }
 
-/// Makes the stores hold `pushes`, and gives a summary such as "pushed 4 entries to 2 stores".
+/// Makes the stores hold `pushes`, and gives a summary such as "pushed 4 entries to 2 stores". `is_rotated` if the
+/// resource has the rotate annotation.
 pub async fn push(
     sources: &Sources<'_>,
     spec: &PushSecretSpec,
     mut pushes: Vec<Push>,
+    is_rotated: bool,
 ) -> Result<String, Failure> {
     sources.add_policies(&mut pushes).await?;
     let replaces = spec.update_policy == UpdatePolicy::Replace;
-    let writing = Writing::new(sources, spec.selector.secret.clone(), replaces).await?;
+    let mut writing = Writing::new(sources, spec.selector.secret.clone(), replaces).await?;
+    writing.spares_values = replaces && spec.selector.generator_ref.is_some() && !is_rotated;
     let plan = Plan::of(sources, &spec.secret_store_refs, &pushes).await;
     let deletes = spec.deletion_policy == PushDeletionPolicy::Delete;
     let is_held = sources.hub.fleet().removals_held();

@@ -1,27 +1,37 @@
-//! The one life cycle of the records that the hub keeps for a resource: pins, generated values, rollout history
-//! and what it pushed.
+//! The one life cycle of the records that the hub keeps for a resource, such as its pins and generated values.
 //!
 //! A record is checked to be ours when it is read, and written or erased only over the version that was read.
 //! It outlives its resource until the resource's objects are gone, so that putting the resource back changes nothing.
 
-use std::marker::PhantomData;
+mod copies;
+mod lineage;
+mod slot;
+mod succession;
+
+use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
 use keyfleet_agent::cluster::{Cause, Refusal, in_time};
 use keyfleet_api::records::{
-    Generated, Pins, Pushed, RECORD_LABEL, Record, ResourceRecord, UnreadableRecord, check_ours, object_name,
-    revisions, subject,
+    Carried, Generated, Pins, Pushed, RECORD_LABEL, Record, ResourceRecord, Succession, UnreadableRecord,
+    check_ours, object_name, subject,
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::api::ListParams;
+use parking_lot::Mutex;
 
-use crate::hub::Hub;
+pub use self::{
+    copies::{Copies, notice},
+    lineage::asked_at,
+    slot::Slot,
+    succession::{hand_over, identify, restarting_after_hand_over},
+};
+use crate::{hub::Hub, stager::History, turns::PerName};
 
-/// Every kind of record that a resource can have.
-const LABELS: [&str; 4] = [Pins::LABEL, revisions::LABEL, Pushed::LABEL, Generated::LABEL];
-/// What a Secret can hold.
-const MAX_BYTES: usize = 1 << 20;
+/// Every kind of record that a resource can have, in the order of erasure.
+pub const LABELS: [&str; 6] =
+    [Carried::LABEL, Pins::LABEL, History::LABEL, Pushed::LABEL, Generated::LABEL, Succession::LABEL];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -35,93 +45,46 @@ pub enum Error {
     Refused(#[from] Refusal),
 }
 
-/// One record of one resource, and the version in which it was last read or written.
-pub struct Slot<'a, R> {
-    hub: &'a Hub,
-    key: &'a ResourceRef,
-    name: String,
-    stored: Stored,
-    record: PhantomData<fn() -> R>,
-}
-
-#[derive(PartialEq)]
-enum Stored {
-    /// Not read yet, or a write has failed or was cancelled, and may have taken effect all the same.
-    Unknown,
-    Nothing,
-    At(String),
-}
-
-impl<'a, R: ResourceRecord> Slot<'a, R> {
-    pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
-        Self {
-            hub,
-            key,
-            name: R::secret_name(&key.to_string()),
-            stored: Stored::Unknown,
-            record: PhantomData,
-        }
-    }
-
-    /// Of the Secret in the hub's namespace.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// False if [`Self::load`] must come before the next write.
-    pub fn is_loaded(&self) -> bool {
-        self.stored != Stored::Unknown
-    }
-
-    pub fn is_stored(&self) -> bool {
-        matches!(self.stored, Stored::At(_))
-    }
-
-    pub async fn load(&mut self) -> Result<Option<R>, Error> {
-        self.stored = Stored::Unknown;
-        let Some(secret) = in_time(self.hub.management.own::<Secret>().get_opt(&self.name)).await? else {
-            self.stored = Stored::Nothing;
-            return Ok(None);
-        };
-        let record = R::from_secret(&secret, &self.key.to_string());
-        let record = record.map_err(|why| Error::Unreadable(self.name.clone(), why))?;
-        self.stored = Stored::At(secret.metadata.resource_version.unwrap_or_default());
-        Ok(Some(record))
-    }
-
-    /// Without a version that was read it can only create, and so overwrites nothing.
-    pub async fn store(&mut self, record: &R) -> Result<(), Error> {
-        let mut secret = record.to_secret(&self.key.to_string());
-        if secret.data.iter().flatten().any(|(_, document)| document.0.len() > MAX_BYTES) {
-            return Err(Error::TooLarge);
-        }
-        if let Stored::At(version) = std::mem::replace(&mut self.stored, Stored::Unknown) {
-            secret.metadata.resource_version = Some(version);
-        }
-        let written = self.hub.management.swap_own(&secret).await.map_err(|refusal| self.error(refusal))?;
-        self.stored = Stored::At(written.metadata.resource_version.unwrap_or_default());
-        Ok(())
-    }
-
-    /// For a living resource that has nothing more to keep in it.
-    pub async fn erase(&mut self) -> Result<(), Error> {
-        if !self.is_loaded() {
-            self.load().await?;
-        }
-        if let Stored::At(version) = std::mem::replace(&mut self.stored, Stored::Unknown) {
-            let erased = self.hub.management.delete_own::<Secret>(&self.name, Some(&version)).await;
-            erased.map_err(|refusal| self.error(refusal))?;
-        }
-        self.stored = Stored::Nothing;
-        Ok(())
-    }
-
-    fn error(&self, refusal: Refusal) -> Error {
+impl Error {
+    fn of_write(name: &str, refusal: Refusal) -> Self {
         match refusal.cause {
-            Cause::Changed | Cause::NotFound => Error::Changed(self.name.clone()),
-            _ => Error::Refused(refusal),
+            Cause::Changed | Cause::NotFound => Self::Changed(name.to_owned()),
+            _ => Self::Refused(refusal),
         }
     }
+}
+
+/// What the hub knows of all records.
+#[derive(Default)]
+pub struct Records {
+    copies: Copies,
+    /// The names of the Secrets that the watch shows.
+    watched: Mutex<HashSet<String>>,
+    /// By the name of its Secret, one request at a time is made for a record.
+    turns: PerName<tokio::sync::Mutex<()>>,
+    /// Of the resources that have taken over from another.
+    lines: Mutex<HashMap<ResourceRef, succession::Line>>,
+    workers: PerName<succession::Interruption>,
+}
+
+impl Records {
+    pub fn new(copies: Copies) -> Self {
+        Self { copies, ..Self::default() }
+    }
+
+    /// Whether there is a record in a Secret of this name. It spares a resource that has none a request.
+    pub fn has(&self, name: &str) -> bool {
+        self.watched.lock().contains(name) || self.copies.get(name).is_some()
+    }
+
+    async fn turn(&self, name: &str) -> tokio::sync::OwnedMutexGuard<()> {
+        self.turns.get(name, Default::default).lock_owned().await
+    }
+}
+
+/// A resource that depends on this hears when something other than this hub has changed one of its records.
+pub fn dependency(key: &ResourceRef) -> ResourceRef {
+    ResourceRef::new(format!("{}Records", key.kind), &key.namespace, &key.name)
 }
 
 /// The records of one kind that can be read, each with its resource.
@@ -143,22 +106,30 @@ pub async fn erase_all(
     key: &ResourceRef,
     may_erase: impl AsyncFn() -> bool,
 ) -> Result<bool, Refusal> {
-    let found = try_join_all(LABELS.map(|label| find(hub, key, label))).await?;
-    let found = Vec::from_iter(found.into_iter().flatten());
+    let mut found = try_join_all(LABELS.map(|label| find(hub, key, label))).await?;
+    found.retain(|(name, version)| version.is_some() || hub.records.copies.get(name).is_some());
     if !found.is_empty() && !may_erase().await {
         return Ok(false);
     }
     for (name, version) in found {
-        hub.management.delete_own::<Secret>(&name, Some(&version)).await?;
+        let _turn = hub.records.turn(&name).await;
+        if let Some(version) = version {
+            hub.management.delete_own::<Secret>(&name, Some(&version)).await?;
+        }
+        hub.records.copies.forget(&name);
     }
+    hub.records.lines.lock().remove(key);
     Ok(true)
 }
 
-/// The name and version of a record, unless there is none or it is not ours.
-async fn find(hub: &Hub, key: &ResourceRef, label: &str) -> Result<Option<(String, String)>, Refusal> {
+/// The name of a record's Secret, and its version if it exists and is ours.
+async fn find(hub: &Hub, key: &ResourceRef, label: &str) -> Result<(String, Option<String>), Refusal> {
     let resource = key.to_string();
     let name = object_name(label, &resource);
+    if !hub.records.has(&name) {
+        return Ok((name, None));
+    }
     let secret = in_time(hub.management.own::<Secret>().get_metadata_opt(&name)).await?;
     let ours = secret.filter(|secret| check_ours(&secret.metadata, label, &resource).is_ok());
-    Ok(ours.and_then(|secret| Some((name, secret.metadata.resource_version?))))
+    Ok((name, ours.and_then(|secret| secret.metadata.resource_version)))
 }

@@ -1,5 +1,6 @@
 //! From a resource to what is published of it: reads, renders and pinned inputs.
 
+mod carried;
 mod generated;
 mod given;
 mod pinning;
@@ -17,7 +18,9 @@ use keyfleet_render::Inputs;
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::{sync::Notify, time::Instant};
 
-use self::{generated::Generations, pinning::Pinning, variant::Attempt, variants::Variants};
+use self::{
+    carried::Carrying, generated::Generations, pinning::Pinning, variant::Attempt, variants::Variants,
+};
 pub use self::{
     given::owns_its_import,
     pinning::FORCE_SYNC_ANNOTATIONS,
@@ -27,6 +30,7 @@ pub use self::{
 use crate::{
     fleet::{Failure, Terms, Variant},
     hub::Hub,
+    records,
 };
 
 /// The search for an open window is bounded, so one that finds none is repeated after this long.
@@ -38,7 +42,8 @@ const MAX_IDLE_PROOFS: usize = 100;
 pub struct Resolver<'a> {
     hub: &'a Hub,
     key: &'a ResourceRef,
-    pinning: Pinning,
+    pinning: Pinning<'a>,
+    carrying: Carrying<'a>,
     generations: Generations,
     /// Of the last time. Keeping them keeps the stores' sessions, and spares renders that would be the same.
     sources: Option<Sources<'a>>,
@@ -71,7 +76,8 @@ impl<'a> Resolver<'a> {
         Self {
             hub,
             key,
-            pinning: Pinning::default(),
+            pinning: Pinning::new(hub, key),
+            carrying: Carrying::new(hub, key),
             generations: Generations::default(),
             sources: None,
             resolved: Variants::default(),
@@ -136,9 +142,20 @@ impl<'a> Resolver<'a> {
     ) -> Result<Resolution, Failure> {
         let Self { hub, key, .. } = *self;
         terms.kind.iter().try_for_each(|kind| check_kind(hub, kind))?;
-        let plan = self.pinning.plan(hub, key, object, spec, Timestamp::now()).await?;
-        let generated = self.generations.values(sources, object, spec, self.is_dry).await?;
+        sources.depend_on(&records::dependency(key));
+        records::identify(hub, key).await?;
+        self.carrying.load().await?;
+        let plan = self.pinning.plan(object, spec, &self.carrying, Timestamp::now()).await?;
+        let generated = self.generations.values(sources, object, spec, &self.carrying, self.is_dry).await?;
         let (given, mut basis) = given::gather(sources, generated, object, spec).await?;
+        if !self.is_dry {
+            self.carrying.drop_generated().await?;
+            if let Spec::TsigKey(spec) = spec
+                && let Some(data) = given.secrets.first().and_then(|secret| secret.tsig_key(spec))
+            {
+                generated::keep_import(sources, object, data).await?;
+            }
+        }
         let templates = sources.templates(spec).await?;
         let origins = templates.keys().map(|(kind, name)| ObjectRef {
             group: String::new(),
@@ -157,7 +174,7 @@ impl<'a> Resolver<'a> {
             annotations,
             spec: spec.clone(),
             given,
-            seed: hub.hash_key.seed(key),
+            seed: hub.seed(key),
             now: plan.now,
         };
         let written = &object.data["spec"];
@@ -166,7 +183,9 @@ impl<'a> Resolver<'a> {
         self.resolved = self.resolved.renew(&attempt, terms).await;
         let pushes = if matches!(spec, Spec::PushSecret(_)) { Some(attempt.pushes().await) } else { None };
         if !self.is_dry {
-            self.pinning.keep(hub, key, plan, self.resolved.iter().map(|resolved| &**resolved)).await?;
+            let variants = self.resolved.iter().map(|resolved| &**resolved);
+            self.pinning.keep(&plan, variants.clone(), pushes.as_ref().map(|(revision, _)| revision)).await?;
+            self.carrying.keep(object, &plan.overlay, variants).await?;
         }
 
         let mut variants: Vec<_> = self.resolved.iter().map(|resolved| resolved.variant.clone()).collect();
@@ -178,6 +197,7 @@ impl<'a> Resolver<'a> {
         }
         let revision = (!deliveries.is_empty() || self.resolved.is_empty()).then(|| {
             revision.record(&self.resolved);
+            revision.overlay = self.carrying.overlay(object, false);
             Box::new((revision, Rendition { terms: Some(terms.clone()), variants: self.resolved.clone() }))
         });
         Ok(Resolution { variants, pushes, revision })

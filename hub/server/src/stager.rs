@@ -10,10 +10,8 @@ use keyfleet_api::{Spec, rollout::Rollout};
 use keyfleet_proto::v1::ResourceRef;
 use kube::api::DynamicObject;
 
-use self::{
-    earlier::{Earlier, status_of},
-    history::History,
-};
+use self::earlier::{Earlier, status_of};
+pub use self::history::History;
 use crate::{
     fleet::{Failure, Progress, Publication, Staging, Terms, Variant},
     hub::Hub,
@@ -98,10 +96,7 @@ impl<'a> Stager<'a> {
         publication: &Publication,
         sources: &Sources<'_>,
     ) -> Result<(), Failure> {
-        if self.rollout.is_some()
-            || self.history.is_some()
-            || self.hub.pinned.lock().contains(self.slot.name())
-        {
+        if self.rollout.is_some() || self.history.is_some() || self.slot.exists() {
             self.load(sources).await?;
         }
         self.rollout = self.rollout.take().or_else(|| self.history.as_ref()?.remaining_waves());

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Options,
     leadership::{Election, Role},
+    records::Copies,
     serve::{Door, Route},
     term::Term,
 };
@@ -54,6 +55,7 @@ struct Replica<'a> {
 
 impl Replica<'_> {
     async fn play(&self, mut roles: watch::Receiver<Role>) -> Result<()> {
+        let copies = Copies::default();
         while !self.stopping.is_cancelled() {
             let role = roles.borrow_and_update().clone();
             match role {
@@ -62,13 +64,14 @@ impl Replica<'_> {
                     self.set_route(Route::Nowhere);
                     let (options, config, stopping) =
                         (self.options.clone(), self.config.clone(), self.stopping.clone());
-                    Term { options, config, tenure, stopping }
+                    Term { options, config, tenure, stopping, copies: copies.clone() }
                         .serve(|entrance| self.set_route(Route::Here(entrance)))
                         .await?;
                     continue;
                 }
                 Role::Follower(leader) => {
                     tracing::info!(leader = %leader.agents, "following");
+                    copies.clear();
                     self.set_route(Route::There(leader));
                 }
                 Role::Adrift => self.set_route(Route::Nowhere),

@@ -1,4 +1,4 @@
-//! One stretch of leading. It starts with nothing in memory, and leaves no task behind.
+//! One stretch of leading. It starts with nothing in memory but copies of records, and leaves no task behind.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -27,6 +27,7 @@ use crate::{
     leadership::Tenure,
     management::{FIELD_MANAGER, Management, persist},
     metrics::METRICS,
+    records::Copies,
     serve::{self, Entrance},
     tokens::ClusterTokens,
     watches,
@@ -42,6 +43,7 @@ pub struct Term {
     pub config: kube::Config,
     pub tenure: Tenure,
     pub stopping: CancellationToken,
+    pub copies: Copies,
 }
 
 impl Term {
@@ -115,6 +117,7 @@ impl Term {
             stores,
             authority.hash_key.clone(),
             fleet,
+            self.copies.clone(),
             options.allow_generic_targets,
         ));
 

@@ -13,7 +13,7 @@ use k8s_openapi::{
 use keyfleet_agent::watching::{Event, keep_watching, watch};
 use keyfleet_api::{
     GROUP,
-    records::{Enrolment, Hold, Pins, RECORD_LABEL, Record, Tombstone, revisions},
+    records::{Enrolment, Hold, RECORD_LABEL, Record, Tombstone},
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{
@@ -31,6 +31,7 @@ use crate::{
         CLUSTER_SECRET_STORES, DELIVERING, GENERATORS, Kind, Own, PLACEMENT_GRANTS, SECRET_STORES,
         WORKLOAD_CLUSTERS, read_tombstone,
     },
+    records,
     workers::{self, Workers},
 };
 
@@ -70,7 +71,7 @@ pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     starter.tombstones();
     starter.hold();
     starter.crds();
-    starter.pins();
+    starter.resource_records();
     starter.references::<Secret>();
     starter.references::<ConfigMap>();
     starter.references::<ServiceAccount>();
@@ -230,16 +231,13 @@ impl Starter<'_> {
         });
     }
 
-    fn pins(&mut self) {
+    fn resource_records(&mut self) {
         let hub = self.hub.clone();
         let api =
             Api::<PartialObjectMeta<Secret>>::namespaced(hub.management.client(), &hub.management.namespace);
-        let config =
-            Config::default().labels(&format!("{RECORD_LABEL} in ({},{})", Pins::LABEL, revisions::LABEL));
-        self.mirror(Pins::LABEL, api, config, move |(_, name), secret| {
-            let mut pinned = hub.pinned.lock();
-            pinned.remove(&name);
-            pinned.extend(secret.map(|_| name));
+        let config = Config::default().labels(&format!("{RECORD_LABEL} in ({})", records::LABELS.join(",")));
+        self.mirror("record", api, config, move |(_, name), secret| {
+            records::notice(&hub, name, secret.map(|secret| secret.metadata));
         });
     }
 

@@ -3,7 +3,7 @@
 //! `keyfleet migrate --carry-values` writes this record, usually before the resource exists. It holds no keyed
 //! hash and no time, so that the same target always gives the same record.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,18 @@ pub struct Carried {
     pub replies: BTreeMap<String, CarriedReply>,
     /// The keys of the target that the inputs above do not give again, such as a salted hash.
     pub outputs: BTreeMap<String, CarriedOutput>,
+    /// Set by the hub when it first lays `outputs` over a render.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlaid: Option<Overlaid>,
+}
+
+/// How things stood then. An output holds for as long as they do.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Overlaid {
+    /// The value of the rotate annotation.
+    pub rotation: Option<String>,
+    /// For each key, keyed hashes of what the hub itself rendered.
+    pub renders: BTreeMap<String, BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

@@ -90,7 +90,7 @@ impl Enrolment {
     }
 
     pub fn to_secret(&self) -> Secret {
-        to_secret(&self.cluster, self)
+        to_secret(&self.cluster, self, None)
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, UnreadableRecord> {

@@ -14,13 +14,32 @@ use crate::{lookup::Found, value::SecretValue};
 pub struct Pins {
     /// The time of the last due refresh, which is also what `now` gives in templates.
     pub refreshed: Timestamp,
-    /// A keyed hash of whatever asks for a refresh when it changes.
+    /// A keyed hash of the resource. While `requests` is empty, another one asks for a refresh, unless this is empty too.
     pub trigger: String,
     pub uses_clock: bool,
     /// By a keyed hash of the store's address and the lookup.
     pub values: BTreeMap<String, Found>,
     /// The dates of generated certificates, by a keyed hash of the inputs that they were made from.
     pub issue_dates: BTreeMap<String, Timestamp>,
+    /// For each part of the resource that can ask for a refresh, keyed hashes of its latest states, oldest first.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: BTreeMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "Retired::is_empty")]
+    pub retired: Retired,
+}
+
+/// What an edit has dropped from [`Pins`], kept in case the edit is undone.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retired {
+    pub values: BTreeMap<String, Found>,
+    pub issue_dates: BTreeMap<String, Timestamp>,
+}
+
+impl Retired {
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.issue_dates.is_empty()
+    }
 }
 
 impl Record for Pins {
@@ -37,7 +56,7 @@ impl Pins {
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.uses_clock && self.values.is_empty() && self.issue_dates.is_empty()
+        !self.uses_clock && self.values.is_empty() && self.issue_dates.is_empty() && self.retired.is_empty()
     }
 }
 

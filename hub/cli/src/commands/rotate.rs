@@ -20,6 +20,15 @@ pub struct Args {
     afterwards: Afterwards,
 }
 
+/// Whether it has values that only this command replaces: generated ones, pinned ones whose record was lost, or
+/// those of an object that it takes over.
+fn has_kept_values(spec: &Spec) -> bool {
+    let (refresh, target) = (spec.refresh(), spec.target());
+    let pins = matches!(spec, Spec::ExternalSecret(_) | Spec::Bundle(_))
+        && (refresh.period.is_none() || refresh.windows.is_some());
+    !spec.generations().is_empty() || pins || target.adopt || target.creation_policy.merges()
+}
+
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     let selection = Selection::named(args.resources);
     let resources = selection.read(session).await?;
@@ -28,7 +37,10 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         let object = call(api_for(session.management().await?, resource)?.get(&resource.name)).await?;
         let spec = Spec::parse(&resource.kind, &object.data["spec"])
             .with_context(|| format!("{name} is invalid"))?;
-        ensure!(!spec.generations().is_empty(), "{name} has no generated value, so nothing was rotated");
+        ensure!(
+            has_kept_values(&spec),
+            "{name} has no generated value and keeps no other, so nothing was rotated"
+        );
         ensure!(
             !matches!(&spec, Spec::PushSecret(push) if push.pushes_once()),
             "{name} has updatePolicy IfNotExists, under which its destinations keep the old value, so \

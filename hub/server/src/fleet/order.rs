@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use keyfleet_proto::v1::{Directive, Disposal, Object, ResourceRef, Verb};
+use keyfleet_proto::v1::{Directive, Disposal, Lineage, Object, ResourceRef, Verb};
 use prost::Message;
 
 use crate::hashing::{Hash, HashKey};
@@ -25,7 +25,13 @@ impl Order {
         awaits_workloads: bool,
     ) -> Arc<Self> {
         // An object's revision stands for its manifest.
-        let outline = objects.iter().map(|object| Object { manifest: Default::default(), ..object.clone() });
+        let outline = objects.iter().map(|object| {
+            // A new version of a record is no news to an agent, unless it lets the agent replace more.
+            let replacing = object.lineages.iter().filter(|lineage| lineage.replaces_before > 0);
+            let lineages =
+                replacing.map(|it| Lineage { replaces_before: it.replaces_before, ..Lineage::default() });
+            Object { manifest: Default::default(), lineages: lineages.collect(), ..object.clone() }
+        });
         let outline =
             Directive { objects: outline.collect(), disposal: disposal.into(), ..Default::default() };
         let content = key.hash("directive", owner, &[&outline.encode_to_vec()]);

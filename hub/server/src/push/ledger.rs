@@ -28,6 +28,8 @@ fn failure(what: &str, cause: impl std::fmt::Display) -> Failure {
 
 impl<'a> Ledger<'a> {
     pub async fn load(sources: &'a Sources<'a>) -> Result<Self, Failure> {
+        // Claims have keyed hashes, and a resource that is being deleted has not been resolved.
+        records::identify(sources.hub, sources.key).await?;
         let mut slot = Slot::<Pushed>::new(sources.hub, sources.key);
         let pushed = slot.load().await.map_err(|error| failure("reading", error))?.unwrap_or_default();
         Ok(Self { sources, latest: Mutex::new(pushed.clone()), stored: (pushed, slot).into() })

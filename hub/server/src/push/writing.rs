@@ -45,6 +45,8 @@ pub struct Writing<'a> {
     pub sources: &'a Sources<'a>,
     pub ledger: Ledger<'a>,
     replaces: bool,
+    /// Whether the values are generated, and no one has said that they may replace those of others.
+    pub spares_values: bool,
     source: Option<SecretSelection>,
     source_uids: OnceCell<BTreeSet<String>>,
 }
@@ -59,6 +61,7 @@ impl<'a> Writing<'a> {
             sources,
             ledger: Ledger::load(sources).await?,
             replaces,
+            spares_values: false,
             source,
             source_uids: OnceCell::new(),
         })
@@ -121,7 +124,15 @@ impl<'a> Writing<'a> {
         }
         let recorded = self.ledger.get(&job.spot);
         let claims = recorded.as_ref().map(|recorded| recorded.claims.clone()).unwrap_or_default();
-        let (meanwhile, claims) = self.edit(job, &mut draft, claims).map_err(failure)?;
+        let endangered = self.unclaimed_values(job, &draft, &claims);
+        let (meanwhile, mut claims) = self.edit(job, &mut draft, claims).map_err(failure)?;
+        for (property, earlier) in endangered {
+            if self.hash(&draft, property) != Some(earlier) {
+                return Err(self.refuse_to_replace(job, property));
+            }
+            // No one else would have made this very value, so it was carried over or its record was lost.
+            claims.insert(property.to_owned(), None);
+        }
         let recorded_store = recorded.map(|recorded| recorded.store).filter(|_| job.keeps_recorded_store);
         let store = recorded_store.unwrap_or_else(|| job.reference.clone());
         if !draft.is_changed() {
@@ -130,6 +141,37 @@ impl<'a> Writing<'a> {
         }
         self.ledger.set(&job.spot, PushedSecret { store, claims: meanwhile });
         Ok(Some((draft, PushedSecret { store: job.reference.clone(), claims })))
+    }
+
+    /// The properties that must not change, each with a hash of its value: those that this resource never wrote.
+    fn unclaimed_values<'j>(
+        &self,
+        job: &Job<'j>,
+        draft: &Draft<'_>,
+        claims: &Claims,
+    ) -> Vec<(&'j str, String)> {
+        let properties = job.pushes.iter().filter(|_| self.spares_values).map(|push| &*push.remote.property);
+        let held = properties.filter_map(|property| Some((property, self.hash(draft, property)?)));
+        let is_written = |property: &str| {
+            let mut overlapping =
+                claims.iter().filter(|(it, _)| *it == property || it.is_empty() || property.is_empty());
+            overlapping.any(|(claimed, hash)| hash.is_none() || *hash == self.hash(draft, claimed))
+        };
+        held.filter(|(property, _)| !is_written(property)).collect()
+    }
+
+    fn refuse_to_replace(&self, job: &Job<'_>, property: &str) -> Failure {
+        // No value has this hash, so the claim lets nothing be deleted. But the resource that wrote the value sees it,
+        // and leaves the value in place when it is deleted, as in a rename.
+        let mut claims = self.ledger.get(&job.spot).map(|recorded| recorded.claims).unwrap_or_default();
+        claims.insert(property.to_owned(), Some(String::new()));
+        self.ledger.set(&job.spot, PushedSecret { store: job.reference.clone(), claims });
+        let place = if property.is_empty() { "it".to_owned() } else { format!("property {property:?}") };
+        let cause = format!(
+            "{place} holds a value that this resource did not write, which a generated one would replace; \
+             `keyfleet migrate --carry-values` keeps the value, and `keyfleet rotate` replaces it"
+        );
+        conflict(job, &cause)
     }
 
     /// Gives the claims that are true whether or not the draft is saved, and those that are true once it is.
@@ -172,7 +214,7 @@ impl<'a> Writing<'a> {
 
     fn hash(&self, draft: &Draft<'_>, property: &str) -> Option<String> {
         let content = json!(draft.content(property)?).to_string();
-        Some(self.sources.hub.hash_key.hex("pushed", self.sources.key, &[content.as_bytes()]))
+        Some(self.sources.hub.hash("pushed", self.sources.key, &[content.as_bytes()]))
     }
 
     /// A store can reach the management cluster under any address, so only a UID tells the source.

@@ -4,20 +4,20 @@
 
 use jiff::Timestamp;
 use keyfleet_api::{
-    Generation, ROTATE_ANNOTATION, Recipe, Spec,
+    Generation, ROTATE_ANNOTATION, Recipe, Spec, TSIG_GENERATOR,
     generator::{Generator, GeneratorKind},
-    records::{Generated, GeneratedValue},
+    records::{CarriedGeneration, Generated, GeneratedValue},
     value::SecretData,
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::{Sources, pinning};
+use super::{Sources, carried::Carrying, given, pinning};
 use crate::{
     fleet::Failure,
     hub::Hub,
     management::{PASSWORDS, SSH_KEYS, UUIDS},
-    records::{self, Slot},
+    records::{self, Slot, asked_at},
 };
 
 /// Of past rotations, and of values that no entry uses any more.
@@ -26,8 +26,8 @@ const TRIES: usize = 5;
 
 #[derive(Default)]
 pub struct Generations {
-    /// As it was last stored. It takes the place of a record that someone deletes.
-    known: Option<Generated>,
+    /// When the oldest of the values in use was made.
+    oldest: Option<Timestamp>,
 }
 
 fn failure(why: impl std::fmt::Display) -> Failure {
@@ -37,7 +37,7 @@ fn failure(why: impl std::fmt::Display) -> Failure {
 /// Status keeps it once a value has been generated. A rotation changes it.
 pub fn proof(hub: &Hub, key: &ResourceRef, object: &DynamicObject) -> String {
     let rotation = object.annotations().get(ROTATE_ANNOTATION);
-    hub.hash_key.hex("generated", key, &[rotation.map_or(&[], String::as_bytes)])
+    hub.hash("generated", key, &[rotation.map_or(&[], String::as_bytes)])
 }
 
 fn next_due(spec: &Spec, created: Timestamp, now: Timestamp) -> Option<Timestamp> {
@@ -51,8 +51,7 @@ fn next_due(spec: &Spec, created: Timestamp, now: Timestamp) -> Option<Timestamp
 impl Generations {
     /// When the timer next replaces a value.
     pub fn next_due(&self, spec: &Spec, now: Timestamp) -> Option<Timestamp> {
-        let in_use = self.known.iter().flat_map(|known| &known.values).filter(|value| !value.retired);
-        next_due(spec, in_use.map(|value| value.created).min()?, now)
+        next_due(spec, self.oldest?, now)
     }
 
     pub async fn values(
@@ -60,52 +59,105 @@ impl Generations {
         sources: &Sources<'_>,
         object: &DynamicObject,
         spec: &Spec,
+        carrying: &Carrying<'_>,
         is_dry: bool,
     ) -> Result<Vec<SecretData>, Failure> {
         let (Sources { hub, key, .. }, wanted) = (sources, spec.generations());
         if wanted.is_empty() {
-            self.known = None;
+            self.oldest = None;
             return Ok(Vec::new());
         }
+        let rotation = object.annotations().get(ROTATE_ANNOTATION);
+        let imported = given::last_import(sources, spec).await?;
         let mut slot = Slot::<Generated>::new(hub, key);
-        let name = slot.name().to_owned();
-        sources.depend_on(&ResourceRef::new("Secret", &hub.management.namespace, &name));
         for _ in 0..TRIES {
             let stored = slot.load().await.map_err(failure)?;
-            let earlier = stored.clone().or_else(|| self.known.clone());
-            if earlier.is_none() && hub.fleet().is_proven(key, &proof(hub, key, object)) {
-                let cure = "restore it, or make new values with `keyfleet rotate`";
+            let is_carried = !carrying.generated().is_empty();
+            if stored.is_none() && !is_carried && hub.fleet().is_proven(key, &proof(hub, key, object)) {
+                let (name, cure) = (slot.name(), "restore it, or make new values with `keyfleet rotate`");
                 let message =
                     format!("Secret {name} of the hub's namespace held its generated values: {cure}");
                 return Err(Failure::new("GeneratedValuesLost", message));
             }
             let now = Timestamp::now();
-            let rotation = object.annotations().get(ROTATE_ANNOTATION);
             let is_due = |created| next_due(spec, created, now) == Some(now);
-            let (kept, mut record) = keep(earlier.unwrap_or_default(), &wanted, rotation, is_due);
-            let mut values = Vec::new();
+            let is_rotated = rotation.is_some_and(|new| stored.iter().all(|it| !it.rotations.contains(new)));
+            let is_timed =
+                stored.iter().flat_map(|it| &it.values).any(|it| !it.retired && is_due(it.created));
+            let (kept, mut record) = keep(stored.clone().unwrap_or_default(), &wanted, rotation, is_due);
+            let (mut values, mut carried) = (Vec::new(), Vec::from_iter(carrying.generated()));
             for (kept, Generation { field, generator, usage, recipe }) in kept.into_iter().zip(wanted.clone())
             {
-                let (created, data) = match kept {
+                let fits = |it: &&CarriedGeneration| it.generator == generator && it.usage == usage;
+                let given = carried.iter().position(fits).map(|index| carried.remove(index).data.clone());
+                let given = given.or_else(|| imported.clone().filter(|_| !is_rotated)).unwrap_or_default();
+                let has_given =
+                    |kept: &GeneratedValue| given.iter().all(|(key, it)| kept.data.get(key) == Some(it));
+                let (created, data) = match kept.filter(has_given) {
                     Some(kept) => (kept.created, kept.data),
-                    None => (now, generate(sources, &field, recipe).await?),
+                    None => {
+                        (now, generate(sources, &field, recipe).await?.into_iter().chain(given).collect())
+                    }
                 };
                 values.push(GeneratedValue { generator, usage, created, retired: false, data });
             }
             let data = values.iter().map(|value| value.data.clone()).collect();
+            let oldest = values.iter().map(|value| value.created).min();
             record.values.splice(..0, values);
             if !is_dry && stored.as_ref() != Some(&record) {
-                match slot.store(&record).await {
+                let asked = rotation.filter(|_| is_rotated).map(|rotation| asked_at(rotation));
+                let is_carried = is_carried.then(|| carrying.version());
+                let before =
+                    replaces_before(object, slot.version(), asked, is_timed).max(is_carried.unwrap_or(0));
+                match slot.replace(&record, before).await {
                     Ok(()) => tracing::info!(resource = %key, "generated values stored"),
                     Err(records::Error::Changed(_)) => continue,
                     Err(error) => return Err(failure(error)),
                 }
             }
-            self.known = Some(record);
+            self.oldest = oldest;
             return Ok(data);
         }
         Err(failure("something else keeps writing the record"))
     }
+}
+
+/// The version of the record before which clusters must give up their values. `asked` is there for a rotation,
+/// with its time if the annotation has one.
+///
+/// A replacement reaches no further than the values that the hub knew, or those that its author can have meant. So
+/// after a restore, an annotation that Git puts back replaces nothing that was made for it before.
+fn replaces_before(
+    object: &DynamicObject,
+    known: Option<i64>,
+    asked: Option<Option<i64>>,
+    is_timed: bool,
+) -> i64 {
+    let has_status = object.data["status"]["revision"].as_str().is_some_and(|revision| !revision.is_empty());
+    match (known, asked) {
+        (Some(known), Some(time)) => time.unwrap_or(known).max(known),
+        (Some(known), None) if is_timed => known,
+        (None, Some(time)) if has_status => time.unwrap_or(i64::MAX),
+        _ => 0,
+    }
+}
+
+/// Stores an imported TSIG key as the generated one, so that ending the import changes no key.
+pub async fn keep_import(
+    sources: &Sources<'_>,
+    object: &DynamicObject,
+    data: SecretData,
+) -> Result<(), Failure> {
+    let mut slot = Slot::<Generated>::new(sources.hub, sources.key);
+    let stored = slot.load().await.map_err(failure)?.unwrap_or_default();
+    let rotation = object.annotations().get(ROTATE_ANNOTATION);
+    let (_, rest) = keep(stored.clone(), &[], rotation, |_| false);
+    if stored.rotations == rest.rotations && stored.values.first().is_some_and(|value| value.data == data) {
+        return Ok(());
+    }
+    let (generator, usage) = (TSIG_GENERATOR.to_owned(), String::new());
+    let values = vec![GeneratedValue { generator, usage, created: Timestamp::now(), retired: false, data }];
+    slot.replace(&Generated { values, ..rest }, i64::MAX).await.map_err(failure)
 }
 
 /// The value that each entry keeps, if any, and what else remains of the record.

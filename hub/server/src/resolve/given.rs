@@ -51,8 +51,7 @@ pub async fn gather(
     // A selector may match the copies that were made for it.
     secrets.retain(|secret| !selection.name.is_empty() || !is_own(secret));
     basis.gives_up_origin = secrets.iter().any(is_own);
-    let identity = json!([selection.name, selection.selector.as_ref().map(ToString::to_string)]);
-    let reference = hub.hash_key.hex("secrets", key, &[identity.to_string().as_bytes()]);
+    let reference = reference(sources, &selection);
     if !secrets.is_empty() {
         basis.present.insert(reference);
     } else if spec.target().deletion_policy == DeletionPolicy::Delete
@@ -66,18 +65,36 @@ pub async fn gather(
     }
     for secret in secrets {
         let (namespace, name) = (key.namespace.clone(), secret.name_any());
-        basis.origins.insert(ObjectRef {
-            group: String::new(),
-            kind: "Secret".into(),
-            namespace,
-            name: name.clone(),
-        });
-        let (labels, annotations) = (secret.labels().clone(), secret.annotations().clone());
-        let traits = SourceTraits { secret_type: secret.type_.unwrap_or_default(), labels, annotations };
-        let data = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect();
-        given.secrets.push(SourceSecret { name, traits, data });
+        basis.origins.insert(ObjectRef { group: String::new(), kind: "Secret".into(), namespace, name });
+        given.secrets.push(to_source(secret));
     }
     Ok((given, basis))
+}
+
+fn reference(Sources { hub, key, .. }: &Sources<'_>, selection: &SecretSelection) -> String {
+    let identity = json!([selection.name, selection.selector.as_ref().map(ToString::to_string)]);
+    hub.hash("secrets", key, &[identity.to_string().as_bytes()])
+}
+
+/// For a `TSIGKey` whose import has just ended, the key in its Secret, which may have changed since it was stored.
+pub async fn last_import(sources: &Sources<'_>, spec: &Spec) -> Result<Option<SecretData>, Failure> {
+    let (Sources { hub, key, .. }, Spec::TsigKey(written)) = (sources, spec) else { return Ok(None) };
+    let selection = SecretSelection { name: written.secret_name(&key.name), selector: None };
+    if !hub.fleet().is_proven(key, &reference(sources, &selection)) {
+        return Ok(None);
+    }
+    let secret = read(sources, &selection).await?.pop();
+    // Once it has been taken back, what it holds is the hub's own doing.
+    let secret = secret.filter(|secret| owner_of(&secret.metadata).is_none());
+    Ok(secret.and_then(|secret| to_source(secret).tsig_key(written)))
+}
+
+fn to_source(secret: Secret) -> SourceSecret {
+    let (name, labels, annotations) =
+        (secret.name_any(), secret.labels().clone(), secret.annotations().clone());
+    let traits = SourceTraits { secret_type: secret.type_.unwrap_or_default(), labels, annotations };
+    let data = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect();
+    SourceSecret { name, traits, data }
 }
 
 /// Whether it imports a key from a Secret that it made and has not let go yet, as when the import fails.

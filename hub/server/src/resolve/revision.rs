@@ -19,7 +19,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Sources, Variants, check_kind,
+    Sources, Variants,
+    carried::Overlay,
+    check_kind,
     pinning::Plan,
     variant::{Attempt, data_of},
 };
@@ -69,6 +71,11 @@ pub struct Revision {
     absent: Vec<String>,
     origins: Vec<Origin>,
     gives_up_origin: bool,
+    #[serde(skip_serializing_if = "Overlay::is_empty")]
+    pub(super) overlay: Overlay,
+    /// The name of the resource, if it had another at the time. A target's name may follow from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_name: Option<String>,
 }
 
 /// What a revision gives for the clusters that there are.
@@ -163,15 +170,19 @@ impl Revision {
         if let Err(failure) = terms.kind.iter().try_for_each(|kind| check_kind(hub, kind)) {
             return Rendition::failed(Some(terms), failure);
         }
-        let plan = Plan::replay(self.clock.unwrap_or_else(Timestamp::now), self.issue_dates.clone());
+        let plan = Plan::replay(
+            self.clock.unwrap_or_else(Timestamp::now),
+            self.issue_dates.clone(),
+            self.overlay.clone(),
+        );
         let inputs = Inputs {
-            name: key.name.clone(),
+            name: self.former_name.as_ref().unwrap_or(&key.name).clone(),
             namespace: key.namespace.clone(),
             labels: self.labels.clone(),
             annotations: self.annotations.clone(),
             spec,
             given: self.given.clone(),
-            seed: hub.hash_key.seed(key),
+            seed: hub.seed(key),
             now: plan.now,
         };
         let basis = Delivery {

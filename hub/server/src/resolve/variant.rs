@@ -5,18 +5,26 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use keyfleet_api::{
-    Invalid, LOCAL_CLUSTER, Spec,
+    Invalid, LOCAL_CLUSTER, ROTATE_ANNOTATION, Spec,
     external_secret::{CreationPolicy, DeletionPolicy, DriftPolicy, StoreRef},
     lookup::Found,
     placement::is_pattern,
     push_secret::{Push, TargetMergePolicy, UpdatePolicy},
+    records::{Carried, Coverage},
 };
-use keyfleet_proto::v1::{MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart};
-use keyfleet_render::{Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage};
+use keyfleet_proto::v1::{
+    Guard, MetadataPolicy, NamespaceSet, Object, ObjectRef, Ownership, ResourceRef, Restart,
+};
+use keyfleet_render::{
+    Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage,
+    carry::{self, Irreplaceable},
+};
 use serde_json::{json, value::RawValue};
 
 use super::{
-    Sources, check_kind,
+    Sources,
+    carried::Renders,
+    check_kind,
     pinning::Plan,
     revision::{Replies, Reply},
 };
@@ -38,12 +46,13 @@ pub struct Resolved {
     inputs: String,
     /// What it was rendered from, as entries of [`Replies`]. Every resource has these, and a list is smaller.
     pub replies: Vec<(String, Reply)>,
+    pub carried: Renders,
 }
 
 impl From<Variant> for Resolved {
     fn from(variant: Variant) -> Self {
-        let (usage, values, dated, inputs, replies) = Default::default();
-        Self { variant, usage, values, dated, inputs, replies }
+        let (usage, values, dated, inputs, replies, carried) = Default::default();
+        Self { variant, usage, values, dated, inputs, replies, carried }
     }
 }
 
@@ -52,6 +61,16 @@ pub fn data_of(manifest: &[u8]) -> Option<Vec<u8>> {
     let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(manifest).ok()?;
     fields.retain(|field, _| !matches!(field.as_str(), "apiVersion" | "metadata" | "type" | "immutable"));
     serde_json::to_vec(&fields).ok()
+}
+
+fn guard(irreplaceable: Irreplaceable) -> Option<Box<Guard>> {
+    let mut guard = Box::<Guard>::default();
+    match irreplaceable {
+        Irreplaceable::Nothing => return None,
+        Irreplaceable::Keys(keys) => guard.keys.extend(keys),
+        Irreplaceable::Everything => {}
+    }
+    Some(guard)
 }
 
 /// What the variants of one refresh share.
@@ -82,8 +101,7 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         let (Sources { hub, key, .. }, Inputs { labels, annotations, given, .. }) = (sources, &inputs);
         let texts: Vec<_> = templates.values().collect();
-        let hash =
-            |parts: serde_json::Value| hub.hash_key.hex("inputs", key, &[parts.to_string().as_bytes()]);
+        let hash = |parts: serde_json::Value| hub.hash("inputs", key, &[parts.to_string().as_bytes()]);
         // Of the spec as it was written: this hash is stored, and a later release may parse more fields.
         let template_hash = hash(json!([
             spec["target"]["template"]["data"],
@@ -94,7 +112,8 @@ impl<'a> Attempt<'a> {
             given.generated,
             Vec::from_iter(given.secrets.iter().map(|secret| &secret.data)),
         ]));
-        let resource_hash = hash(json!([spec, labels, annotations, given.secrets, basis.gives_up_origin]));
+        let resource_hash =
+            hash(json!([spec, labels, annotations, given.secrets, basis.gives_up_origin, plan.overlay]));
         Self {
             hub,
             key,
@@ -118,7 +137,7 @@ impl<'a> Attempt<'a> {
         let rendering = Rendering::new(self.inputs.clone(), cluster.clone());
         let (sources, usage) = self.run(rendering, Rendering::sources).await;
         let replies = match sources {
-            Ok(sources) => self.read(sources).await,
+            Ok(sources) => self.read(sources, cluster).await,
             Err(invalid) => Err(Failure::new("RenderFailed", invalid)),
         };
         let mut replies = match replies {
@@ -129,7 +148,7 @@ impl<'a> Attempt<'a> {
             }
         };
 
-        let hash = |parts: &[&[u8]]| self.hub.hash_key.hex("inputs", self.key, parts);
+        let hash = |parts: &[&[u8]]| self.hub.hash("inputs", self.key, parts);
         let found: Vec<_> = replies.iter().map(|(_, reply)| reply.found.clone()).collect();
         let seen = self.seen(&found);
         let mut parts = vec![seen.as_bytes(), self.resource_hash.as_bytes()];
@@ -144,13 +163,20 @@ impl<'a> Attempt<'a> {
 
         tracing::debug!(resource = %self.key, cluster = cluster.name, "rendering");
         crate::metrics::METRICS.renders.inc();
-        let rendering =
-            Rendering::new(Arc::new(Inputs { now, ..Inputs::clone(&self.inputs) }), cluster.clone());
-        let templates = self.templates.clone();
+        let at_now = Arc::new(Inputs { now, ..Inputs::clone(&self.inputs) });
+        let rendering = Rendering::new(at_now.clone(), cluster.clone());
+        let (templates, guarded) =
+            (self.templates.clone(), self.may_need_guard().then(|| (at_now, cluster.clone())));
         let render = move |rendering: &mut Rendering| {
-            rendering.sources().and_then(|_| rendering.render(found, &templates))
+            let irreplaceable =
+                guarded.map(|(inputs, it)| carry::irreplaceable(&inputs, &it, &found, &templates));
+            rendering.sources()?;
+            Ok((rendering.render(found, &templates)?, irreplaceable.and_then(guard)))
         };
-        let (manifests, usage) = self.run(rendering, render).await;
+        let (rendered, usage) = self.run(rendering, render).await;
+        let mut carried = Renders::new();
+        let rendered =
+            rendered.and_then(|(manifests, guard)| Ok((self.overlay(manifests, &mut carried)?, guard)));
         let references = |absent| {
             let chosen = replies.iter().filter(|(_, reply)| reply.found.is_nothing() == absent);
             chosen.map(|(_, reply)| reply.reference.clone()).collect::<std::collections::BTreeSet<_>>()
@@ -160,20 +186,26 @@ impl<'a> Attempt<'a> {
             matches!(reply.found, Found::Absent(_)) && !self.may_be_absent(index)
         };
         let reason = if replies.iter().enumerate().any(is_lacking) { "SourceAbsent" } else { "RenderFailed" };
-        let outcome = manifests.map_err(|invalid| Failure::new(reason, invalid)).and_then(|manifests| {
-            let objects = self.objects(manifests);
-            objects.iter().try_for_each(|object| check_kind(self.hub, &object.qualified_kind()))?;
-            let mut delivery = Delivery { objects, ..self.basis.clone() };
-            delivery.present.extend(present);
-            // A Bundle's manifests say which objects it has, so no absence is a reason to doubt a removal.
-            if !matches!(self.inputs.spec, Spec::Bundle(_)) {
-                delivery.absent.extend(absent);
-            }
-            delivery
-                .origins
-                .extend(replies.iter().flat_map(|(_, reply)| reply.origins.clone()).map(ObjectRef::from));
-            Ok(delivery)
-        });
+        let outcome =
+            rendered.map_err(|invalid| Failure::new(reason, invalid)).and_then(|(manifests, guard)| {
+                let mut objects = self.objects(manifests);
+                for object in &mut objects {
+                    let takes_over =
+                        !matches!(object.ownership(), Ownership::Unspecified | Ownership::IfAbsent);
+                    object.guard = guard.clone().filter(|_| takes_over);
+                }
+                objects.iter().try_for_each(|object| check_kind(self.hub, &object.qualified_kind()))?;
+                let mut delivery = Delivery { objects, ..self.basis.clone() };
+                delivery.present.extend(present);
+                // A Bundle's manifests say which objects it has, so no absence is a reason to doubt a removal.
+                if !matches!(self.inputs.spec, Spec::Bundle(_)) {
+                    delivery.absent.extend(absent);
+                }
+                delivery
+                    .origins
+                    .extend(replies.iter().flat_map(|(_, reply)| reply.origins.clone()).map(ObjectRef::from));
+                Ok(delivery)
+            });
         let pinned = replies.iter().filter(|(_, reply)| self.plan.pins(&reply.found));
         let values = pinned.map(|(_, reply)| (reply.reference.clone(), reply.found.clone())).collect();
         replies.shrink_to_fit();
@@ -184,6 +216,7 @@ impl<'a> Attempt<'a> {
             dated: (seen, now),
             inputs,
             replies,
+            carried,
         })
     }
 
@@ -195,6 +228,28 @@ impl<'a> Attempt<'a> {
         let templates = self.templates.clone();
         let (pushes, _) = self.run(rendering, move |rendering| rendering.pushes(&templates)).await;
         (self.template_hash.clone(), pushes.map_err(|invalid| Failure::new("RenderFailed", invalid)))
+    }
+
+    /// Whether it may write to an object of others, and no one has said that the values there may be replaced.
+    fn may_need_guard(&self) -> bool {
+        let Inputs { spec, annotations, .. } = &*self.inputs;
+        let target = spec.target();
+        (target.adopt || target.creation_policy.merges() || matches!(spec, Spec::PushSecret(_)))
+            && !annotations.contains_key(ROTATE_ANNOTATION)
+    }
+
+    /// Puts the carried keys in place of those that were rendered. Only an `ExternalSecret` has any.
+    fn overlay(&self, manifests: Vec<Manifest>, renders: &mut Renders) -> Result<Vec<Manifest>, Invalid> {
+        let overlay = &self.plan.overlay;
+        if overlay.is_empty() {
+            return Ok(manifests);
+        }
+        let lay_over = |manifest: Manifest| {
+            let own = carry::values(&serde_json::from_slice(&manifest.json).unwrap_or_default());
+            *renders = overlay.renders(&own, |parts| self.hub.hash("carried", self.key, parts));
+            carry::with_values(manifest, &overlay.values(renders))
+        };
+        manifests.into_iter().map(lay_over).collect()
     }
 
     /// Whether a render can do without the reply at this position.
@@ -211,7 +266,7 @@ impl<'a> Attempt<'a> {
     /// A keyed hash of all that templates see.
     fn seen(&self, found: &[Found]) -> String {
         let found = json!(found).to_string();
-        self.hub.hash_key.hex("inputs", self.key, &[self.template_hash.as_bytes(), found.as_bytes()])
+        self.hub.hash("inputs", self.key, &[self.template_hash.as_bytes(), found.as_bytes()])
     }
 
     async fn run<T: Send + 'static>(
@@ -225,9 +280,9 @@ impl<'a> Attempt<'a> {
     }
 
     /// Gives each reply with its key among [`Replies`].
-    async fn read(&self, sources: Vec<Source>) -> Result<Vec<(String, Reply)>, Failure> {
+    async fn read(&self, sources: Vec<Source>, cluster: &Cluster) -> Result<Vec<(String, Reply)>, Failure> {
         let hash = |purpose, place: &str, lookup: &str| {
-            self.hub.hash_key.hex(purpose, self.key, &[place.as_bytes(), lookup.as_bytes()])
+            self.hub.hash(purpose, self.key, &[place.as_bytes(), lookup.as_bytes()])
         };
         let read = |source: Source| async move {
             let (identity, StoreRef { kind, name }) = (source.lookup.identity(), &source.store);
@@ -237,9 +292,18 @@ impl<'a> Attempt<'a> {
             }
             let store = self.sources.open(&source.store).await?;
             let reference = hash("reference", store.address(), &identity);
-            let found = match self.plan.values.get(&reference) {
-                Some(pinned) => pinned.clone(),
-                None => self.sources.read(&source, &store).await?,
+            let carried = self.plan.carried.get(&Carried::reply_key(&source.store, &source.lookup));
+            let found = match (carried, self.plan.values.get(&reference)) {
+                (Some(carried), _) if carried.coverage == Coverage::Whole => carried.found.clone(),
+                (Some(carried), _) => {
+                    let present = self.sources.read(&source, &store).await?;
+                    let given = (self.inputs.clone(), cluster.clone(), source.clone(), carried.clone());
+                    let complete = move || carry::complete(&given.0, &given.1, &given.2, &given.3, present);
+                    let found = self.hub.compute(&self.key.namespace, complete).await;
+                    found.ok_or_else(|| Failure::new("RenderFailed", "the renderer failed"))?
+                }
+                (None, Some(pinned)) => pinned.clone(),
+                (None, None) => self.sources.read(&source, &store).await?,
             };
             let origins = self.sources.origins(&source, &found).into_iter().map(Into::into).collect();
             Ok((key, Reply { reference, found, origins }))
@@ -285,7 +349,7 @@ impl<'a> Attempt<'a> {
         let (namespaces, fan_out) = self.destinations(manifest.namespace);
         Some(Object {
             restart,
-            revision: self.hub.hash_key.hex("object", self.key, &[&manifest.json]),
+            revision: self.hub.hash("object", self.key, &[&manifest.json]),
             api_version: manifest.api_version,
             kind: manifest.kind,
             name: manifest.name,
@@ -306,7 +370,7 @@ impl<'a> Attempt<'a> {
         let restart =
             self.inputs.spec.restart().filter(|it| it.is_on() && manifest.api_version != "apps/v1")?;
         Some(Box::new(Restart {
-            data_revision: self.hub.hash_key.hex("data", self.key, &[&data_of(&manifest.json)?]),
+            data_revision: self.hub.hash("data", self.key, &[&data_of(&manifest.json)?]),
             referencing: restart.referencing,
             workloads: restart.workloads.iter().map(|it| format!("{:?}/{}", it.kind, it.name)).collect(),
             awaited: false,

@@ -2,11 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::in_time;
 use keyfleet_api::{
     Spec,
-    records::{Generated, Pins},
+    records::{Carried, Generated, Pins, ResourceRecord},
     rollout::REQUEST_ANNOTATION,
 };
 use keyfleet_proto::{
@@ -50,7 +48,7 @@ impl Planner {
             let key = resource.unwrap_or_default();
             self.access.allow_plan(&metadata, "create", &key).await?;
             // Its templates would see them, and the right to create gives no other way to.
-            if self.has_stored_values(&key).await? {
+            if self.has_stored_values(&key) {
                 self.access.allow_plan(&metadata, "patch", &key).await?;
             }
             if let Some(peer) = extensions.get::<Arc<Peer>>() {
@@ -75,12 +73,11 @@ impl Planner {
         timeout(DEADLINE, plan).await.map_err(late)?
     }
 
-    async fn has_stored_values(&self, key: &ResourceRef) -> Result<bool, Status> {
-        let (resource, secrets) = (key.to_string(), self.hub.management.own::<Secret>());
-        let generated = in_time(secrets.get_metadata_opt(&Generated::secret_name(&resource))).await;
-        let generated = generated.map_err(|refusal| Status::unavailable(refusal.message))?;
-        let is_pinned = self.hub.pinned.lock().contains(&Pins::secret_name(&resource));
-        Ok((generated.is_some() || is_pinned) && self.hub.fleet().exists(key))
+    fn has_stored_values(&self, key: &ResourceRef) -> bool {
+        let resource = key.to_string();
+        let names =
+            [Generated::secret_name, Pins::secret_name, Carried::secret_name].map(|name| name(&resource));
+        names.iter().any(|name| self.hub.records.has(name)) && self.hub.fleet().exists(key)
     }
 
     async fn compare(&self, key: &ResourceRef, mut object: DynamicObject) -> PlanResponse {

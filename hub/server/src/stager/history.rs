@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keyfleet_api::{
-    records::{Record, ResourceRecord, revisions},
+    records::{Record, ResourceRecord},
     rollout::Rollout,
 };
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ pub struct History {
 }
 
 impl Record for History {
-    const LABEL: &str = revisions::LABEL;
+    const LABEL: &str = "rollout";
     const VERSION: u32 = 2;
 
     /// Format 2 only adds fields, whose defaults say what format 1 meant.
@@ -40,7 +40,7 @@ impl Record for History {
 impl ResourceRecord for History {}
 
 fn values(revision: &Revision, Sources { hub, key, .. }: &Sources<'_>) -> Values {
-    Values::of(revision.inputs(), |bytes| format!("{:.16}", hub.hash_key.hex("undone", key, &[bytes])))
+    Values::of(revision.inputs(), |bytes| format!("{:.16}", hub.hash("undone", key, &[bytes])))
 }
 
 impl History {
@@ -58,6 +58,13 @@ impl History {
                 .waves()
                 .cloned()
                 .or_else(|| self.revisions.get(&self.progress.latest)?.rollout()),
+        }
+    }
+
+    /// For a resource that takes this history over from the one of that name.
+    pub fn keep_name(&mut self, name: &str) {
+        for revision in self.revisions.values_mut() {
+            revision.former_name.get_or_insert_with(|| name.to_owned());
         }
     }
 

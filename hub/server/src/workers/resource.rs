@@ -4,7 +4,7 @@ use std::{convert::Infallible, future::pending, time::Duration};
 
 use futures::future::OptionFuture;
 use keyfleet_agent::backoff::Backoff;
-use keyfleet_api::{FORCE_SYNC_ANNOTATION, Spec, status::DeliveryStatus};
+use keyfleet_api::{FORCE_SYNC_ANNOTATION, ROTATE_ANNOTATION, Spec, status::DeliveryStatus};
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
@@ -16,7 +16,7 @@ use crate::{
     hub::Hub,
     management::{has_finalizer, is_terminating},
     metrics::METRICS,
-    push,
+    push, records,
     resolve::{FORCE_SYNC_ANNOTATIONS, Resolution, Resolver, Sources},
     stager::Stager,
 };
@@ -37,7 +37,9 @@ pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
 }
 
 pub async fn run(worker: Worker) {
-    let work = async { tokio::join!(keep_delivering(worker.clone()), report::run(worker.clone())).0 };
+    let deliver = || keep_delivering(worker.clone());
+    let deliver = records::restarting_after_hand_over(&worker.hub, &worker.key, deliver);
+    let work = async { tokio::join!(deliver, report::run(worker.clone())).0 };
     worker.until_gone(work).await;
 }
 
@@ -119,7 +121,9 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                         pushed.take().filter(|(earlier, _)| *earlier == inputs).map(|(_, outcome)| outcome);
                     publication.pushing = Some(Pushing { revision: revision.clone(), outcome: standing });
                     publish(&worker, stager.stage(publication.clone()));
-                    let outcome = Box::pin(async { push::push(sources, spec, pushes?).await }).await;
+                    let is_rotated = object.annotations().contains_key(ROTATE_ANNOTATION);
+                    let outcome =
+                        Box::pin(async { push::push(sources, spec, pushes?, is_rotated).await }).await;
                     has_failed |= outcome.is_err();
                     publication.pushing = Some(Pushing { revision, outcome: Some(outcome.clone()) });
                     pushed = Some((inputs, outcome));
@@ -200,11 +204,13 @@ fn publication(object: &DynamicObject, terms: Option<Terms>, variants: Vec<Varia
     Publication { version, force_sync, terms, variants, pushing: None, staging: None }
 }
 
-fn publish(worker: &Worker, publication: Publication) {
+pub(super) fn publish(worker: &Worker, mut publication: Publication) {
     if let Some(failure) = publication.variants.iter().find_map(|variant| variant.outcome.as_ref().err()) {
         tracing::debug!(resource = %worker.key, reason = failure.reason, "{}", failure.message);
     }
-    worker.hub.fleet().publish(&worker.key, publication);
+    let (Worker { hub, key, .. }, object) = (worker, worker.updates.borrow().clone());
+    hub.records.add_lineages(key, object.annotations().get(ROTATE_ANNOTATION), &mut publication);
+    hub.fleet().publish(key, publication);
 }
 
 /// For a resource of which not even the placement is known.

@@ -7,7 +7,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Worker;
+use super::{Worker, resource::publish};
 use crate::{
     fleet::{Failure, Publication, Step},
     management::RETRY,
@@ -55,15 +55,15 @@ async fn take_step(
     sources: &Sources<'_>,
 ) -> Result<Step, Failure> {
     let object = worker.object();
-    let Worker { hub, key, .. } = worker;
+    let Worker { hub, key, .. } = &*worker;
     // A write that failed may have been carried out all the same.
     if stager.load(sources).await? {
-        hub.fleet().publish(key, stager.stage(live.clone()));
+        publish(worker, stager.stage(live.clone()));
     }
     let step = hub.fleet().next_step(key, stager.request(&object));
     if let Step::Store(progress) = &step {
         stager.step(progress.clone(), sources).await?;
-        hub.fleet().publish(key, stager.stage(live.clone()));
+        publish(worker, stager.stage(live.clone()));
     }
     Ok(step)
 }
