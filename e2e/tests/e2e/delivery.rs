@@ -51,6 +51,8 @@ async fn one_read_reaches_the_chosen_clusters_and_follows_labels_and_pauses() ->
     becomes(west, NAMESPACE, "db", "two").await?;
 
     kubectl(management, "label kfcluster/west env=test --overwrite").await?;
+    fleet.settles("db", "RemovalHeld").await?;
+    kubectl(management, "annotate kfcluster/west keyfleet.io/approve=test").await?;
     goes(west, NAMESPACE, "db").await?;
     kubectl(management, "label kfcluster/west env=prod --overwrite").await?;
     becomes(west, NAMESPACE, "db", "two").await?;

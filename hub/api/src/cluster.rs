@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Invalid, LOCAL_CLUSTER, Validate, status::Condition};
 
+/// While this annotation has the `WorkloadCluster`'s UID, the hub removes all objects from the cluster. A copy of
+/// the annotation, as in Git or a backup, therefore asks for nothing.
+pub const EMPTY_ANNOTATION: &str = "keyfleet.io/remove-objects";
+
 /// A cluster of the fleet. Placements select it by its name and labels.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[kube(group = "keyfleet.io", version = "v1", kind = "WorkloadCluster", status = "WorkloadClusterStatus")]
@@ -28,6 +32,9 @@ pub struct WorkloadClusterStatus {
     /// `Ready` is true while the agent is connected.
     pub conditions: Vec<Condition>,
     pub agent_version: Option<String>,
+    /// Keyed hashes of the latest values of the annotation keyfleet.io/approve. Only a new value approves.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seen_approvals: Vec<String>,
 }
 
 impl Validate for WorkloadClusterSpec {

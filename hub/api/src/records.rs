@@ -23,7 +23,7 @@ use serde_json::Value;
 pub use carried::{Carried, CarriedGeneration, CarriedOutput, CarriedReply, Coverage, Overlaid};
 pub use enrolment::{Enrolment, Invitation, JoinRefusal, Membership};
 pub use generated::{Generated, GeneratedValue};
-pub use hold::Hold;
+pub use hold::{FleetRecord, Hold, Holds, StoreInstances};
 pub use pins::{Pins, Retired};
 pub use pushed::{Claims, Pushed, PushedSecret};
 pub use stamp::Stamp;

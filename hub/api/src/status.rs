@@ -27,6 +27,9 @@ pub struct DeliveryStatus {
     pub clusters: ClusterCounts,
     /// Keyed hashes of the references whose absence may remove a delivered key or object.
     pub resolved_references: Vec<String>,
+    /// Keyed hashes of the latest values of the annotation keyfleet.io/approve. Only a new value approves.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seen_approvals: Vec<String>,
 }
 
 /// The clusters that a resource is placed on, by how each stands.

@@ -1,4 +1,5 @@
-//! Checks removals against the API server before they are ordered, and erases what deleted resources leave.
+//! Checks removals against the API server before they are ordered, and hands over or erases the records of
+//! deleted resources.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,9 +8,9 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use keyfleet_agent::cluster::{Refusal, in_time};
-use keyfleet_api::{LOCAL_CLUSTER, placement::Labels, records::Generated};
+use k8s_openapi::api::core::v1::ConfigMap;
+use keyfleet_agent::cluster::Refusal;
+use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
 use keyfleet_proto::v1::ResourceRef;
 use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
@@ -19,6 +20,7 @@ use crate::{
     hold,
     hub::Hub,
     management::{DELIVERING, WORKLOAD_CLUSTERS},
+    records,
 };
 
 const REQUESTS_AT_ONCE: usize = 16;
@@ -29,13 +31,16 @@ const RETRY: Duration = Duration::from_secs(1);
 /// Starts once every watch has listed.
 pub async fn run(hub: Arc<Hub>) {
     hub.fleet().begin_judging();
-    tokio::join!(hold::keep_stored(hub.clone()), keep_removing(&hub));
+    tokio::join!(hold::keep_stored(&hub), hold::keep_recording_events(&hub), keep_removing(&hub));
 }
 
 async fn keep_removing(hub: &Hub) {
     let due = hub.fleet().chores.clone();
     loop {
-        let is_done = check_removals(hub).await & erase_values(hub).await & erase_tombstones(hub).await;
+        let is_done = check_removals(hub).await
+            & hand_over(hub).await
+            & erase_records(hub).await
+            & erase_tombstones(hub).await;
         sleep(PAUSE).await;
         if !is_done {
             timeout(RETRY, due.notified()).await.ok();
@@ -48,6 +53,8 @@ async fn keep_removing(hub: &Hub) {
 /// Whether all that were due are ordered.
 async fn check_removals(hub: &Hub) -> bool {
     let mut removals = hub.fleet().due_removals();
+    let suspect = hub.fleet().take_suspect_stores();
+    suspect.iter().for_each(|store| hub.catalog.changed(store));
     let (keys, names): (BTreeSet<_>, BTreeSet<_>) = removals.iter().cloned().unzip();
     let resources = gather(keys.into_iter().map(|key| look_up(hub, key)).collect()).await;
     let labels = gather(names.into_iter().map(|name| labels_of(hub, name)).collect()).await;
@@ -100,32 +107,38 @@ async fn labels_of(hub: &Hub, name: Name) -> Option<(Name, Option<Labels>)> {
     Some((name, object.map(|object| object.labels().clone())))
 }
 
-/// Whether all that were due are erased.
-async fn erase_values(hub: &Hub) -> bool {
-    let due = hub.fleet().due_erasures();
+/// Whether each successor that was due has got its records.
+async fn hand_over(hub: &Hub) -> bool {
+    let due = hub.fleet().due_handovers();
     let count = due.len();
-    let erase = |key: Key| async move {
-        let erased = erase_generated(hub, &key).await;
-        let erased = erased.inspect_err(|refusal| {
-            tracing::warn!(resource = %key, %refusal, "generated values were not erased");
-        });
-        erased.ok()?.then(|| hub.fleet().note_erased(&key))?;
-        Some((key, ()))
+    let hand_over = |(old, new): (Key, Key)| async move {
+        look_up(hub, old.clone()).await.filter(|(_, found)| matches!(found, Found::Gone(Some(_))))?;
+        let handed = records::hand_over(hub, &old, &new).await;
+        handed
+            .inspect_err(|why| tracing::warn!(resource = %new, "a hand-over waits: {}", why.message))
+            .ok()?;
+        Some((old, ()))
     };
-    gather(due.into_iter().map(erase).collect()).await.len() == count
+    gather(due.into_iter().map(hand_over).collect()).await.len() == count
 }
 
-/// False if the resource is back, its tombstone is gone, or the gate has closed.
-async fn erase_generated(hub: &Hub, key: &Key) -> Result<bool, Refusal> {
-    let name = Generated::secret_name(&key.to_string());
-    let Some(record) = in_time(hub.management.own::<Secret>().get_metadata_opt(&name)).await? else {
-        return Ok(true);
+/// Whether all that were due are erased.
+async fn erase_records(hub: &Hub) -> bool {
+    let due = hub.fleet().due_erasures();
+    let count = due.len();
+    gather(due.into_iter().map(|key| erase(hub, key)).collect()).await.len() == count
+}
+
+/// `None` if the resource is back, its tombstone is gone, or its records are to stay a little longer.
+async fn erase(hub: &Hub, key: Key) -> Option<(Key, ())> {
+    let may_erase = async {
+        look_up(hub, key.clone()).await.is_some_and(|(_, found)| hub.fleet().may_erase(&key, &found))
     };
-    if !look_up(hub, key.clone()).await.is_some_and(|(_, found)| hub.fleet().may_erase(key, &found)) {
-        return Ok(false);
-    }
-    hub.management.delete_own::<Secret>(&name, record.metadata.resource_version.as_deref()).await?;
-    Ok(true)
+    let erased = records::erase_all(hub, &key, may_erase).await;
+    let erased =
+        erased.inspect_err(|refusal| tracing::warn!(resource = %key, %refusal, "records were not erased"));
+    erased.ok()?.then(|| hub.fleet().note_erased(&key))?;
+    Some((key, ()))
 }
 
 async fn erase_tombstones(hub: &Hub) -> bool {

@@ -6,13 +6,16 @@
 mod cluster;
 mod details;
 mod drift;
+mod events;
 mod gate;
 mod grants;
 mod hold;
 mod limits;
+mod loss;
 mod order;
 mod plan;
 mod publication;
+mod reads;
 mod register;
 mod removal;
 mod resource;
@@ -22,6 +25,7 @@ mod sessions;
 mod simulation;
 mod status;
 mod stores;
+mod succession;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -35,15 +39,20 @@ use std::{
 };
 
 use keyfleet_agent::Now;
-use keyfleet_api::{LOCAL_CLUSTER, grant::PlacementGrantSpec, placement::Labels};
-use keyfleet_proto::v1::{ResourceRef, State};
+use keyfleet_api::{
+    LOCAL_CLUSTER,
+    grant::PlacementGrantSpec,
+    placement::{Labels, OnRemoval},
+};
+use keyfleet_proto::v1::ResourceRef;
 use tokio::sync::Notify;
 
 use self::{
     cluster::Cluster,
     gate::Gate,
     grants::Grants,
-    hold::Holding,
+    hold::Holds,
+    loss::{Cause, Finding, Losses},
     order::Orders,
     register::Register,
     resource::Resource,
@@ -51,10 +60,12 @@ use self::{
 };
 pub use self::{
     cluster::{ClusterRecord, Connection},
+    events::Event,
     grants::namespace_set,
-    hold::{HELD, HoldChore, StoredHold},
+    hold::{Approvals, HELD, HoldChore, HoldScope, StoredHolds},
     limits::RemovalLimits,
     publication::{Delivery, Failure, Publication, Pushing, Terms, Variant},
+    reads::StoreRead,
     removal::{Found, StoredTombstone},
     resource::Version,
     rollout::{Likeness, Progress, Staging, Step},
@@ -83,7 +94,10 @@ pub struct Fleet {
     orders: Orders,
     removals: removal::Removals,
     gate: Gate,
-    holding: Holding,
+    losses: Losses,
+    holds: Holds,
+    reads: reads::Reads,
+    events: events::Events,
     sessions_begun: u64,
 }
 
@@ -109,7 +123,10 @@ impl Fleet {
             orders: Orders::new(),
             removals: Default::default(),
             gate: Gate::new(limits),
-            holding: Holding::default(),
+            losses: Losses::default(),
+            holds: Holds::default(),
+            reads: Default::default(),
+            events: Default::default(),
             sessions_begun: 0,
         };
         fleet.set_cluster(
@@ -117,6 +134,11 @@ impl Fleet {
             Some(ClusterRecord::new(LOCAL_CLUSTER, Labels::new(), Labels::new(), false)),
         );
         fleet
+    }
+
+    /// Woken when the record of the holds, or that of the stores, may be out of date.
+    pub fn records_due(&self) -> Arc<Notify> {
+        self.holds.chore_due.clone()
     }
 
     /// `None` for a grant that is gone or invalid.
@@ -201,46 +223,90 @@ impl Fleet {
         self.decide_after(key, name, |_| {});
     }
 
-    /// `change` comes first, if the target exists. A restart takes this path for every target, so it looks up
-    /// each thing once.
+    /// `change` comes first, if the target exists.
     fn decide_after(&mut self, key: &Key, name: &Name, change: impl FnOnce(&mut Target)) {
-        let (now, is_held) = (self.now, self.removals_held());
+        self.decide_for(key, name, Cause::Edit, change);
+    }
+
+    /// `trigger` is the cause if the resource has just lost the cluster. A restart takes this path for every target,
+    /// so it looks up each thing once.
+    fn decide_for(&mut self, key: &Key, name: &Name, trigger: Cause, change: impl FnOnce(&mut Target)) {
+        let (now, all_are_held) = (self.now, self.removals_held());
         let (Some(resource), Some(cluster)) = (self.resources.get_mut(key), self.clusters.get_mut(name))
         else {
             return;
         };
         let (role, is_behind) = resource.role(key, name, cluster, &self.grants, &self.hash_key);
-        let is_unseen_deletion = resource.is_unseen_deletion();
-        let target = match resource.targets.entry(name.clone()) {
+        let (inherits, is_placed) = (resource.is_inheriting(), role.is_placed());
+        let mut target = match resource.targets.entry(name.clone()) {
             Entry::Occupied(mut earlier) => {
                 change(earlier.get_mut());
                 earlier.into_mut()
             }
-            Entry::Vacant(vacancy) if role.is_placed() => vacancy.insert(Target::default()),
+            Entry::Vacant(vacancy) if is_placed => vacancy.insert(Target::default()),
             Entry::Vacant(_) => return,
         };
-        let before = target.tally();
-        let was_unchecked = target.is_unchecked();
-        // Or else any agent could hold up all removals whenever it liked, by telling of objects.
-        let is_hearsay = before.is_none()
-            && cluster.first_heard.is_some_and(|heard| now.instant > heard + self.gate.limits.window);
-        let is_counted =
-            !is_hearsay && cluster.record.is_some() && (resource.record.is_some() || is_unseen_deletion);
-        let loss = target.loss_by(&role).filter(|_| is_counted);
+        let (before, was_placed) = (target.tally(), target.role.is_placed());
         if let Some(session) = cluster.session.as_mut().filter(|_| !matches!(role, Role::Undecided { .. })) {
             session.mark_resolved(key);
         }
-        let is_forbidden = matches!(role, Role::Forbidden);
         target.is_behind = is_behind;
-        target.assume(role, name, cluster, is_held, now.wall);
-        let after = target.is_needed().then(|| target.tally()).flatten();
-        let awaits_check = after.is_some() && cluster.session.is_some() && target.is_unchecked();
-        if awaits_check {
-            self.removals.unchecked.entry((key.clone(), name.clone())).or_insert(now.instant);
+        let is_same = target.take_role(role, name, cluster, inherits);
+        let asked = target.asked_removal(is_same, cluster);
+        let is_leaving = matches!(target.role, Role::Unplaced { .. }) && target.is_needed();
+
+        let mut is_held = false;
+        if is_leaving || asked.is_some() || target.loss.is_some() {
+            let deletes = asked.is_some()
+                || (target.holds
+                    && matches!(target.role, Role::Unplaced { on_removal: OnRemoval::Delete, .. }));
+            let leaving = || match cluster.is_being_emptied() {
+                true => Cause::Command,
+                false => resource.cause_of_leaving(was_placed.then_some(trigger)),
+            };
+            let finding = asked.or(is_leaving.then(leaving)).map(|cause| Finding {
+                cause,
+                deletes: deletes && cluster.has_joined(name),
+                is_witnessed: match asked {
+                    Some(_) => cluster.surveyed && self.gate.is_informed(),
+                    None => was_placed || (cause.is_deletion() && resource.was_seen_deleted),
+                },
+                is_hearsay: before.is_none()
+                    && cluster.first_heard.is_some_and(|heard| now.instant > heard + self.gate.limits.window),
+                is_approved: resource.has_approved(cause)
+                    || (cluster.labels_are_approved && cause.may_be_relabel()),
+            });
+            let Some(same_target) = resource.targets.get_mut(name) else { return };
+            target = same_target;
+            let removal = (key.clone(), name.clone());
+            let is_back = is_placed && target.loss.is_some_and(|cause| !cause.is_asked());
+            target.loss = None;
+            match finding {
+                Some(finding) => {
+                    let (loss, is_new) = self.losses.note(&removal, finding, now.instant);
+                    target.loss = Some(loss.finding.cause);
+                    is_held = all_are_held || loss.hold.is_some();
+                    if is_held || is_new {
+                        target.set_ordered(false);
+                    }
+                    // What a namespace's hold takes in need not delay the others.
+                    if is_new
+                        && !finding.is_hearsay
+                        && !self.holds.has(&HoldScope::Namespace(key.namespace.clone()))
+                    {
+                        self.gate.latest_loss = Some(now.instant);
+                    }
+                }
+                None => self.losses.end(&removal, is_back),
+            }
+            match finding.is_some() && !is_held && !target.is_ordered() && cluster.session.is_some() {
+                true => self.removals.unchecked.insert(removal),
+                false => self.removals.unchecked.remove(&removal),
+            };
             self.chores.notify_one();
-        } else if was_unchecked {
-            self.removals.unchecked.remove(&(key.clone(), name.clone()));
         }
+        target.restate(name, cluster, is_held, now.wall);
+        let after = target.is_needed().then(|| target.tally()).flatten();
         if after.is_none() {
             resource.targets.remove(name);
             cluster.resources.remove(key);
@@ -260,14 +326,6 @@ impl Fleet {
                 self.resources.remove(key);
             }
         }
-        // What is forbidden stays, so that counts only once the resource has no other cluster.
-        if let Some(loss) = loss.filter(|_| !is_forbidden || self.is_forbidden_everywhere(key)) {
-            self.note_loss(key, loss);
-        }
-    }
-
-    fn is_forbidden_everywhere(&self, key: &Key) -> bool {
-        self.resources.get(key).is_some_and(|it| it.counts.total() == it.counts.of(State::Forbidden))
     }
 
     /// Tells those who follow a resource that it changed, and drops it if nothing is left of it.

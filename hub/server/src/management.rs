@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 use anyhow::Result;
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::core::v1::{ConfigMap, Event, Secret},
+    api::core::v1::{ConfigMap, Event, Namespace, Secret},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::Time,
 };
@@ -63,6 +63,8 @@ pub static WORKLOAD_CLUSTERS: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<WorkloadCluster>(&()));
 pub static PLACEMENT_GRANTS: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<PlacementGrant>(&()));
+pub static NAMESPACES: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Namespace>(&()));
+pub static CONFIG_MAPS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<ConfigMap>(&()));
 
 /// The kinds that deliver objects.
 pub static DELIVERING: [Kind; 4] = [&EXTERNAL_SECRETS, &BUNDLES, &PUSH_SECRETS, &TSIG_KEYS];

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock, Weak};
 
 use keyfleet_agent::metrics::{Labelled, outcomes, register};
+use keyfleet_proto::v1::HoldScope;
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, gauge::Gauge},
@@ -19,6 +20,7 @@ pub(crate) struct Metrics {
     resources: Labelled<Gauge>,
     targets: Labelled<Gauge>,
     removals_held: Gauge,
+    holds: Labelled<Gauge>,
     rollouts_halted: Gauge,
     ca_expiry: Gauge,
     last_check: Gauge,
@@ -44,6 +46,7 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         resources: register(all, "resources", "Resources that deliver objects"),
         targets: register(all, "targets", "Pairs of a resource and a cluster, by state"),
         removals_held: register(all, "removals_held", "1 while removals wait for keyfleet approve"),
+        holds: register(all, "holds", "Holds on removals, by scope"),
         rollouts_halted: register(all, "rollouts_halted", "Rollouts that a wave's failures have halted"),
         ca_expiry: register(all, "ca_expiry_timestamp_seconds", "When the hub's CA expires"),
         last_check: register(
@@ -83,7 +86,9 @@ pub fn registry() -> &'static Registry {
     match hub {
         Some(hub) => METRICS.measure(&hub),
         None => {
-            [&METRICS.clusters, &METRICS.resources, &METRICS.targets].into_iter().for_each(Labelled::clear);
+            [&METRICS.clusters, &METRICS.resources, &METRICS.targets, &METRICS.holds]
+                .into_iter()
+                .for_each(Labelled::clear);
             METRICS.removals_held.set(0);
             METRICS.rollouts_halted.set(0);
             METRICS.ca_expiry.set(0);
@@ -111,6 +116,14 @@ impl Metrics {
         let fleet = hub.fleet();
         let (summary, joined) = (fleet.summary(&Scope::everything()).0, fleet.joined_clusters());
         self.rollouts_halted.set(fleet.halted_rollouts().into());
+        let holds = [
+            ("fleet", HoldScope::Fleet),
+            ("namespace", HoldScope::Namespace),
+            ("store", HoldScope::Store),
+            ("cluster", HoldScope::Cluster),
+            ("resource", HoldScope::Resource),
+        ]
+        .map(|(label, scope)| (label, fleet.count_holds(scope)));
         drop(fleet);
         self.removals_held.set(summary.removal_hold.is_some().into());
         let set = |family: &Labelled<Gauge>, label, values: &[(&'static str, u32)]| {
@@ -118,6 +131,7 @@ impl Metrics {
                 .iter()
                 .for_each(|&(value, count)| _ = family.get_or_create(&[(label, value)]).set(count.into()));
         };
+        set(&self.holds, "scope", &holds);
         let (clusters, targets) = (summary.clusters.unwrap_or_default(), summary.targets.unwrap_or_default());
         let links = [
             ("connected", clusters.connected),

@@ -104,11 +104,11 @@ pub async fn list<R: ResourceRecord>(hub: &Hub) -> Result<Vec<(ResourceRef, R)>,
 pub async fn erase_all(
     hub: &Hub,
     key: &ResourceRef,
-    may_erase: impl AsyncFn() -> bool,
+    may_erase: impl Future<Output = bool>,
 ) -> Result<bool, Refusal> {
     let mut found = try_join_all(LABELS.map(|label| find(hub, key, label))).await?;
     found.retain(|(name, version)| version.is_some() || hub.records.copies.get(name).is_some());
-    if !found.is_empty() && !may_erase().await {
+    if !found.is_empty() && !may_erase.await {
         return Ok(false);
     }
     for (name, version) in found {

@@ -115,11 +115,15 @@ impl<'a> Resolver<'a> {
         terms: &Terms,
         not_before: Instant,
     ) -> Option<Resolution> {
-        let sources = Sources::new(self.hub, self.key, not_before, self.alarm.clone());
+        let mut sources = Sources::new(self.hub, self.key, not_before, self.alarm.clone());
+        sources.follows_absence = spec.target().deletion_policy != DeletionPolicy::Retain;
         let outcome = tokio::select! {
             outcome = self.try_resolve(object, spec, terms, &sources) => outcome,
             () = sources.changed() => return None,
         };
+        if !self.is_dry {
+            self.hub.fleet().set_reads(self.key, &object.uid().unwrap_or_default(), sources.reads());
+        }
         self.sources = Some(sources);
         Some(outcome.unwrap_or_else(|failure| Resolution {
             variants: vec![Variant::everywhere(Err(failure))],

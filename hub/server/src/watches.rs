@@ -13,7 +13,7 @@ use k8s_openapi::{
 use keyfleet_agent::watching::{Event, keep_watching, watch};
 use keyfleet_api::{
     GROUP,
-    records::{Enrolment, Hold, RECORD_LABEL, Record, Tombstone},
+    records::{Enrolment, FleetRecord, Holds, RECORD_LABEL, Record, StoreInstances, Tombstone},
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{
@@ -57,7 +57,7 @@ pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     let (unlisted, mut all_listed) = mpsc::channel(1);
     let mut starter = Starter { hub, tasks, unlisted };
     for kind in DELIVERING {
-        starter.resources(kind, workers::resource::note, workers::resource::run);
+        starter.resources(kind, workers::lifecycle::note, workers::resource::run);
     }
     for kind in GENERATORS {
         starter.resources(kind, workers::generator::note, workers::generator::run);
@@ -69,7 +69,12 @@ pub async fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     starter.namespaces();
     starter.enrolments();
     starter.tombstones();
-    starter.hold();
+    starter
+        .fleet_record::<Holds>(|hub, stored| hub.fleet().set_stored_holds(stored.as_ref().map(hold::read)));
+    starter.fleet_record::<StoreInstances>(|hub, stored| {
+        let instances = stored.and_then(|stored| StoreInstances::from_config_map(&stored).ok());
+        hub.fleet().set_stored_instances(instances.unwrap_or_default());
+    });
     starter.crds();
     starter.resource_records();
     starter.references::<Secret>();
@@ -108,20 +113,37 @@ impl Starter<'_> {
         config: Config,
         mut set: impl FnMut(Place, Option<K>) + Send + 'static,
     ) {
-        let (mut known, mut unlisted) = (HashSet::new(), HashSet::new());
+        self.mirror_with_origin(kind, api, config, move |place, object, _| set(place, object));
+    }
+
+    /// Also tells `set` whether it has the object from a listing, and not from the watch that follows.
+    fn mirror_with_origin<K: Watchable>(
+        &mut self,
+        kind: &str,
+        api: Api<K>,
+        config: Config,
+        mut set: impl FnMut(Place, Option<K>, bool) + Send + 'static,
+    ) {
+        let (mut known, mut unlisted, mut is_listing) = (HashSet::new(), HashSet::new(), true);
         self.events(kind.to_owned(), api, config, move |event| match event {
-            Event::ListStarted => unlisted.extend(known.drain()),
+            Event::ListStarted => {
+                unlisted.extend(known.drain());
+                is_listing = true;
+            }
             Event::Seen(object) => {
                 unlisted.remove(&place(&object));
                 known.insert(place(&object));
-                set(place(&object), Some(object));
+                set(place(&object), Some(object), is_listing);
             }
             Event::Left(object) => {
                 known.remove(&place(&object));
-                set(place(&object), None);
+                set(place(&object), None, false);
             }
             Event::Withheld(..) => {}
-            Event::ListEnded => unlisted.drain().for_each(|place| set(place, None)),
+            Event::ListEnded => {
+                unlisted.drain().for_each(|place| set(place, None, true));
+                is_listing = false;
+            }
         });
     }
 
@@ -136,14 +158,14 @@ impl Starter<'_> {
     {
         let hub = self.hub.clone();
         let mut workers = Workers::new(hub.clone(), kind, run);
-        self.mirror(
+        self.mirror_with_origin(
             &kind.kind,
             hub.management.api(kind, ""),
             Config::default(),
-            move |(namespace, name), object| {
+            move |(namespace, name), object, is_listed| {
                 let key = ResourceRef::new(&kind.kind, namespace, name);
                 note(&hub, &key, object.as_ref());
-                workers.set(key, object);
+                workers.set(key, object, is_listed);
             },
         );
     }
@@ -213,12 +235,10 @@ impl Starter<'_> {
     }
 
     /// By name, so that it is seen whatever becomes of its label.
-    fn hold(&mut self) {
+    fn fleet_record<R: FleetRecord>(&mut self, set: fn(&Hub, Option<ConfigMap>)) {
         let hub = self.hub.clone();
-        let config = Config::default().fields(&format!("metadata.name={}", Hold::CONFIG_MAP));
-        self.mirror(Hold::LABEL, hub.management.own::<ConfigMap>(), config, move |_, config_map| {
-            hub.fleet().set_stored_hold(config_map.as_ref().map(hold::read));
-        });
+        let config = Config::default().fields(&format!("metadata.name={}", R::CONFIG_MAP));
+        self.mirror(R::LABEL, hub.management.own::<ConfigMap>(), config, move |_, stored| set(&hub, stored));
     }
 
     fn crds(&mut self) {

@@ -2,10 +2,11 @@
 //!
 //! A task is as large as its largest step, and there are thousands. So steps that soon end are boxed.
 
+mod approvals;
 pub mod cluster;
 pub mod generator;
 pub mod grant;
-mod lifecycle;
+pub mod lifecycle;
 mod report;
 pub mod resource;
 mod rollout;
@@ -16,6 +17,7 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc};
 use keyfleet_agent::cluster::{Cause, Refusal};
 use keyfleet_api::{
     Invalid,
+    records::Hold,
     rollout::REQUEST_ANNOTATION,
     status::{ConditionStatus, Readiness},
 };
@@ -26,11 +28,12 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{
     hub::Hub,
-    management::{Kind, RETRY, WrittenStatus},
+    management::{Kind, RETRY, WrittenStatus, is_terminating},
     stager::REQUEST_FIELD,
 };
 
 const ORPHAN: &str = "orphan";
+const UNWATCHED: &str = "unwatched";
 
 type Sender = watch::Sender<Arc<DynamicObject>>;
 
@@ -48,7 +51,8 @@ impl<F: Future<Output = ()> + Send + 'static> Workers<F> {
     }
 
     /// A worker serves one incarnation of an object. It learns of its end when its sender is dropped.
-    pub fn set(&mut self, key: ResourceRef, object: Option<DynamicObject>) {
+    /// A listing, unlike a watch, may have skipped versions of the object.
+    pub fn set(&mut self, key: ResourceRef, object: Option<DynamicObject>, is_listed: bool) {
         let earlier = self.senders.remove(&key);
         let Some(mut object) = object else { return };
         object.metadata.managed_fields = None;
@@ -57,7 +61,18 @@ impl<F: Future<Output = ()> + Send + 'static> Workers<F> {
         if let Some(request) = object.annotations_mut().remove(REQUEST_ANNOTATION) {
             object.data[REQUEST_FIELD] = request.into();
         }
-        let sender = match earlier.filter(|sender| sender.borrow().metadata.uid == object.metadata.uid) {
+        // These would also be passed on to the targets.
+        object.annotations_mut().remove(Hold::APPROVE_ANNOTATION);
+        object.annotations_mut().remove(Hold::APPROVED_ANNOTATION);
+        let earlier = earlier.filter(|sender| sender.borrow().metadata.uid == object.metadata.uid);
+        let known =
+            earlier.as_ref().map(|sender| sender.borrow().clone()).filter(|known| is_terminating(known));
+        if is_terminating(&object)
+            && known.map_or(is_listed && !cascades(&object), |known| is_unwatched(&known))
+        {
+            object.data[UNWATCHED] = true.into();
+        }
+        let sender = match earlier {
             Some(sender) => {
                 // The garbage collector takes its finalizer off at once, and the worker may skip that version.
                 if orphans_dependents(&sender.borrow()) {
@@ -104,6 +119,17 @@ pub struct Worker {
 /// Whether it was deleted with `--cascade=orphan`.
 fn orphans_dependents(object: &DynamicObject) -> bool {
     object.data[ORPHAN] == true || object.finalizers().iter().any(|finalizer| finalizer == ORPHAN)
+}
+
+/// Whether it was deleted with `--cascade=foreground`, which shows that nothing was meant to be left behind.
+fn cascades(object: &DynamicObject) -> bool {
+    object.finalizers().iter().any(|finalizer| finalizer == "foregroundDeletion")
+}
+
+/// Whether this hub found it already being deleted. The garbage collector may have taken off the finalizer that
+/// tells of `--cascade=orphan` by then.
+fn is_unwatched(object: &DynamicObject) -> bool {
+    object.data[UNWATCHED] == true
 }
 
 fn version(resource_version: &Option<String>) -> u64 {

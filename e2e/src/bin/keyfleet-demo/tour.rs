@@ -14,6 +14,7 @@ pub async fn run(fleet: &Fleet) -> Result<()> {
     deliver(fleet).await?;
     rotate(fleet).await?;
     tamper(fleet).await?;
+    mistype(fleet).await?;
     heading("Is it everywhere?");
     keyfleet(fleet, &["status"]).await
 }
@@ -82,6 +83,40 @@ async fn tamper(fleet: &Fleet) -> Result<()> {
     })
     .await?;
     print!("$ keyfleet drift\n{drift}");
+    Ok(())
+}
+
+async fn mistype(fleet: &Fleet) -> Result<()> {
+    heading("Mistyping the selector, so that it matches no cluster");
+    select(fleet, "prd").await?;
+    eventually("the removal is held", || async {
+        let shown = fleet.keyfleet(&["status"]).await?.success()?;
+        ensure!(shown.contains("removals are held"), "`keyfleet status` printed:\n{shown}");
+        Ok(())
+    })
+    .await?;
+    keyfleet(fleet, &["approve", "--dry-run"]).await?;
+    println!("\nEvery Secret is still there:");
+    for cluster in fleet.clusters() {
+        check_password(cluster, SECOND_PASSWORD).await?;
+    }
+
+    heading("Mending it, which ends the hold");
+    select(fleet, "prod").await?;
+    keyfleet(fleet, &WAIT).await?;
+    eventually_eq("the hold ends", "No removal is held.\n", || async {
+        fleet.keyfleet(&["approve", "--dry-run"]).await?.success()
+    })
+    .await?;
+    keyfleet(fleet, &["approve", "--dry-run"]).await
+}
+
+async fn select(fleet: &Fleet, env: &str) -> Result<()> {
+    let patch =
+        json!({"spec": {"placement": {"clusterSelector": {"matchLabels": {"env": env}}}}}).to_string();
+    println!("$ kubectl -n {TENANT} patch kfes db --type merge -p '{patch}'");
+    let args = ["patch", "kfes", "db", "-n", TENANT, "--type", "merge", "-p", &patch];
+    print!("{}", fleet.management().kubectl(&args).await?);
     Ok(())
 }
 

@@ -1,17 +1,22 @@
 //! `keyfleet approve`
 
+mod subject;
+
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use keyfleet_api::records::Hold;
-use keyfleet_proto::v1::{Filter, RemovalHold, Resource, State, Target};
+use keyfleet_proto::v1::{Filter, HoldScope, RemovalHold, Resource, State, Target};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use self::subject::{Choice, Subject};
+use super::{cluster, refresh};
 use crate::{
     fleet::{Fleet, UNLIMITED},
+    management::Management,
     names,
     output::{
         self, Format, FormatFlag, Report, confirm, count, json,
@@ -28,6 +33,12 @@ const OUTDATED: &str = "more was lost meanwhile, so removals are still held; run
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Such as externalsecret/db, cluster/east, secretstore/vault or namespace/apps [default: all holds, or with -n
+    /// those of that namespace]
+    subject: Option<Subject>,
+    /// The same as cluster/NAME
+    #[arg(long, value_name = "NAME", value_parser = names::object, conflicts_with = "subject")]
+    cluster: Option<String>,
     /// List what would be removed, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -39,24 +50,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<()> {
+    let choice = Choice::new(args.subject.or(args.cluster.map(Subject::cluster)), session).await?;
     let mut fleet = Fleet::new(session);
-    let mut held = Held::read(&mut fleet).await?;
-    let Some(id) = held.hold.as_ref().map(|hold| hold.id.clone()).filter(|_| !args.dry_run) else {
+    let mut held = Held::read(&mut fleet, &choice).await?;
+    if args.dry_run || held.holds.is_empty() {
         return held.print(args.output.format);
-    };
+    }
     if !args.yes {
         output::note(held.text(Timestamp::now()));
-        confirm("End the hold, and remove what is listed?", "approve", "nothing was approved").await?;
+        confirm("Approve, and remove what is listed?", "approve", "nothing was approved").await?;
     }
-    let approve = |stored: Option<&ConfigMap>| {
-        let missing =
-            || format!("the hub has not stored ConfigMap {}; try again, or see its log", Hold::CONFIG_MAP);
-        let mut record = stored.cloned().with_context(missing)?;
-        record.data.get_or_insert_default().insert(Hold::APPROVED.to_owned(), id.clone());
-        Ok(record)
-    };
-    session.management().await?.revise_record(Hold::CONFIG_MAP, approve).await?;
-    await_release(&mut fleet, &id).await?;
+    store_approval(session.management().await?, &held.holds).await?;
+    await_release(&mut fleet, &choice, &held.holds).await?;
     held.approved = true;
     if args.yes || args.output.format == Format::Json {
         return held.print(args.output.format);
@@ -64,16 +69,46 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     output::print(APPROVED)
 }
 
-async fn await_release(fleet: &mut Fleet<'_>, id: &str) -> Result<()> {
+/// Someone who may not write the hub's record can still approve the hold of an object that they may patch.
+async fn store_approval(management: &Management, holds: &[RemovalHold]) -> Result<()> {
+    let ids = Vec::from_iter(holds.iter().map(|hold| hold.id.as_str())).join(" ");
+    let approve = |stored: Option<&ConfigMap>| {
+        let missing =
+            || format!("the hub has not stored ConfigMap {}; try again, or see its log", Hold::CONFIG_MAP);
+        let mut record = stored.cloned().with_context(missing)?;
+        record.data.get_or_insert_default().insert(Hold::APPROVED.to_owned(), ids.clone());
+        Ok(record)
+    };
+    let Err(refusal) = management.revise_record(Hold::CONFIG_MAP, approve).await else { return Ok(()) };
+    if !holds.iter().all(|hold| matches!(hold.scope(), HoldScope::Resource | HoldScope::Cluster)) {
+        return Err(refusal);
+    }
+    for hold in holds {
+        let (subject, annotations) =
+            (hold.subject.clone().unwrap_or_default(), json!({Hold::APPROVED_ANNOTATION: hold.id}));
+        let annotated = match hold.scope() {
+            HoldScope::Cluster => cluster::annotate(management, &subject.name, &annotations).await,
+            _ => refresh::annotate(management, &subject, &annotations).await,
+        };
+        annotated
+            .with_context(|| format!("{refusal:#}; nor could {} be annotated", names::short(&subject)))?;
+    }
+    Ok(())
+}
+
+async fn await_release(fleet: &mut Fleet<'_>, choice: &Choice, approved: &[RemovalHold]) -> Result<()> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        let summary = fleet.summary(&Filter::default()).await;
-        let Some(hold) =
-            summary.context("the approval is stored, but the hub has not confirmed it")?.removal_hold
-        else {
+        let summary = fleet.summary(&choice.filter()).await;
+        let holds =
+            choice.among(&summary.context("the approval is stored, but the hub has not confirmed it")?);
+        let standing = Vec::from_iter(holds.iter().filter_map(|hold| {
+            Some((hold, approved.iter().find(|it| (it.scope, &it.subject) == (hold.scope, &hold.subject))?))
+        }));
+        if standing.is_empty() {
             return Ok(());
-        };
-        ensure!(hold.id == id, OUTDATED);
+        }
+        ensure!(standing.iter().all(|(hold, approved)| hold.id == approved.id), OUTDATED);
         if Instant::now() >= deadline {
             bail!("the approval is stored, but the hub has not acted on it within {PATIENCE:?}");
         }
@@ -85,7 +120,9 @@ const APPROVED: &str = "Approved. `keyfleet status` lists the targets until they
 
 #[derive(Default)]
 struct Held {
-    hold: Option<RemovalHold>,
+    holds: Vec<RemovalHold>,
+    /// Stands for all holds that the caller may see, the ones that were not chosen too.
+    any: Option<RemovalHold>,
     targets: Vec<Target>,
     /// The PushSecrets that would delete from stores.
     resources: Vec<Resource>,
@@ -93,16 +130,23 @@ struct Held {
 }
 
 impl Held {
-    /// The hold is read first, so that the lists are no older than its id.
-    async fn read(fleet: &mut Fleet<'_>) -> Result<Self> {
-        let all = Filter::default();
-        let Some(hold) = fleet.summary(&all).await?.removal_hold else { return Ok(Self::default()) };
-        let states = [straggling(), vec![State::RemovalHeld]].concat();
-        let mut targets = fleet.targets(&all, &states, UNLIMITED).await?;
-        targets.retain(|target| target.state() == State::RemovalHeld || !target.held_objects.is_empty());
-        let mut resources = fleet.resources(&all).await?;
-        resources.retain(|resource| resource.withdrawal_held);
-        Ok(Self { hold: Some(hold), targets, resources, approved: false })
+    /// The holds are read first, so that the lists are no older than their ids.
+    async fn read(fleet: &mut Fleet<'_>, choice: &Choice) -> Result<Self> {
+        let summary = fleet.summary(&choice.filter()).await?;
+        let (holds, any) = (choice.among(&summary), summary.removal_hold);
+        if holds.is_empty() {
+            return Ok(Self { any, ..Self::default() });
+        }
+        let is_covered =
+            |id: &String| holds.iter().any(|it| it.id == *id || it.scope() == HoldScope::Unspecified);
+        // A removal has its own hold first. One on the fleet may stop it too, which is approved apart.
+        let goes = |ids: &[String]| ids.first().is_some_and(is_covered);
+        let (states, within) = ([straggling(), vec![State::RemovalHeld]].concat(), choice.filter());
+        let mut targets = fleet.targets(&within, &states, UNLIMITED).await?;
+        targets.retain(|target| goes(&target.hold_ids));
+        let mut resources = fleet.resources(&Filter { cluster: String::new(), ..within }).await?;
+        resources.retain(|resource| goes(&resource.hold_ids));
+        Ok(Self { holds, any, targets, resources, approved: false })
     }
 
     fn rows(&self) -> impl Iterator<Item = [String; 4]> {
@@ -125,8 +169,16 @@ impl Held {
 
 impl Report for Held {
     fn text(&self, now: Timestamp) -> String {
-        let Some(hold) = &self.hold else { return "No removal is held.".to_owned() };
-        let mut sections = Vec::from_iter((!self.approved).then(|| targets::describe_hold(hold, now)));
+        match (&self.holds[..], &self.any) {
+            ([], None) => return "No removal is held.".to_owned(),
+            ([], Some(_)) => {
+                return "That has no hold. `keyfleet approve --dry-run` lists those that there are."
+                    .to_owned();
+            }
+            _ => {}
+        }
+        let mut sections =
+            Vec::from_iter((!self.approved).then(|| targets::describe_holds(&self.holds, now)));
         if self.targets.is_empty() && self.resources.is_empty() {
             sections.push("Nothing is waiting to be removed.".to_owned());
         } else {
@@ -142,9 +194,11 @@ impl Report for Held {
     }
 
     fn json(&self) -> Result<Value> {
+        let hold = if self.holds.len() > 1 { self.any.as_ref() } else { self.holds.first() };
         Ok(json!({
             "approved": self.approved,
-            "hold": self.hold.as_ref().map(json::message).transpose()?,
+            "hold": hold.map(json::message).transpose()?,
+            "holds": json::list(&self.holds)?,
             "resources": json::list(&self.resources)?,
             "targets": json::list(&self.targets)?,
         }))
@@ -175,7 +229,8 @@ mod tests {
         let since = Some(prost_types::Timestamp { seconds: -180, nanos: 0 });
         let (reason, message) = ("RemovalHeld".into(), "much was lost".into());
         let held = Held {
-            hold: Some(RemovalHold { id: "a".into(), reason, message, since, ..Default::default() }),
+            holds: vec![RemovalHold { id: "a".into(), reason, message, since, ..Default::default() }],
+            any: None,
             targets: vec![target("eu", vec![object]), target("us", vec![])],
             resources: vec![Resource { resource: name("PushSecret"), ..Default::default() }],
             approved: false,

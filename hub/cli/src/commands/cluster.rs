@@ -1,5 +1,6 @@
 //! `keyfleet cluster`
 
+mod empty;
 mod helm;
 mod join;
 mod list;
@@ -8,7 +9,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Secret;
 use keyfleet_api::{cluster::WorkloadCluster, cluster::validate_name, records::Enrolment};
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     management::{Management, optional},
@@ -28,8 +29,16 @@ pub enum Command {
     Pause(Name),
     /// Let a paused cluster's agent write again
     Resume(Name),
-    /// Cut a cluster off for good; what was delivered to it stays
-    Remove(Name),
+    /// Cut a cluster off for good; what was delivered to it stays, unless you ask
+    Remove(RemoveArgs),
+}
+
+#[derive(clap::Args)]
+pub struct RemoveArgs {
+    #[command(flatten)]
+    cluster: Name,
+    #[command(flatten)]
+    objects: empty::Args,
 }
 
 #[derive(clap::Args)]
@@ -47,7 +56,7 @@ impl Command {
             Self::List(args) => list::run(args, session).await,
             Self::Pause(Name { name }) => set_paused(session.management().await?, &name, true).await,
             Self::Resume(Name { name }) => set_paused(session.management().await?, &name, false).await,
-            Self::Remove(Name { name }) => remove(session.management().await?, &name).await,
+            Self::Remove(RemoveArgs { cluster, objects }) => remove(session, &cluster.name, objects).await,
         }
     }
 }
@@ -76,10 +85,23 @@ async fn set_paused(management: &Management, name: &str, paused: bool) -> Result
     output::print(format!("Cluster {name} is {}.", if paused { "paused" } else { "resumed" }))
 }
 
-async fn remove(management: &Management, name: &str) -> Result<()> {
+pub async fn annotate(management: &Management, name: &str, annotations: &Value) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+    let patched = optional(clusters(management).patch(
+        &names::object(name).map_err(anyhow::Error::msg)?,
+        &PatchParams::default(),
+        &patch,
+    ))
+    .await;
+    patched?.map(drop).with_context(|| unknown(name))
+}
+
+async fn remove(session: &Session, name: &str, objects: empty::Args) -> Result<()> {
+    let management = session.management().await?;
     let (clusters, params) = (clusters(management), DeleteParams::default());
     // A dry run first, so that someone who may not finish does not cut the agent off.
     optional(clusters.delete(name, &params.clone().dry_run())).await?.with_context(|| unknown(name))?;
+    let is_emptied = objects.run(session, name).await?;
     // Without its enrolment the certificate is void, even if the hub is away just now.
     optional(management.in_hub_namespace::<Secret>().delete(&Enrolment::secret_name(name), &params))
         .await
@@ -87,7 +109,8 @@ async fn remove(management: &Management, name: &str) -> Result<()> {
     optional(clusters.delete(name, &params)).await?;
     output::print(format!(
         "Cluster {name} is removed, and its agent's certificate is void.\n\
-         The objects that were delivered to it stay there."
+         The objects that were delivered to it {}.",
+        if is_emptied { "are removed, as their resources' policies say" } else { "stay there" }
     ))
 }
 

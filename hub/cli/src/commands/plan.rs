@@ -29,11 +29,14 @@ pub struct Args {
     output: FormatFlag,
 }
 
+const CLUSTER_KIND: &str = "WorkloadCluster";
+
 struct Plans(Vec<PlanResponse>);
 
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     let delivers = |document: &Document| {
-        document.group() == GROUP && KINDS.iter().any(|kind| kind.api.kind == document.kind())
+        let kind = document.kind();
+        document.group() == GROUP && (kind == CLUSTER_KIND || KINDS.iter().any(|it| it.api.kind == kind))
     };
     let (resources, others): (Vec<_>, Vec<_>) = input::read(&args.files)?.into_iter().partition(delivers);
     ensure!(
@@ -62,6 +65,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
 async fn plan(fleet: &mut Fleet<'_>, session: &Session, document: &Document) -> Result<PlanResponse> {
     document.check_metadata()?;
     let namespace = match (document.namespace(), &session.options.namespace) {
+        _ if document.kind() == CLUSTER_KIND => "",
         (Some(own), Some(asked)) if own != asked => {
             anyhow::bail!("its namespace is not {asked}, which -n names")
         }
@@ -118,18 +122,29 @@ fn group_lines(group: &ClusterGroup) -> Vec<String> {
 }
 
 fn describe(plan: &PlanResponse) -> String {
-    let name = names::full(&plan.resource.clone().unwrap_or_default());
+    let resource = plan.resource.clone().unwrap_or_default();
+    let is_cluster = resource.kind == CLUSTER_KIND;
+    let name = if is_cluster { names::short(&resource) } else { names::full(&resource) };
     let mut lines = vec![format!("{name}{}", if plan.is_new { " (new)" } else { "" })];
     lines.extend(plan.groups.iter().flat_map(group_lines));
+    for (verb, resources) in
+        [("Gains", &plan.gained), ("Loses", &plan.lost)].into_iter().filter(|it| !it.1.is_empty())
+    {
+        let names =
+            Vec::from_iter(resources.iter().map(|it| format!("{}/{}", it.namespace, names::short(it))));
+        lines.push(format!("  {verb} {}: {}", count(names.len(), "resource"), some_of(&names)));
+    }
     let changes =
         plan.groups.iter().any(|group| !matches!(group.effect(), Effect::Unchanged | Effect::Failed));
     let remarks = [
         (!plan.reason.is_empty(), format!("Fails everywhere. {}: {}", plan.reason, plan.message)),
-        (plan.reason.is_empty() && plan.groups.is_empty(), "It goes to no cluster.".into()),
+        (!is_cluster && plan.reason.is_empty() && plan.groups.is_empty(), "It goes to no cluster.".into()),
+        (is_cluster && lines.len() == 1, "Its labels bring it no resource, and take none.".into()),
         (plan.is_staged && changes, "The change goes in waves.".into()),
         (plan.pushes_to_stores, "It also writes to stores, which is not shown.".into()),
     ];
     lines.extend(remarks.into_iter().filter_map(|(holds, remark)| holds.then(|| format!("  {remark}"))));
+    lines.extend(plan.holds.iter().map(|hold| format!("  It would start a hold: {}.", hold.message)));
     lines.extend(plan.warnings.iter().map(|warning| format!("  Warning: {warning}.")));
     Vec::from_iter(lines.iter().map(|line| one_line(line))).join("\n")
 }

@@ -70,8 +70,14 @@ async fn bury(management: &Management, resource: &ResourceRef, clusters: BTreeSe
     // The hub's view may lag, as in the middle of a restore.
     ensure!(read_one(management, resource).await?.is_none(), "it exists, so its objects are no orphans");
     let ResourceRef { kind, namespace, name } = resource.clone();
-    let tombstone =
-        Tombstone { kind, namespace, name, on_removal: OnRemoval::Delete, clusters: Some(clusters) };
+    let tombstone = Tombstone {
+        kind,
+        namespace,
+        name,
+        on_removal: OnRemoval::Delete,
+        clusters: Some(clusters),
+        ..Tombstone::default()
+    };
     let record = tombstone.config_map_name();
     let revise = |stored: Option<&ConfigMap>| {
         let earlier = stored.map(Tombstone::from_config_map).transpose();
@@ -85,6 +91,7 @@ async fn bury(management: &Management, resource: &ResourceRef, clusters: BTreeSe
 fn widen(mut tombstone: Tombstone, earlier: Option<Tombstone>) -> Tombstone {
     if let Some(earlier) = earlier.filter(|earlier| earlier.on_removal == OnRemoval::Delete) {
         tombstone.clusters = tombstone.clusters.zip(earlier.clusters).map(|(new, old)| &new | &old);
+        (tombstone.unwatched, tombstone.objects) = (earlier.unwatched, earlier.objects);
     }
     tombstone
 }
@@ -143,6 +150,7 @@ mod tests {
             name: "db".into(),
             on_removal,
             clusters,
+            ..Tombstone::default()
         }
     }
 

@@ -67,7 +67,11 @@ impl Status {
     /// Under `--cluster`, trouble elsewhere does not count.
     fn is_ready(&self, resource: &Resource) -> bool {
         let counts = resource.targets.unwrap_or_default();
-        if self.filter.cluster.is_empty() { resource.ready } else { counts.synced == counts.total }
+        if self.filter.cluster.is_empty() {
+            resource.ready
+        } else {
+            counts.synced == counts.total && counts.removal_held == 0
+        }
     }
 
     fn verdict(&self) -> String {
@@ -154,7 +158,12 @@ impl Status {
 impl Report for Status {
     fn text(&self, now: Timestamp) -> String {
         let mut sections = vec![self.verdict()];
-        sections.extend(self.summary.removal_hold.as_ref().map(|hold| targets::describe_hold(hold, now)));
+        let Summary { holds, hold_count, .. } = &self.summary;
+        if let Some(shown) = holds.chunks(SHOWN).next() {
+            let hidden = (*hold_count as usize).saturating_sub(shown.len());
+            let more = format!("\n... and {hidden} more: see `keyfleet approve --dry-run`.");
+            sections.push(targets::describe_holds(shown, now) + if hidden > 0 { &more } else { "" });
+        }
         if !self.resources.is_empty() {
             sections.push(self.resource_table(now));
         }

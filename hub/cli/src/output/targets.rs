@@ -31,8 +31,10 @@ pub fn list_objects(objects: &[ObjectRef]) -> String {
     objects.iter().map(ToString::to_string).chain(others).collect::<Vec<_>>().join(", ")
 }
 
-pub fn describe_hold(hold: &RemovalHold, now: Timestamp) -> String {
-    format!("{} ({}): {}.", hold.reason, ago(hold.since, now), hold.message)
+pub fn describe_holds(holds: &[RemovalHold], now: Timestamp) -> String {
+    let describe =
+        |hold: &RemovalHold| format!("{} ({}): {}.", hold.reason, ago(hold.since, now), hold.message);
+    Vec::from_iter(holds.iter().map(describe)).join("\n")
 }
 
 /// `resources` are shown first, with their own reason and no cluster.

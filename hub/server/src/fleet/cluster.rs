@@ -7,10 +7,10 @@ use std::{
 };
 
 use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
-use keyfleet_proto::v1::Drift;
+use keyfleet_proto::{Capabilities, v1::Drift};
 use tokio::sync::Notify;
 
-use super::{Fleet, Key, Name, gate::Loss, resource::Resource, sessions::Session};
+use super::{Approvals, Fleet, HoldScope, Key, Name, loss::Cause, resource::Resource, sessions::Session};
 
 /// What a `WorkloadCluster` says.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,11 +18,17 @@ pub struct ClusterRecord {
     /// What templates can read of it.
     pub facts: Arc<keyfleet_render::Cluster>,
     pub paused: bool,
+    /// `keyfleet cluster remove` has asked for all its objects to be removed.
+    pub is_being_emptied: bool,
 }
 
 impl ClusterRecord {
     pub fn new(name: &str, labels: Labels, variables: Labels, paused: bool) -> Self {
-        Self { facts: keyfleet_render::Cluster { name: name.to_owned(), labels, variables }.into(), paused }
+        Self {
+            facts: keyfleet_render::Cluster { name: name.to_owned(), labels, variables }.into(),
+            paused,
+            is_being_emptied: false,
+        }
     }
 }
 
@@ -42,6 +48,11 @@ pub struct Cluster {
     pub first_heard: Option<Instant>,
     pub since: SystemTime,
     pub agent_version: String,
+    /// Of the agent that connected last.
+    pub capabilities: Capabilities,
+    pub approvals: Approvals,
+    /// Whether what its present labels take from it was approved along with them.
+    pub labels_are_approved: bool,
     pub certificate_is_current: bool,
     /// The size of what is kept of its agent's reports.
     pub detail_bytes: Arc<AtomicUsize>,
@@ -73,6 +84,9 @@ impl Cluster {
             first_heard: None,
             since: now,
             agent_version: String::new(),
+            capabilities: Capabilities::ALL,
+            approvals: Approvals::default(),
+            labels_are_approved: false,
             certificate_is_current: false,
             detail_bytes: Arc::default(),
             repairs: VecDeque::new(),
@@ -97,6 +111,10 @@ impl Cluster {
         self.record.as_ref().is_none_or(|record| record.paused)
     }
 
+    pub fn is_being_emptied(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.is_being_emptied)
+    }
+
     pub fn has_joined(&self, name: &str) -> bool {
         self.record.is_some() && (self.membership.is_some() || name == LOCAL_CLUSTER)
     }
@@ -111,30 +129,25 @@ impl Fleet {
                 cluster.grace_until = Some(self.now.instant + self.grace);
             }
             let is_gone = record.is_none();
+            if record.as_ref().map(|it| &it.facts.labels) != cluster.facts().map(|facts| &facts.labels) {
+                cluster.labels_are_approved = false;
+                if cluster.record.is_some() {
+                    self.holds.note_edit(&HoldScope::Cluster(name.clone()));
+                }
+            }
             cluster.record = record;
             cluster.session.iter().for_each(|session| session.wake.notify_one());
             if is_gone {
-                self.note_stranded(&name);
+                cluster.approvals = Approvals::default();
                 self.lose_member(&name);
             }
             let may_have_target = |it: &Resource| it.published().is_some() || !it.targets.is_empty();
-            self.audiences_changed(|_| true, may_have_target).iter().for_each(|key| self.decide(key, &name));
+            for key in &self.audiences_changed(|_| true, may_have_target) {
+                self.decide_for(key, &name, Cause::Relabel, |_| {});
+            }
             self.changes += 1;
         }
         self.forget_cluster_if_unused(&name);
-    }
-
-    /// The objects of a removed cluster stay, so it is a loss only to the resources that had no other.
-    fn note_stranded(&mut self, removed: &Name) {
-        let is_stranded = |key: &&Key| {
-            let Some(Resource { targets, .. }) = self.resources.get(*key) else { return false };
-            let exists = |name| self.clusters.get(name).is_some_and(|cluster| cluster.record.is_some());
-            targets.get(removed).is_some_and(|target| target.role.is_placed())
-                && !targets.iter().any(|(name, target)| target.role.is_placed() && exists(name))
-        };
-        let keys = self.clusters.get(removed).into_iter().flat_map(|cluster| &cluster.resources);
-        let stranded: Vec<_> = keys.filter(is_stranded).cloned().collect();
-        stranded.iter().for_each(|key| self.note_loss(key, Loss::Witnessed));
     }
 
     pub fn set_membership(&mut self, name: &str, membership: Option<String>) {

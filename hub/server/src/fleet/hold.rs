@@ -1,158 +1,296 @@
-//! The hold on all removals: how it begins, is stored, and ends by approval alone.
+//! Holds: each delays the removals in one scope until they are approved, or until their cause is undone.
+//!
+//! A loss waits for at most one hold. A hold begins when a rule finds too many losses in its scope, takes in those
+//! that follow, and ends when it has none left. It does not end when they merely become few, as they do halfway
+//! through putting back what was pruned.
 
-use std::{collections::BTreeSet, sync::Arc};
+mod approval;
+mod rules;
+mod scope;
+mod stored;
+mod views;
 
-use keyfleet_api::records::Hold;
-use keyfleet_proto::v1::{RemovalHold, ResourceRef, State};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use keyfleet_api::placement::OnRemoval;
+use keyfleet_proto::v1::ResourceRef;
 use tokio::sync::Notify;
 
-use super::Fleet;
+use self::rules::Tally;
+pub use self::{
+    approval::{Approvals, Approved},
+    rules::{ClusterTally, FEW, for_resource},
+    scope::HoldScope,
+    stored::{HoldChore, StoredHolds},
+};
+use super::{
+    Fleet,
+    loss::{Cause, Loss},
+    removal::Removal,
+};
 
-/// What status says of whatever waits. It has neither id nor count, which change while the hold lasts.
-pub const HELD: &str = "a mass removal is held; `keyfleet approve` shows it and lets it go ahead";
+/// What status says of a removal that waits only because all do.
+pub const HELD: &str = "all removals are held; `keyfleet approve` shows why, and lets them go ahead";
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct StoredHold {
-    /// `None` if it can't be read.
-    pub hold: Option<Hold>,
-    /// The id that someone has approved.
-    pub approved: Option<String>,
-    pub resource_version: String,
-}
-
-/// What would make the stored hold agree with the hub's.
-#[derive(Clone, Debug, PartialEq)]
-pub enum HoldChore {
-    Store(Hold),
-    Erase { resource_version: String },
+struct Hold {
+    /// Changes when more would be removed, so that an approval covers only what its author was shown.
+    id: String,
+    cause: String,
+    since: Timestamp,
+    /// An earlier hub began it, and this one may not have found its losses yet.
+    is_restored: bool,
 }
 
 #[derive(Default)]
-pub struct Holding {
-    current: Option<Hold>,
-    stored: Option<StoredHold>,
-    /// The id of the last hold that ended, whose record may be seen again before it is erased.
-    released: Option<String>,
+pub struct Holds {
+    current: BTreeMap<HoldScope, Hold>,
+    stored: Option<StoredHolds>,
     ending_crds: BTreeSet<String>,
     ids_made: u64,
-    chore_due: Arc<Notify>,
+    /// Woken when a record may be out of date.
+    pub chore_due: Arc<Notify>,
 }
 
-fn crd_cause(name: &str) -> String {
-    format!("CustomResourceDefinition {name} was deleted")
-}
-
-impl Holding {
-    pub fn crd_cause(&self) -> Option<String> {
-        self.ending_crds.first().map(|name| crd_cause(name))
+impl Holds {
+    pub fn exist(&self) -> bool {
+        !self.current.is_empty()
     }
 
-    pub fn to_message(&self) -> Option<RemovalHold> {
-        self.current.as_ref().map(|Hold { id, cause, since }| RemovalHold {
-            id: id.clone(),
-            reason: Hold::REASON.to_owned(),
-            message: format!("{cause}; nothing is removed until `keyfleet approve`"),
-            since: Some(std::time::SystemTime::from(*since).into()),
-            ..RemovalHold::default()
-        })
+    pub fn has(&self, scope: &HoldScope) -> bool {
+        self.current.contains_key(scope)
+    }
+
+    /// The hub has seen an edit, so from now on the hold stands or falls with the losses that it knows.
+    pub fn note_edit(&mut self, scope: &HoldScope) {
+        self.current.get_mut(scope).into_iter().for_each(|hold| hold.is_restored = false);
     }
 }
 
 impl Fleet {
+    /// Whether there is a hold on the whole fleet. It also stops what agents and pushes remove by themselves.
     pub fn removals_held(&self) -> bool {
-        self.holding.current.is_some()
+        self.holds.has(&HoldScope::Fleet)
     }
 
     /// Notes whether one of keyfleet's CRDs is being deleted or gone.
     pub fn set_crd(&mut self, name: &str, is_ending: bool) {
-        if !is_ending {
-            self.holding.ending_crds.remove(name);
-        } else if self.holding.ending_crds.insert(name.to_owned()) && self.gate.has_begun() {
-            if self.removals_held() {
-                self.renew_hold(Some(crd_cause(name)));
-                self.gate_moved();
-            } else {
-                self.hold(crd_cause(name));
+        if is_ending && self.holds.ending_crds.insert(name.to_owned()) && self.gate.has_begun() {
+            self.hold(HoldScope::Fleet, crd_cause(name));
+        } else if !is_ending && self.holds.ending_crds.remove(name) {
+            self.losses.have_changed = true;
+            self.chores.notify_one();
+        }
+    }
+
+    pub(super) fn hold_for_crds(&mut self) {
+        if let Some(name) = self.holds.ending_crds.first().filter(|_| !self.removals_held()) {
+            self.hold(HoldScope::Fleet, crd_cause(name));
+        }
+    }
+
+    /// Starts, widens and ends holds.
+    pub fn review_holds(&mut self) {
+        if !self.gate.has_begun() {
+            return;
+        }
+        self.review_what_is_known();
+        let now = self.now.instant;
+        let is_burst_over = self.losses.unjudged_since.is_some_and(|since| self.gate.has_waited(since, now));
+        let have_changed = mem::take(&mut self.losses.have_changed);
+        if have_changed || is_burst_over {
+            self.forget_old_losses();
+            self.read_suspect_stores();
+            self.assign_losses(is_burst_over);
+        }
+        if is_burst_over {
+            self.finish_judging();
+        }
+        if have_changed || self.holds.current.values().any(|hold| hold.is_restored) {
+            self.end_needless_holds();
+        }
+    }
+
+    /// Whether it is of the burst that is being judged.
+    fn is_recent(&self, loss: &Loss) -> bool {
+        loss.since + self.gate.limits.window >= self.losses.unjudged_since.unwrap_or(self.now.instant)
+    }
+
+    fn forget_old_losses(&mut self) {
+        let mut all = mem::take(&mut self.losses.all);
+        all.retain(|_, loss| !loss.is_done || self.is_recent(loss));
+        self.losses.all = all;
+    }
+
+    /// The scopes whose hold a loss may wait for, the most fitting first.
+    fn scopes_of(&self, (key, name): &Removal, cause: Cause) -> Vec<HoldScope> {
+        let (resource, cluster) = (HoldScope::Resource(key.clone()), HoldScope::Cluster(name.clone()));
+        match cause {
+            Cause::Edit | Cause::NoNamespace | Cause::EditOrRelabel { is_edited: true } => {
+                vec![resource, cluster]
+            }
+            Cause::Relabel | Cause::EditOrRelabel { is_edited: false } => vec![cluster, resource],
+            Cause::Absence => self.stores_lacking_keys(key).cloned().map(HoldScope::Store).collect(),
+            Cause::Deletion => vec![HoldScope::Namespace(key.namespace.clone())],
+            Cause::UnwatchedDeletion => vec![HoldScope::Namespace(key.namespace.clone()), resource],
+            Cause::Command => Vec::new(),
+        }
+    }
+
+    /// Gives each loss to the hold that it must wait for, if any. While a burst lasts, only what the hub has seen
+    /// happen starts a hold: the rest would be judged by a part of the facts.
+    fn assign_losses(&mut self, is_burst_over: bool) {
+        let is_free = |loss: &Loss| loss.can_be_held() && !loss.is_done && loss.hold.is_none();
+        let free = self.losses.all.iter().filter(|(_, loss)| is_free(loss) && self.is_recent(loss));
+        let free = Vec::from_iter(free.map(|(removal, loss)| (removal.clone(), loss.finding, loss.counts())));
+        if free.is_empty() {
+            return;
+        }
+        let tally = Tally::of(self);
+        let (mut verdicts, mut widened, mut unheld) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
+        for (removal, finding, counts) in free {
+            let is_plain = matches!(finding.cause, Cause::Edit | Cause::Relabel | Cause::Deletion);
+            let may_start = counts && (is_burst_over || (is_plain && finding.is_witnessed));
+            let scope = self.scopes_of(&removal, finding.cause).into_iter().find(|scope| {
+                let mut judge =
+                    || verdicts.entry(scope.clone()).or_insert_with(|| self.judge(scope, &tally)).is_some();
+                (may_start && judge()) || self.holds.has(scope)
+            });
+            match scope {
+                Some(scope) => {
+                    widened.extend((finding.is_witnessed || !self.holds.has(&scope)).then(|| scope.clone()));
+                    self.assign(&removal, scope);
+                }
+                None => unheld.push((removal, finding, counts)),
+            }
+        }
+        for scope in widened {
+            let known = || self.holds.current.get(&scope).map(|hold| hold.cause.clone());
+            if let Some(cause) = verdicts.remove(&scope).flatten().or_else(known) {
+                self.hold(scope, cause);
+            }
+        }
+        // The fleet comes last, so that a namespace has had its chance to get a hold of its own.
+        let known = self.holds.current.get(&HoldScope::Fleet).map(|hold| hold.cause.clone());
+        let may_start =
+            is_burst_over && unheld.iter().any(|(_, it, counts)| *counts && it.cause.is_deletion());
+        let is_news = known.is_none() || unheld.iter().any(|(_, finding, _)| finding.is_witnessed);
+        let verdict = (may_start || known.is_some()).then(|| self.judge(&HoldScope::Fleet, &tally)).flatten();
+        if let Some(cause) = verdict.or(known) {
+            unheld.iter().for_each(|(removal, ..)| self.assign(removal, HoldScope::Fleet));
+            if is_news {
+                self.hold(HoldScope::Fleet, cause);
             }
         }
     }
 
-    /// A record that vanishes ends nothing, and one that can't be read holds.
-    pub fn set_stored_hold(&mut self, stored: Option<StoredHold>) {
-        self.holding.stored.clone_from(&stored);
-        self.holding.chore_due.notify_one();
-        let Some(StoredHold { hold, approved, .. }) = stored else { return };
-        let id = hold.as_ref().map(|hold| hold.id.clone());
-        let has_ended = |id: &Option<String>| id.is_some() && *id == self.holding.released;
-        match (&self.holding.current, hold) {
-            (Some(current), _) if approved.as_ref() == Some(&current.id) => self.release(),
-            (Some(_), _) => {}
-            (None, Some(_)) if id == approved || has_ended(&id) || has_ended(&approved) => {}
-            (None, Some(hold)) => self.set_hold(Some(hold)),
-            (None, None) => self.hold(format!("ConfigMap {} could not be read", Hold::CONFIG_MAP)),
-        }
+    pub(super) fn assign(&mut self, removal @ (key, name): &Removal, scope: HoldScope) {
+        self.losses.all.get_mut(removal).into_iter().for_each(|loss| loss.hold = Some(scope.clone()));
+        self.decide(key, name);
     }
 
-    /// The `Notify` is woken when the answer may have changed.
-    pub fn hold_chore(&self) -> (Option<HoldChore>, Arc<Notify>) {
-        let chore = match (&self.holding.current, &self.holding.stored) {
-            (Some(current), Some(stored)) if stored.hold.as_ref() == Some(current) => None,
-            (Some(current), _) => Some(HoldChore::Store(current.clone())),
-            (None, Some(stored)) => {
-                Some(HoldChore::Erase { resource_version: stored.resource_version.clone() })
-            }
-            (None, None) => None,
+    /// An absence stays unjudged until the other readers of its store have looked again.
+    fn finish_judging(&mut self) {
+        let unread = self.stores_being_read();
+        let mut all = mem::take(&mut self.losses.all);
+        for ((key, _), loss) in all.iter_mut().filter(|(_, loss)| !loss.is_judged) {
+            let is_open = loss.finding.cause == Cause::Absence && loss.hold.is_none() && loss.counts();
+            loss.is_judged = !is_open || !self.stores_lacking_keys(key).any(|store| unread.contains(store));
+        }
+        self.losses.unjudged_since = all.values().filter(|loss| !loss.is_judged).map(|loss| loss.since).min();
+        self.losses.all = all;
+    }
+
+    /// Starts a hold, or gives it a new id. That voids an approval whose author has not seen the latest losses.
+    pub(super) fn hold(&mut self, scope: HoldScope, cause: String) {
+        self.holds.ids_made += 1;
+        let unique = format!("{:?} {}", self.now.wall, self.holds.ids_made);
+        let id = format!("{:.12}", self.hash_key.hex("hold", &ResourceRef::default(), &[unique.as_bytes()]));
+        let earlier = self.holds.current.remove(&scope);
+        let since =
+            earlier.as_ref().map_or_else(|| self.now.wall.try_into().unwrap_or_default(), |it| it.since);
+        let is_restored = earlier.as_ref().is_some_and(|earlier| earlier.is_restored);
+        let hold = Hold { id, cause, since, is_restored };
+        if earlier.is_none() {
+            self.events.hold_began(&scope, hold.describe(&scope));
+        }
+        self.holds.current.insert(scope.clone(), hold);
+        self.holds_changed(&scope, earlier.is_none());
+    }
+
+    fn end_needless_holds(&mut self) {
+        let needed = BTreeSet::from_iter(self.losses.all.values().filter_map(|loss| loss.hold.as_ref()));
+        let is_needless = |(scope, hold): &(&HoldScope, &Hold)| {
+            let is_for_crd = **scope == HoldScope::Fleet && !self.holds.ending_crds.is_empty();
+            !(needed.contains(scope)
+                || is_for_crd
+                || (hold.is_restored && self.may_have_unknown_losses(scope)))
         };
-        (chore, self.holding.chore_due.clone())
+        let needless =
+            Vec::from_iter(self.holds.current.iter().filter(is_needless).map(|(scope, _)| scope.clone()));
+        needless
+            .iter()
+            .for_each(|scope| self.end_hold(scope, "RemovalUndone", "nothing is to be removed any more"));
     }
 
-    pub(super) fn hold(&mut self, cause: String) {
-        if !self.removals_held() {
-            let since = self.now.wall.try_into().unwrap_or_default();
-            let hold = Hold { id: self.new_hold_id(), cause, since };
-            self.set_hold(Some(hold));
+    /// A cluster that has not reported to this hub may have objects that the hold protects.
+    fn may_have_unknown_losses(&self, scope: &HoldScope) -> bool {
+        let mut unheard = self.clusters.iter().filter(|(name, it)| it.has_joined(name) && !it.surveyed);
+        let is_deleted_in = |namespace: Option<&String>| {
+            let deleted = self.resources.values().filter(|resource| resource.record.is_none());
+            deleted.filter_map(|resource| resource.tombstone.as_ref()).map(|stored| &stored.tombstone).any(
+                |it| {
+                    it.on_removal == OnRemoval::Delete
+                        && namespace.is_none_or(|namespace| it.namespace == *namespace)
+                },
+            )
+        };
+        match scope {
+            _ if !self.gate.is_informed() || self.losses.unjudged_since.is_some() => true,
+            HoldScope::Fleet => unheard.next().is_some() && is_deleted_in(None),
+            HoldScope::Namespace(namespace) => unheard.next().is_some() && is_deleted_in(Some(namespace)),
+            HoldScope::Store(store) => unheard.next().is_some() && self.lacks_keys(store),
+            HoldScope::Cluster(cluster) => unheard.any(|(name, _)| name == cluster),
+            HoldScope::Resource(key) => unheard.next().is_some() && self.resources.get(key).is_some(),
         }
     }
 
-    /// Voids any approval that is on its way, as its author has not seen what was lost since.
-    pub(super) fn renew_hold(&mut self, cause: Option<String>) {
-        let Some(earlier) = self.holding.current.take() else { return };
-        let cause = cause.unwrap_or(earlier.cause);
-        self.holding.current = Some(Hold { id: self.new_hold_id(), cause, since: earlier.since });
-        self.holding.chore_due.notify_one();
-        self.changes += 1;
-    }
-
-    fn new_hold_id(&mut self) -> String {
-        self.holding.ids_made += 1;
-        let unique = format!("{:?} {}", self.now.wall, self.holding.ids_made);
-        format!("{:.12}", self.hash_key.hex("hold", &ResourceRef::default(), &[unique.as_bytes()]))
-    }
-
-    fn release(&mut self) {
-        self.holding.released = self.holding.current.as_ref().map(|hold| hold.id.clone());
-        self.forget_all_losses();
-        self.set_hold(None);
-    }
-
-    fn set_hold(&mut self, hold: Option<Hold>) {
-        match &hold {
-            Some(Hold { cause, .. }) => tracing::warn!(cause, "removals are held until `keyfleet approve`"),
-            None => tracing::info!(id = self.holding.released, "the held removals were approved"),
+    fn end_hold(&mut self, scope: &HoldScope, reason: &'static str, why: &str) {
+        if self.holds.current.remove(scope).is_some() {
+            self.events.hold_ended(scope, reason, why);
+            self.holds_changed(scope, true);
         }
-        self.holding.current = hold;
-        self.holding.chore_due.notify_one();
-        let parting = self.resources.iter().filter(|(_, resource)| {
-            resource.counts.of(State::Removing) + resource.counts.of(State::RemovalHeld) > 0
-        });
-        let parting: Vec<_> = parting.map(|(key, _)| key.clone()).collect();
-        parting.iter().for_each(|key| self.place(key));
-        let sessions = self.clusters.values().filter_map(|cluster| cluster.session.as_ref());
-        sessions.for_each(|session| session.wake.notify_one());
-        self.gate_moved();
     }
 
-    /// Wakes whatever may be waiting on the hold, or showing it.
+    fn holds_changed(&mut self, scope: &HoldScope, has_begun_or_ended: bool) {
+        if *scope == HoldScope::Fleet && has_begun_or_ended {
+            let pending = self.losses.all.iter().filter(|(_, loss)| !loss.is_done);
+            for (key, name) in Vec::from_iter(pending.map(|(removal, _)| removal.clone())) {
+                self.decide(&key, &name);
+            }
+            let sessions = self.clusters.values().filter_map(|cluster| cluster.session.as_ref());
+            sessions.for_each(|session| session.wake.notify_one());
+        }
+        self.holds.chore_due.notify_one();
+        match scope {
+            HoldScope::Resource(key) => {
+                self.resources
+                    .get(key)
+                    .and_then(|it| it.record.as_ref())
+                    .inspect(|it| it.signals.gate_moved.notify_one());
+                self.touch(key);
+                self.chores.notify_one();
+                self.changes += 1;
+            }
+            _ => self.gate_moved(),
+        }
+    }
+
+    /// Wakes whatever may be waiting on a hold, or showing it.
     pub(super) fn gate_moved(&mut self) {
         for record in self.resources.values().filter_map(|resource| resource.record.as_ref()) {
             record.signals.gate_moved.notify_one();
@@ -161,4 +299,8 @@ impl Fleet {
         self.chores.notify_one();
         self.changes += 1;
     }
+}
+
+fn crd_cause(name: &str) -> String {
+    format!("CustomResourceDefinition {name} was deleted")
 }

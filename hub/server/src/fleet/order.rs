@@ -2,10 +2,48 @@
 
 use std::sync::Arc;
 
-use keyfleet_proto::v1::{Directive, Disposal, Lineage, Object, ResourceRef, Verb};
+use keyfleet_proto::{
+    Capabilities,
+    v1::{Directive, Disposal, Lineage, Object, Ownership, ResourceRef, Verb},
+};
 use prost::Message;
 
 use crate::hashing::{Hash, HashKey};
+
+/// No agent knows this ownership. Each answers it by leaving the object alone, and by asking for a later agent.
+const UNKNOWN_OWNERSHIP: i32 = i32::MAX;
+
+/// How the directive for one cluster differs from the shared order.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Tailoring {
+    /// The agent is to remove nothing for an absent source yet, and to say if it would.
+    pub refuses_absence: bool,
+    /// It may delete the last copy of an object.
+    pub may_empty: bool,
+    /// It may take objects over from the resource's predecessor.
+    pub inherits: bool,
+    /// It can't guard the values of an object that is merged into, and has not merged into it before.
+    pub withholds_merges: bool,
+}
+
+impl Tailoring {
+    /// Each tailoring has a revision of its own, which differs from the order's in the last byte.
+    pub fn revision(self, order: &Order) -> Hash {
+        let flags = [self.refuses_absence, self.may_empty, self.inherits, self.withholds_merges];
+        let mut revision = order.revision;
+        revision[15] ^= flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag));
+        revision
+    }
+
+    /// `None` unless the revision is one of that order.
+    pub fn of(revision: Hash, order: &Order) -> Option<Self> {
+        let bits =
+            Some(revision[15] ^ order.revision[15]).filter(|_| revision[..15] == order.revision[..15])?;
+        let [refuses_absence, may_empty, inherits, withholds_merges] =
+            [1, 2, 4, 8].map(|bit| bits & bit != 0);
+        Some(Self { refuses_absence, may_empty, inherits, withholds_merges })
+    }
+}
 
 pub struct Order {
     pub revision: Hash,
@@ -14,6 +52,14 @@ pub struct Order {
     verb: Verb,
     pub disposal: Disposal,
     pub objects: Vec<Object>,
+    /// Whether a source that it once had is absent, so that it may remove keys or objects for that reason.
+    pub has_absence: bool,
+    /// Whether it merges into an object whose values must be guarded.
+    pub guards_merge: bool,
+}
+
+fn guards_merge(object: &Object) -> bool {
+    object.guard.is_some() && matches!(object.ownership(), Ownership::Merge | Ownership::CreateOrMerge)
 }
 
 impl Order {
@@ -22,6 +68,7 @@ impl Order {
         owner: &ResourceRef,
         mut objects: Vec<Object>,
         disposal: Disposal,
+        has_absence: bool,
         awaits_workloads: bool,
     ) -> Arc<Self> {
         // An object's revision stands for its manifest.
@@ -38,17 +85,35 @@ impl Order {
         let restarts = objects.iter_mut().filter_map(|object| object.restart.as_mut());
         let awaited = restarts.filter(|_| awaits_workloads).map(|restart| restart.awaited = true).count();
         let revision = if awaited > 0 { key.hash("awaited", owner, &[&content]) } else { content };
-        Arc::new(Self { revision, content, verb: Verb::Apply, disposal, objects })
+        let guards_merge = objects.iter().any(guards_merge);
+        Arc::new(Self { revision, content, verb: Verb::Apply, disposal, objects, has_absence, guards_merge })
     }
 
-    pub fn directive(&self, owner: &ResourceRef) -> Directive {
+    /// Has no field that an agent with these capabilities would pass over.
+    pub fn directive(
+        &self,
+        owner: &ResourceRef,
+        tailoring: Tailoring,
+        predecessor: Option<&ResourceRef>,
+        capabilities: Capabilities,
+    ) -> Directive {
+        let mut objects = self.objects.clone();
+        for object in objects.iter_mut().filter(|object| object.guard.is_some() && !capabilities.guard) {
+            if tailoring.withholds_merges && guards_merge(object) {
+                object.ownership = UNKNOWN_OWNERSHIP;
+            } else if object.ownership() == Ownership::Adopt {
+                object.set_ownership(Ownership::Unspecified);
+            }
+            object.guard = None;
+        }
         Directive {
             resource: Some(owner.clone()),
-            revision: self.revision.to_vec(),
+            revision: tailoring.revision(self).to_vec(),
             verb: self.verb.into(),
-            objects: self.objects.clone(),
-            disposal: self.disposal.into(),
-            ..Directive::default()
+            disposal: if tailoring.refuses_absence { Disposal::Refuse } else { self.disposal }.into(),
+            predecessor: predecessor.filter(|_| tailoring.inherits).cloned(),
+            spares_last_copy: capabilities.last_copy && !objects.is_empty() && !tailoring.may_empty,
+            objects,
         }
     }
 }
@@ -69,6 +134,8 @@ impl Orders {
             verb,
             disposal,
             objects: Vec::new(),
+            has_absence: false,
+            guards_merge: false,
         };
         Self {
             keep: order(1, Verb::Keep, Disposal::Unspecified),

@@ -1,11 +1,12 @@
 //! What would change in each cluster if a resource were published anew.
 
+mod holds;
 mod objects;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use keyfleet_api::placement::OnRemoval;
-use keyfleet_proto::v1::{ClusterGroup, Disposal, Effect, ResourceRef, RolloutPhase};
+use keyfleet_proto::v1::{ClusterGroup, Disposal, Effect, RemovalHold, ResourceRef, RolloutPhase};
 use prost::Message;
 
 use super::{
@@ -21,6 +22,7 @@ use crate::hashing::Hash;
 pub struct Forecast {
     /// `None` if there is no revision for later waves to keep.
     pub phase: Option<RolloutPhase>,
+    pub holds: Vec<RemovalHold>,
     clusters: Vec<(String, Before, After)>,
 }
 
@@ -74,7 +76,8 @@ impl Fleet {
         let failure = || After::Failure(Failure::new("UnknownCluster", "no WorkloadCluster has this name"));
         clusters.extend(unknown.map(|name| (name.clone(), Before::Nothing, failure())));
         let phase = resource.and_then(|resource| Some(resource.published()?.staging()?.progress.phase()));
-        Forecast { phase, clusters }
+        let holds = published.terms().and_then(|terms| self.hold_for_edit(key, terms));
+        Forecast { phase, holds: Vec::from_iter(holds), clusters }
     }
 }
 

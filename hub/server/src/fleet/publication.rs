@@ -346,7 +346,8 @@ impl Published {
             let mut objects = objects.collect::<Option<Vec<_>>>()?;
             objects.shrink_to_fit();
             let awaits_workloads = self.staging().is_some_and(|staging| staging.progress.is_under_way());
-            Some(Order::apply(with.hash_key, with.key, objects, disposal, awaits_workloads))
+            let has_absence = !delivery.absent.is_empty() && disposal != Disposal::Refuse;
+            Some(Order::apply(with.hash_key, with.key, objects, disposal, has_absence, awaits_workloads))
         };
         self.orders.borrow_mut().entry((position, access)).or_insert_with_key(make).clone()
     }

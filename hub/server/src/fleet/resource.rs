@@ -6,15 +6,17 @@ use std::{
     time::Instant,
 };
 
-use keyfleet_api::placement::Placement;
+use keyfleet_agent::Now;
+use keyfleet_api::placement::{OnRemoval, Placement};
 use keyfleet_proto::v1::ResourceRef;
 use tokio::sync::Notify;
 
 use super::{
-    Fleet, Key, Name,
+    Approvals, Fleet, HoldScope, Key, Name, StoreRead,
     cluster::Cluster,
-    gate::Loss,
     grants::Grants,
+    hold::Approved,
+    loss::STORES,
     publication::{Ordering, Publication, Published, Terms, Variant},
     removal::StoredTombstone,
     target::{Counts, Role, Target},
@@ -33,8 +35,9 @@ pub struct Resource {
     /// `None` if it does not exist, as far as the hub knows.
     pub record: Option<Record>,
     pub tombstone: Option<StoredTombstone>,
-    /// When this hub saw its deletion begin, and counted that.
-    pub deleted: Option<Instant>,
+    /// Whether this hub saw it go, and did not merely find its tombstone.
+    pub was_seen_deleted: bool,
+    pub approved: Option<Approved>,
     pub targets: BTreeMap<Name, Target>,
     pub counts: Counts,
     /// The value of `Fleet::changes` at its last change.
@@ -46,10 +49,22 @@ pub struct Record {
     pub terminating: bool,
     /// It is being deleted, and has waited at the gate to take back what it pushed to stores.
     pub awaits_withdrawal: bool,
+    /// It is being deleted, and no hub saw that begin.
+    pub is_unwatched: bool,
     /// `None` until it is first resolved.
     pub published: Option<Published>,
     /// The references whose absence may remove something.
     pub proven: BTreeSet<String>,
+    /// When it was last published, changed or not.
+    pub checked: Instant,
+    pub reads: Vec<StoreRead>,
+    pub approvals: Approvals,
+    /// The object that its spec names, written `Kind/name`.
+    pub named_target: Option<String>,
+    /// The deleted resource whose records it was given.
+    pub predecessor: Option<Key>,
+    /// Whether the predecessor still has objects for it to take over.
+    pub inherits: bool,
     pub signals: Arc<Signals>,
 }
 
@@ -71,6 +86,19 @@ impl Resource {
         self.record.as_ref()?.published.as_ref()
     }
 
+    pub fn is_living(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| !record.terminating)
+    }
+
+    pub fn is_inheriting(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.inherits)
+    }
+
+    /// Of what is published.
+    pub fn generation(&self) -> Option<i64> {
+        Some(self.published()?.publication.version.generation)
+    }
+
     /// Of each revision that clusters have.
     pub fn placements(&self) -> impl Iterator<Item = &Placement> {
         self.published().into_iter().flat_map(Published::all).filter_map(|it| Some(&it.terms()?.placement))
@@ -88,11 +116,6 @@ impl Resource {
         self.record.is_some() || self.tombstone.is_some() || !self.targets.is_empty()
     }
 
-    /// Whether only a tombstone tells that it was deleted. One of `keyfleet prune` was confirmed by its author.
-    pub fn is_unseen_deletion(&self) -> bool {
-        self.deleted.is_none() && self.tombstone.as_ref().is_some_and(|it| it.tombstone.clusters.is_none())
-    }
-
     /// Also says whether the cluster is behind: it would have another role if a rollout had reached it.
     pub fn role(
         &self,
@@ -105,12 +128,17 @@ impl Resource {
         let Some(record) = &self.record else {
             let tombstone = self.tombstone.as_ref().map(|stored| &stored.tombstone);
             let tombstone = tombstone.filter(|tombstone| tombstone.covers(name));
-            return (
-                tombstone.map_or(Role::Orphaned, |tombstone| Role::unplaced(tombstone.on_removal)),
-                false,
-            );
+            let on_removal = tombstone.map(|tombstone| tombstone.on_removal);
+            let on_removal = on_removal.or(cluster.is_being_emptied().then_some(OnRemoval::Delete));
+            return (on_removal.map_or(Role::Orphaned, Role::unplaced), false);
         };
         let Some(published) = &record.published else { return (Role::Undecided { placed: false }, false) };
+        if cluster.is_being_emptied() {
+            return (
+                Role::unplaced(published.terms().map_or(OnRemoval::Keep, |it| it.placement.on_removal)),
+                false,
+            );
+        }
         let ordering = Ordering { key, hash_key, grants, proven: &record.proven };
         let wanted = published.role(name, cluster, &ordering);
         let Some(earlier) = published.earlier_in(name, cluster) else { return (wanted, false) };
@@ -139,33 +167,32 @@ impl Fleet {
                 uid: uid.to_owned(),
                 terminating,
                 awaits_withdrawal: false,
+                is_unwatched: false,
                 published: None,
                 proven: proven.iter().cloned().collect(),
+                checked: self.now.instant,
+                reads: Vec::new(),
+                approvals: Approvals::default(),
+                named_target: None,
+                predecessor: None,
+                inherits: false,
                 signals: Arc::default(),
             });
-            resource.deleted = None;
-            self.gate.set_exists(&key, true);
+            (resource.was_seen_deleted, resource.approved) = (false, None);
+            self.losses.end(&(key.clone(), STORES.into()), true);
+            if self.gate.has_begun() {
+                self.holds.note_edit(&HoldScope::Resource(key.clone()));
+            }
             self.place(&key);
-        }
-        if terminating {
-            self.note_deletion(&key);
-        }
-    }
-
-    fn note_deletion(&mut self, key: &Key) {
-        let living = self.resources.get_mut(key).filter(|it| it.record.is_some() && it.deleted.is_none());
-        if let Some(resource) = living {
-            resource.deleted = Some(self.now.instant);
-            self.note_loss(key, Loss::Witnessed);
         }
     }
 
     /// Alone this removes nothing from any cluster. That takes a tombstone.
     pub fn remove_resource(&mut self, resource: &ResourceRef) {
         let key = self.resource_key(resource);
-        self.note_deletion(&key);
-        self.resources.get_or_add(&key, Default::default).record = None;
-        self.gate.set_exists(&key, false);
+        let resource = self.resources.get_or_add(&key, Default::default);
+        resource.was_seen_deleted |= resource.record.take().is_some();
+        self.losses.end(&(key.clone(), STORES.into()), false);
         self.place(&key);
     }
 
@@ -200,14 +227,22 @@ impl Fleet {
 
     pub fn publish(&mut self, resource: &ResourceRef, mut publication: Publication) {
         publication.variants.sort_by(Variant::compare);
-        let check_time = self.now.wall;
+        let Now { instant, wall: check_time } = self.now;
         let Some(record) = self.record(resource, &publication.version.uid) else { return };
+        record.checked = instant;
+        let is_edit =
+            record.published.as_ref().is_some_and(|it| it.publication.version != publication.version);
         match &mut record.published {
             Some(known) if known.publication == publication => known.check_time = check_time,
             _ => {
                 record.proven = publication.proofs(&record.proven);
                 self.republish(resource, publication, check_time);
             }
+        }
+        if is_edit && self.holds.exist() {
+            self.holds.note_edit(&HoldScope::Resource(resource.clone().into()));
+            self.losses.have_changed = true;
+            self.chores.notify_one();
         }
     }
 

@@ -9,7 +9,7 @@ use std::{
 
 use keyfleet_api::LOCAL_CLUSTER;
 use keyfleet_proto::{
-    CHUNK_BYTES, MAX_LISTED,
+    CHUNK_BYTES, Capabilities, MAX_LISTED,
     v1::{Held, Report, Reports, ResourceRef, State, Update},
 };
 use prost::Message;
@@ -19,6 +19,7 @@ use super::{
     Fleet, Key, Name,
     details::Details,
     drift::{clean_object, clean_text},
+    order::Tailoring,
     target::{Role, Target},
 };
 
@@ -81,6 +82,7 @@ pub struct Greeting {
     /// From the certificate. `None` for the hub's own agent.
     pub membership: Option<String>,
     pub agent_version: String,
+    pub capabilities: Capabilities,
     pub certificate_is_current: bool,
     pub held: Vec<Held>,
 }
@@ -123,6 +125,7 @@ impl Fleet {
         });
         cluster.since = self.now.wall;
         cluster.agent_version = clean_text(&greeting.agent_version);
+        cluster.capabilities = greeting.capabilities;
         cluster.certificate_is_current = greeting.certificate_is_current;
         cluster.status_due.notify_one();
         for held in greeting.held {
@@ -198,20 +201,23 @@ impl Fleet {
 
     /// The next message for the agent, if there is anything to tell. One below [`CHUNK_BYTES`] tells all.
     pub fn next_update(&mut self, id: &SessionId) -> Result<Option<Update>, Ended> {
-        let paused = self.clusters.get(&id.cluster).ok_or(Ended)?.is_paused();
+        let cluster = self.clusters.get(&id.cluster).ok_or(Ended)?;
+        let (paused, capabilities) = (cluster.is_paused(), cluster.capabilities);
         let mut update = Update { paused, ..Update::default() };
         let now = self.now.instant;
         let mut size = 0;
         while size < CHUNK_BYTES
             && let Some((key, is_overdue)) = self.session(id)?.next_due(now)
         {
-            let target =
-                self.resources.get_mut(&key).and_then(|resource| resource.targets.get_mut(&id.cluster));
-            let Some(target) = target else { continue };
-            let order = if is_overdue { Some(&self.orders.keep) } else { target.due_order(&self.orders) };
-            let Some(order) = order else { continue };
-            let directive = order.directive(&key);
-            (target.sent, target.confirmed, target.is_sent_anew) = (Some(order.revision), None, true);
+            let Some(resource) = self.resources.get_mut(&key) else { continue };
+            let Some(target) = resource.targets.get_mut(&id.cluster) else { continue };
+            let keep = (&self.orders.keep, Tailoring::default());
+            let order = if is_overdue { Some(keep) } else { target.due_order(&self.orders) };
+            let Some((order, tailoring)) = order else { continue };
+            let predecessor = resource.record.as_ref().and_then(|record| record.predecessor.as_deref());
+            let directive = order.directive(&key, tailoring, predecessor, capabilities);
+            (target.sent, target.confirmed, target.is_sent_anew) =
+                (Some(tailoring.revision(order)), None, true);
             size += directive.encoded_len();
             update.directives.push(directive);
         }
@@ -252,6 +258,9 @@ impl Fleet {
         }
         for repair in reports.repairs {
             self.note_repair(&id.cluster, repair);
+        }
+        for removal in reports.removals {
+            self.note_removal(&id.cluster, removal);
         }
         if reports.complete && !mem::replace(&mut self.session(id)?.complete, true) {
             let cluster = self.clusters.get_mut(&id.cluster).ok_or(Ended)?;

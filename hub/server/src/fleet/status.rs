@@ -8,7 +8,7 @@ use keyfleet_api::{
 use keyfleet_proto::v1::{ResourceRef, RolloutPhase, State};
 
 use super::{
-    Fleet, HELD, Scope, Staging, Terms,
+    Fleet, Key, Scope, Staging, Terms,
     cluster::Cluster,
     grants::missing_grant,
     publication::Published,
@@ -19,9 +19,8 @@ use super::{
 /// The states that count as failed, the gravest first.
 const FAILURES: [State; 4] = [State::Forbidden, State::Conflict, State::Failed, State::Drifted];
 /// The other states that keep a resource from being ready.
-const DELAYS: [State; 8] = [
+const DELAYS: [State; 7] = [
     State::Held,
-    State::RemovalHeld,
     State::Staged,
     State::Restarting,
     State::Waiting,
@@ -114,10 +113,20 @@ impl Fleet {
             (Role::Held { .. }, Some(published), ..) if let Some(failure) = published.failure(facts) => {
                 (failure.reason, failure.message.clone())
             }
-            _ if target.state() == State::RemovalHeld => (Hold::REASON, HELD.into()),
+            _ if target.state() == State::RemovalHeld => {
+                (Hold::REASON, self.describe_hold(&(Key::new(key.clone()), name.into())).unwrap_or_default())
+            }
             (_, _, Some((reason, message)), _) => (reason, message.into()),
+            _ if target.state() == State::Pending && target.loss.is_some() => {
+                ("Pending", "something is to be removed, once it is clear that no hold applies".into())
+            }
             _ if target.state() == State::Pending => {
                 ("Pending", "the agent has not confirmed this revision yet".into())
+            }
+            (Role::Unplaced { .. }, ..)
+                if let Some(successor) = self.awaited_successor(&Key::new(key.clone()), &name.into()) =>
+            {
+                ("Removing", format!("its objects stay for {} to take over", successor.name))
             }
             (.., Some(problem)) => {
                 let reason = if problem.reason.is_empty() { "Failed" } else { &problem.reason };
@@ -130,13 +139,13 @@ impl Fleet {
         (reason.to_owned(), message)
     }
 
-    /// Whether it would delete from stores, but for the hold.
-    pub(super) fn is_withdrawal_held(&self, resource: &Resource) -> bool {
+    /// Why it does not delete from stores, if a hold is the cause.
+    pub(super) fn held_withdrawal(&self, key: &ResourceRef, resource: &Resource) -> Option<String> {
         let pushing = resource.published().and_then(|published| published.publication.pushing.as_ref());
         let failure = pushing.and_then(|pushing| pushing.outcome.as_ref()?.as_ref().err());
-        self.removals_held()
-            && (resource.record.as_ref().is_some_and(|record| record.awaits_withdrawal)
-                || failure.is_some_and(|failure| failure.reason == Hold::REASON))
+        let is_waiting = resource.record.as_ref().is_some_and(|record| record.awaits_withdrawal)
+            || failure.is_some_and(|failure| failure.reason == Hold::REASON);
+        is_waiting.then(|| self.hold_on_withdrawal(key))?
     }
 
     /// `counts` are those of the targets in `scope`.
@@ -147,14 +156,19 @@ impl Fleet {
         scope: &Scope,
         counts: &Counts,
     ) -> Readiness {
-        if self.is_withdrawal_held(resource) {
-            return Readiness::failed(Hold::REASON, format!("what it pushed to stores stays: {HELD}"));
+        if let Some(message) = self.held_withdrawal(key, resource) {
+            return Readiness::failed(Hold::REASON, message);
         }
         let Some(published) = resource.published() else {
             return Readiness::failed("Pending", "the sources are being read");
         };
         if let Some(failure) = published.failure(None) {
             return Readiness::failed(failure.reason, &failure.message);
+        }
+        let mut held = scope.targets(resource, None).take_while(|_| counts.of(State::RemovalHeld) > 0);
+        if let Some((name, target)) = held.find(|(_, target)| target.state() == State::RemovalHeld) {
+            let (reason, message) = self.explain(key, resource, name, target);
+            return Readiness::failed(reason, message);
         }
         let staging = published.staging();
         if let Some(obstacle) = staging.and_then(Staging::obstacle) {
@@ -226,9 +240,9 @@ impl Fleet {
         }
         let was_held = ready_condition(&stored.conditions).is_some_and(|ready| ready.reason == Hold::REASON);
         let shows_hold = readiness.reason == Hold::REASON;
-        let is_news_of_hold = if was_held { !self.removals_held() } else { shows_hold };
+        let is_news_of_hold = if was_held { !self.holds.exist() } else { shows_hold };
         // A hub that has just begun does not know yet in which clusters the removal is held.
-        let may_still_be_held = was_held && self.removals_held() && !self.gate.is_informed();
+        let may_still_be_held = was_held && self.holds.exist() && !self.gate.is_informed();
         let now = jiff::Timestamp::try_from(self.now.wall).unwrap_or_default();
         let record = self.record(key, uid).filter(|record| !record.terminating)?;
         let published = record.published.as_ref()?;
@@ -247,12 +261,14 @@ impl Fleet {
                 None => ClusterCounts { total, pending: total, ..ClusterCounts::default() },
             },
             resolved_references: record.proven.iter().cloned().collect(),
+            seen_approvals: record.approvals.seen.clone(),
         };
         let is_obstructed = published.staging().and_then(Staging::obstacle).is_some();
         let is_same_render = published.failure(None).is_none()
             && !is_obstructed
             && !has_push_failed
             && ready_condition(&stored.conditions).is_some()
+            && status.seen_approvals == stored.seen_approvals
             && (status.observed_generation, &status.revision, &status.resolved_references)
                 == (stored.observed_generation, &stored.revision, &stored.resolved_references);
         let could_stand = may_still_be_held || (!is_news_of_hold && could_be(&counts, stored.clusters));

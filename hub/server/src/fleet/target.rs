@@ -3,13 +3,16 @@
 use std::{sync::Arc, time::SystemTime};
 
 use keyfleet_api::placement::OnRemoval;
-use keyfleet_proto::v1::{Problem, State, TargetCounts};
+use keyfleet_proto::{
+    NO_NAMESPACE, UNPROVEN_ABSENCE,
+    v1::{Problem, State, TargetCounts},
+};
 
 use super::{
     cluster::Cluster,
     details::Details,
-    gate::Loss,
-    order::{Order, Orders},
+    loss::Cause,
+    order::{Order, Orders, Tailoring},
 };
 use crate::hashing::Hash;
 
@@ -46,7 +49,7 @@ impl Role {
     }
 
     pub fn delivers(&self, revision: Option<Hash>) -> bool {
-        matches!(self, Self::Deliver(order) if Some(order.revision) == revision)
+        matches!(self, Self::Deliver(order) if revision.is_some_and(|it| Tailoring::of(it, order).is_some()))
     }
 
     pub fn is_placed(&self) -> bool {
@@ -75,6 +78,10 @@ pub struct Target {
     pub holds: bool,
     /// Whether its role is that of an earlier revision, and would differ under the latest.
     pub is_behind: bool,
+    /// Why something is to be removed here, if it is. The fleet's losses have the rest.
+    pub loss: Option<Cause>,
+    /// Applies while its role is to deliver.
+    pub tailoring: Tailoring,
     pub details: Option<Box<Details>>,
     tally: Option<Tally>,
     pub since: Option<SystemTime>,
@@ -101,44 +108,99 @@ impl Target {
         self.role.is_placed() || self.holds || self.sent.is_some()
     }
 
-    pub fn is_unchecked(&self) -> bool {
-        matches!(self.role, Role::Unplaced { checked: false, .. })
+    /// Whether the cluster has objects of the resource, or has not said yet that it has none.
+    pub fn may_hold(&self, cluster: &Cluster) -> bool {
+        let is_on_its_way =
+            matches!(&self.role, Role::Deliver(order) if self.sent.is_some() && !self.is_confirmed(order));
+        self.holds || is_on_its_way || (self.role.is_placed() && !cluster.surveyed)
     }
 
-    /// Whether the resource loses the cluster by this change of role.
-    pub fn loss_by(&self, role: &Role) -> Option<Loss> {
-        match (&self.role, role) {
-            (Role::Unplaced { .. }, _) => None,
-            // A report that names no object shows that there is nothing to lose.
-            (Role::Undecided { placed: false } | Role::Orphaned, Role::Unplaced { .. }) => {
-                self.is_needed().then_some(Loss::Inferred)
-            }
-            (_, Role::Unplaced { .. }) | (Role::Deliver(_), Role::Forbidden) => Some(Loss::Witnessed),
-            (Role::Held { placed: true }, Role::Forbidden) if self.holds => Some(Loss::Witnessed),
-            _ => None,
+    /// Whether its agent has yet to say if an absent source would remove something.
+    pub fn may_ask_to_follow_absence(&self) -> bool {
+        matches!(&self.role, Role::Deliver(order) if self.tailoring.refuses_absence && !self.is_confirmed(order))
+    }
+
+    /// Whether the removal that it waits for is ordered.
+    pub fn is_ordered(&self) -> bool {
+        match (&self.role, self.loss) {
+            (Role::Unplaced { checked, .. }, _) => *checked,
+            (_, Some(Cause::Absence)) => !self.tailoring.refuses_absence,
+            _ => self.tailoring.may_empty,
         }
     }
 
-    pub fn assume(&mut self, role: Role, name: &str, cluster: &Cluster, is_held: bool, now: SystemTime) {
-        let is_same_removal = match (&self.role, &role) {
+    /// Orders that removal, or takes the order back.
+    pub fn set_ordered(&mut self, is_ordered: bool) {
+        match (&mut self.role, self.loss) {
+            (Role::Unplaced { checked, .. }, _) => *checked = is_ordered,
+            (_, Some(Cause::Absence)) => self.tailoring.refuses_absence = !is_ordered,
+            _ => self.tailoring.may_empty = is_ordered,
+        }
+    }
+
+    /// An order to remove holds only for the stream on which it was made, and for the content that it was made for.
+    /// Gives whether the content is the same as before.
+    pub fn take_role(&mut self, role: Role, name: &str, cluster: &Cluster, inherits: bool) -> bool {
+        let is_same = match (&self.role, &role) {
             (Role::Unplaced { on_removal: earlier, .. }, Role::Unplaced { on_removal, .. }) => {
                 earlier == on_removal
             }
+            (Role::Deliver(earlier), Role::Deliver(order)) => {
+                (earlier.content, earlier.has_absence) == (order.content, order.has_absence)
+            }
             _ => false,
         };
-        // A check holds only for the stream on which it was made, and until a hold begins.
-        if !is_same_removal || cluster.session.is_none() || is_held {
-            self.role = role;
+        let goes_on = is_same && cluster.session.is_some();
+        match &role {
+            Role::Unplaced { .. } if goes_on => return true,
+            Role::Unplaced { .. } => self.holds |= cluster.has_joined(name) && self.may_hold(cluster),
+            Role::Deliver(order) => {
+                // What the agent brought along was allowed by this hub or an earlier one.
+                let held =
+                    self.sent.filter(|_| !self.is_sent_anew).and_then(|sent| Tailoring::of(sent, order));
+                let fresh = Tailoring { refuses_absence: order.has_absence, ..Tailoring::default() };
+                let earlier =
+                    held.filter(|_| !self.reported || !goes_on).or(goes_on.then_some(self.tailoring));
+                let Tailoring { refuses_absence, may_empty, .. } = earlier.unwrap_or(fresh);
+                let has_merged = (self.reported && self.holds) || held.is_some_and(|it| !it.withholds_merges);
+                self.tailoring = Tailoring {
+                    refuses_absence: refuses_absence && order.has_absence,
+                    may_empty,
+                    inherits: inherits && cluster.capabilities.predecessor,
+                    withholds_merges: order.guards_merge && !cluster.capabilities.guard && !has_merged,
+                };
+            }
+            _ => {}
         }
+        self.role = role;
+        is_same
+    }
+
+    /// The removal that its agent has asked about, and that the order therefore waits to make.
+    pub fn asked_removal(&self, is_same_content: bool, cluster: &Cluster) -> Option<Cause> {
+        let Role::Deliver(order) = &self.role else { return None };
+        if !self.is_confirmed(order) {
+            let may_stand = |cause: &Cause| {
+                *cause == Cause::NoNamespace || (*cause == Cause::Absence && order.has_absence)
+            };
+            return self.loss.filter(may_stand).filter(|_| is_same_content || cluster.session.is_some());
+        }
+        let has = |reason| self.details.iter().flat_map(|it| &it.problems).any(|it| it.reason == reason);
+        let absence = (self.tailoring.refuses_absence && has(UNPROVEN_ABSENCE)).then_some(Cause::Absence);
+        absence.or((!self.tailoring.may_empty && has(NO_NAMESPACE)).then_some(Cause::NoNamespace))
+    }
+
+    /// Works out the state from all the rest.
+    pub fn restate(&mut self, name: &str, cluster: &Cluster, is_held: bool, now: SystemTime) {
         let state = match &self.role {
             Role::Orphaned => State::Orphaned,
-            Role::Unplaced { .. } if is_held => State::RemovalHeld,
+            _ if is_held => State::RemovalHeld,
             Role::Unplaced { .. } => State::Removing,
             Role::Forbidden => State::Forbidden,
             Role::Held { .. } if self.is_behind => State::Staged,
             Role::Held { .. } => State::Held,
             _ if cluster.session.is_none() => State::Offline,
-            Role::Deliver(order) if self.is_confirmed(order) => self
+            Role::Deliver(order) if self.is_confirmed(order) && self.loss.is_none() => self
                 .problem()
                 .map_or(if self.is_behind { State::Staged } else { State::Synced }, Problem::state),
             Role::Deliver(_) | Role::Undecided { .. } => State::Pending,
@@ -156,7 +218,7 @@ impl Target {
 
     /// An earlier confirmation of the same revision is void once anything else was sent.
     fn is_confirmed(&self, order: &Order) -> bool {
-        self.confirmed == Some(order.revision) && self.sent == self.confirmed
+        self.confirmed == Some(self.tailoring.revision(order)) && self.sent == self.confirmed
     }
 
     /// The gravest.
@@ -165,9 +227,12 @@ impl Target {
     }
 
     /// What the agent should be sent now.
-    pub fn due_order<'a>(&'a self, orders: &'a Orders) -> Option<&'a Order> {
+    pub fn due_order<'a>(&'a self, orders: &'a Orders) -> Option<(&'a Order, Tailoring)> {
         let order = match &self.role {
-            Role::Deliver(order) => order,
+            Role::Deliver(order) => {
+                return (self.sent != Some(self.tailoring.revision(order)))
+                    .then_some((order, self.tailoring));
+            }
             Role::Unplaced { checked: true, on_removal: OnRemoval::Delete } => &orders.delete,
             Role::Unplaced { checked: true, on_removal: OnRemoval::Keep } => &orders.release,
             // The resource may be placed here again, and a paused or slow agent still has the removal to do.
@@ -188,7 +253,7 @@ impl Target {
             Role::Forbidden | Role::Orphaned if self.sent.is_some() => &orders.leave,
             _ => return None,
         };
-        (self.sent != Some(order.revision)).then_some(order)
+        (self.sent != Some(order.revision)).then_some((order, Tailoring::default()))
     }
 
     pub fn link_lost(&mut self) {

@@ -1,17 +1,22 @@
 //! Plays the workers and the agents against the fleet. After each step the counts must equal a recount.
 
+mod capabilities;
 mod hold;
 mod removal;
 mod rollout;
 mod sessions;
 mod status;
+mod succession;
 mod views;
 
 use std::collections::BTreeSet;
 
 use futures::FutureExt;
 use keyfleet_api::{placement::OnRemoval, records::Tombstone};
-use keyfleet_proto::v1::{Directive, Disposal, Held, Object, Problem, Report, Reports, State, Verb};
+use keyfleet_proto::{
+    Capabilities,
+    v1::{Directive, Disposal, Held, Object, Problem, Report, Reports, State, Verb},
+};
 use serde_json::{Value, json};
 
 use super::{target::Counts, *};
@@ -69,6 +74,15 @@ fn outage() -> Result<Delivery, Failure> {
     Err(Failure::new("StoreUnavailable", "the store does not answer"))
 }
 
+fn absent(reference: &str) -> Result<Delivery, Failure> {
+    Ok(Delivery { absent: [reference.to_owned()].into(), ..Delivery::default() })
+}
+
+/// An agent's answer to a directive that refuses to follow an absence, where it has the object.
+fn would_lose() -> Problem {
+    Problem { reason: keyfleet_proto::UNPROVEN_ABSENCE.into(), ..problem(State::Held) }
+}
+
 fn report(resource: &ResourceRef, revision: &[u8], object_count: u32) -> Report {
     Report {
         resource: Some(resource.clone()),
@@ -88,6 +102,8 @@ struct Agent {
     /// The revision of its directive, which is empty without one, and how many objects it has.
     holdings: BTreeMap<ResourceRef, (Vec<u8>, u32)>,
     session: Option<SessionId>,
+    /// It is of the first release, and so names no capability.
+    is_old: bool,
 }
 
 struct Rig {
@@ -163,14 +179,43 @@ impl Rig {
 
     fn bury(&mut self, key: &ResourceRef, on_removal: OnRemoval, only: Option<&str>) {
         let ResourceRef { kind, namespace, name } = key.clone();
+        let objects = self.fleet.object_names(key);
         let clusters = only.map(|cluster| [cluster.to_owned()].into());
-        let tombstone = Tombstone { kind, namespace, name, on_removal, clusters };
+        let tombstone = Tombstone { kind, namespace, name, on_removal, clusters, unwatched: false, objects };
         self.fleet.set_tombstone(key, Some(StoredTombstone { tombstone, resource_version: "1".into() }));
         self.fleet.remove_resource(key);
     }
 
-    /// Checks each removal against an API server that agrees with the caches.
+    /// The scopes that have a hold, once the holds are reviewed.
+    fn holds(&mut self) -> Vec<String> {
+        self.fleet.due_removals();
+        let name = |subject: Option<ResourceRef>| subject.map_or("fleet".to_owned(), |subject| subject.name);
+        self.fleet.summary(&Scope::everything()).0.holds.into_iter().map(|hold| name(hold.subject)).collect()
+    }
+
+    /// As `keyfleet approve` does, for the holds whose subject has this name, or with an empty one for all.
+    fn approve(&mut self, name: &str) {
+        self.fleet.due_removals();
+        let summary = self.fleet.summary(&Scope::everything()).0;
+        let named =
+            summary.holds.into_iter().filter(|hold| hold.subject.as_ref().is_some_and(|it| it.name == name));
+        let approved =
+            named.chain(summary.removal_hold.filter(|_| name.is_empty())).map(|hold| hold.id).collect();
+        self.fleet.set_stored_holds(Some(StoredHolds {
+            holds: None,
+            approved,
+            resource_version: "1".into(),
+        }));
+    }
+
+    /// Approves whatever is held, and checks the removals.
     fn check_removals(&mut self) {
+        self.approve("");
+        self.check_unheld_removals();
+    }
+
+    /// Checks each removal against an API server that agrees with the caches.
+    fn check_unheld_removals(&mut self) {
         for removal in self.fleet.due_removals() {
             let published = self.fleet.resources.get(&removal.0).and_then(Resource::published);
             let living = published.map(|published| Found::Living(published.publication.version.clone()));
@@ -194,8 +239,14 @@ impl Rig {
             fulfilled,
         });
         let membership = (name != LOCAL_CLUSTER).then(|| format!("{name}-1"));
-        let greeting =
-            Greeting { cluster: name.into(), membership, held: held.collect(), ..Greeting::default() };
+        let capabilities = if agent.is_old { Capabilities::default() } else { Capabilities::ALL };
+        let greeting = Greeting {
+            cluster: name.into(),
+            membership,
+            capabilities,
+            held: held.collect(),
+            ..Greeting::default()
+        };
         agent.session.insert(self.fleet.connect(greeting).unwrap()).clone()
     }
 
@@ -225,8 +276,12 @@ impl Rig {
     }
 
     fn complain(&mut self, name: &str, problem: Problem) {
-        let (revision, count) = &self.agents[name].holdings[&db()];
-        self.tell(name, vec![Report { problems: vec![problem], ..report(&db(), revision, *count) }]);
+        self.complain_of(&db(), name, problem);
+    }
+
+    fn complain_of(&mut self, key: &ResourceRef, name: &str, problem: Problem) {
+        let (revision, count) = &self.agents[name].holdings[key];
+        self.tell(name, vec![Report { problems: vec![problem], ..report(key, revision, *count) }]);
     }
 
     /// Carries out what the hub has to send, and reports all that the agent holds.

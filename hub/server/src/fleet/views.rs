@@ -7,13 +7,14 @@ use std::{
 
 use keyfleet_api::{LOCAL_CLUSTER, records::Hold};
 use keyfleet_proto::{
-    MAX_LISTED,
+    MAX_LISTED, NO_NAMESPACE, UNPROVEN_ABSENCE,
     v1::{self, Filter, ResourceRef, State, Summary},
 };
 
 use super::{
     Fleet, Key, Name, Staging,
     cluster::Cluster,
+    loss::STORES,
     resource::Resource,
     target::{Counts, Role, Target},
 };
@@ -23,6 +24,15 @@ use super::{
 pub enum Sight {
     Everywhere,
     In(BTreeSet<String>),
+}
+
+impl Sight {
+    fn reaches(&self, namespace: &str) -> bool {
+        match self {
+            Self::Everywhere => true,
+            Self::In(namespaces) => namespaces.contains(namespace),
+        }
+    }
 }
 
 /// What a caller asked for and may see.
@@ -39,17 +49,25 @@ impl Scope {
         Self { sees_clusters: true, ..Self::default() }
     }
 
+    /// Whether the caller may see a resource or store, whatever it asked for.
+    pub(super) fn sees(&self, key: &ResourceRef) -> bool {
+        self.sights
+            .as_ref()
+            .is_none_or(|all| all.get(key.kind.as_str()).is_some_and(|it| it.reaches(&key.namespace)))
+    }
+
+    pub(super) fn sees_namespace(&self, name: &str) -> bool {
+        self.sights
+            .as_ref()
+            .is_none_or(|all| all.iter().any(|(kind, it)| !kind.ends_with("Store") && it.reaches(name)))
+    }
+
     pub(super) fn includes(&self, key: &ResourceRef) -> bool {
         let Filter { namespace, kind, name, .. } = &self.filter;
         let passes = |wanted: &String, found| wanted.is_empty() || wanted == found;
-        let may_see = self.sights.as_ref().is_none_or(|sights| match sights.get(key.kind.as_str()) {
-            Some(Sight::Everywhere) => true,
-            Some(Sight::In(namespaces)) => namespaces.contains(&key.namespace),
-            None => false,
-        });
         // A store of no namespace serves each.
         let is_there = key.namespace.is_empty() || passes(namespace, &key.namespace);
-        may_see && is_there && passes(kind, &key.kind) && passes(name, &key.name)
+        self.sees(key) && is_there && passes(kind, &key.kind) && passes(name, &key.name)
     }
 
     /// `within` gives the entries of a map between two names.
@@ -113,15 +131,15 @@ impl Fleet {
 
     /// Also gives a number that grows whenever a resource or store in scope changes.
     pub fn summary(&self, scope: &Scope) -> (Summary, u64) {
-        let mut summary = Summary { removal_hold: self.holding.to_message(), ..Summary::default() };
+        let mut summary = self.summarise_holds(scope);
         let (mut all, mut changed) = (Counts::default(), 0);
-        for (_, resource) in self.resources_in(scope, None) {
+        for (key, resource) in self.resources_in(scope, None) {
             let counts = scope.counts(resource);
             let is_rendered = resource.published().is_some_and(|published| {
                 published.failure(None).is_none() && published.staging().and_then(Staging::obstacle).is_none()
             });
             let is_everywhere = counts.total() > 0 && counts.total() == counts.of(State::Synced);
-            let is_held = counts.of(State::RemovalHeld) > 0 || self.is_withdrawal_held(resource);
+            let is_held = counts.of(State::RemovalHeld) > 0 || self.held_withdrawal(key, resource).is_some();
             summary.resources += u32::from(resource.record.is_some());
             summary.ready_resources += u32::from(is_rendered && is_everywhere && !is_held);
             all.add(&counts);
@@ -192,6 +210,7 @@ impl Fleet {
             let counts = scope.counts(resource);
             let readiness = self.readiness(key, resource, scope, &counts);
             let published = resource.published();
+            let withdrawal_held = self.held_withdrawal(key, resource).is_some();
             let message = v1::Resource {
                 resource: Some(ResourceRef::clone(key)),
                 ready: readiness.ready,
@@ -205,8 +224,12 @@ impl Fleet {
                 revision: published.map(|published| published.revision.clone()).unwrap_or_default(),
                 check_time: published.map(|published| published.check_time.into()),
                 targets: Some(counts.to_message()),
-                withdrawal_held: self.is_withdrawal_held(resource),
-                hold_ids: Vec::new(),
+                withdrawal_held,
+                hold_ids: if withdrawal_held {
+                    self.hold_ids(&(key.clone(), STORES.into()))
+                } else {
+                    Vec::new()
+                },
             };
             (key.to_string(), message)
         };
@@ -250,16 +273,21 @@ impl Fleet {
             .iter()
             .flat_map(|object| object.namespaces.iter().map(|namespace| object.reference(namespace)));
         let unlisted = target.details.iter().flat_map(|details| details.objects.iter().cloned());
-        let held_objects = if target.state() == State::RemovalHeld {
+        let is_held = target.state() == State::RemovalHeld;
+        let held_objects: Vec<_> = if is_held && matches!(target.role, Role::Unplaced { .. }) {
             unlisted.clone().collect()
         } else {
             let problems = target.details.iter().flat_map(|details| &details.problems);
-            let held = problems.filter(|problem| self.removals_held() && problem.reason == Hold::REASON);
+            let held = problems.filter(|problem| match problem.reason.as_str() {
+                Hold::REASON => self.removals_held(),
+                reason => is_held && [UNPROVEN_ABSENCE, NO_NAMESPACE].contains(&reason),
+            });
             held.filter_map(|problem| problem.object.clone()).collect()
         };
+        let waits = is_held || !held_objects.is_empty();
         v1::Target {
             held_objects,
-            hold_ids: Vec::new(),
+            hold_ids: if waits { self.hold_ids(&(key.clone(), name.into())) } else { Vec::new() },
             resource: Some(ResourceRef::clone(key)),
             cluster: name.to_owned(),
             state: target.state().into(),

@@ -1,6 +1,11 @@
 //! Reading stores and template objects for one resource, and remembering what was read.
 
-use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Display,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use keyfleet_api::{
@@ -16,7 +21,12 @@ use keyfleet_stores::{Error, ErrorKind, Read, References, Store};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{fleet::Failure, hub::Hub, notices::Interest, references::Reader};
+use crate::{
+    fleet::{Failure, StoreRead},
+    hub::Hub,
+    notices::Interest,
+    references::Reader,
+};
 
 /// An absence can delete, and an error may be over, so an older one is not taken from the cache.
 const FRESH_ABSENCE: Duration = Duration::from_secs(1);
@@ -31,6 +41,9 @@ pub struct Sources<'a> {
     alarm: Arc<Notify>,
     /// The namespaces of the stores that read the management cluster.
     local_stores: Mutex<HashMap<StoreRef, String>>,
+    /// Whether an absent key would remove something.
+    pub follows_absence: bool,
+    reads: Mutex<BTreeMap<ResourceRef, StoreRead>>,
     oldest_read: Mutex<Instant>,
     retry_at: Mutex<Option<Instant>>,
 }
@@ -56,6 +69,8 @@ impl<'a> Sources<'a> {
             stores: Mutex::default(),
             alarm,
             local_stores: Mutex::default(),
+            follows_absence: false,
+            reads: Mutex::default(),
             oldest_read: Mutex::new(Instant::now()),
             retry_at: Mutex::default(),
         }
@@ -64,6 +79,15 @@ impl<'a> Sources<'a> {
     /// When the oldest of the reads that were used began.
     pub(super) fn oldest_read(&self) -> Instant {
         *self.oldest_read.lock()
+    }
+
+    /// What was found in each store that was opened.
+    pub(super) fn reads(&self) -> Vec<StoreRead> {
+        let stores = Vec::from_iter(self.stores.lock().keys().map(|it| self.store_key(it.kind, &it.name)));
+        let mut reads = self.reads.lock().clone();
+        stores.into_iter().for_each(|store| _ = reads.entry(store).or_default());
+        let follows_absence = self.follows_absence;
+        reads.into_iter().map(|(store, read)| StoreRead { store, follows_absence, ..read }).collect()
     }
 
     /// When a store that is backing off takes calls again.
@@ -208,9 +232,35 @@ impl<'a> Sources<'a> {
             read = store.read(&source.lookup, recently).await;
         }
         let Read { outcome, started } = read;
-        let mut oldest = self.oldest_read.lock();
-        *oldest = started.min(*oldest);
-        outcome.map_err(|error| self.failure(&source.field, &error))
+        {
+            let mut oldest = self.oldest_read.lock();
+            *oldest = started.min(*oldest);
+        }
+        let found = outcome.map_err(|error| self.failure(&source.field, &error))?;
+        self.note_read(source, store, &found).await?;
+        Ok(found)
+    }
+
+    async fn note_read(&self, source: &Source, store: &Store, found: &Found) -> Result<(), Failure> {
+        let instance = match self.follows_absence {
+            true => store.instance(&source.lookup).await,
+            false => Ok(None),
+        };
+        // An absence may delete only once it is known which store has said so.
+        let instance = match instance {
+            Err(error) if found.is_nothing() => return Err(self.failure(&source.field, &error)),
+            instance => instance.ok().flatten(),
+        };
+        let hash = |text: &str| {
+            format!("{:.16}", self.hub.hash_key.hex("instance", &ResourceRef::default(), &[text.as_bytes()]))
+        };
+        let mut reads = self.reads.lock();
+        let read = reads.entry(self.store_key(source.store.kind, &source.store.name)).or_default();
+        read.has_absence |= found.is_nothing();
+        read.instances.extend(instance.map(|instance| (hash(&instance.place), hash(&instance.id))));
+        read.instances.sort();
+        read.instances.dedup();
+        Ok(())
     }
 
     /// Also notes when the store takes calls again.

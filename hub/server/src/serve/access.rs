@@ -12,7 +12,7 @@ use k8s_openapi::api::{
     authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
 };
 use keyfleet_agent::cluster::{Refusal, in_time};
-use keyfleet_api::{GROUP, TOKEN_AUDIENCE};
+use keyfleet_api::{GROUP, TOKEN_AUDIENCE, external_secret::is_valid_name};
 use keyfleet_proto::v1::{Filter, ResourceRef};
 use kube::Api;
 use parking_lot::Mutex;
@@ -126,18 +126,20 @@ impl Access {
     ) -> Result<(), Status> {
         let caller = self.authenticate(metadata).await?;
         let kind = DELIVERING.into_iter().find(|kind| kind.kind == key.kind && key.is_well_formed());
-        let kind = kind.ok_or_else(|| {
+        let is_cluster =
+            key.kind == WORKLOAD_CLUSTERS.kind && key.namespace.is_empty() && is_valid_name(&key.name);
+        let kind = kind.or(is_cluster.then_some(&WORKLOAD_CLUSTERS)).ok_or_else(|| {
             Status::invalid_argument(
-                "resource: must have a kind that delivers objects, a namespace and a name",
+                "resource: must have a kind that delivers objects, a namespace and a name, or be a WorkloadCluster",
             )
         })?;
         let (resource, ResourceRef { namespace, name, .. }) = (kind.plural.as_str(), key.clone());
         match self.may(&caller, Right { verb, resource, subresource: "", namespace, name }).await? {
             true => Ok(()),
             false => Err(Status::permission_denied(format!(
-                "{} may not {verb} {resource} in namespace {}",
+                "{} may not {verb} {resource}{}",
                 caller.name(),
-                key.namespace
+                if is_cluster { String::new() } else { format!(" in namespace {}", key.namespace) }
             ))),
         }
     }

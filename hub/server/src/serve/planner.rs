@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use keyfleet_api::{
     Spec,
-    records::{Carried, Generated, Pins, ResourceRecord},
+    records::{Carried, Generated, Hold, Pins, ResourceRecord},
     rollout::REQUEST_ANNOTATION,
 };
 use keyfleet_proto::{
@@ -22,6 +22,7 @@ use super::{access::Access, connection::Peer};
 use crate::{
     fleet::{Failure, Publication, Terms, Version},
     hub::Hub,
+    management::WORKLOAD_CLUSTERS,
     resolve::Resolver,
     turns::PerName,
 };
@@ -46,7 +47,8 @@ impl Planner {
         let plan = async {
             let PlanRequest { resource, part: mut text } = parts.message().await?.unwrap_or_default();
             let key = resource.unwrap_or_default();
-            self.access.allow_plan(&metadata, "create", &key).await?;
+            let is_cluster = key.kind == WORKLOAD_CLUSTERS.kind;
+            self.access.allow_plan(&metadata, if is_cluster { "patch" } else { "create" }, &key).await?;
             // Its templates would see them, and the right to create gives no other way to.
             if self.has_stored_values(&key) {
                 self.access.allow_plan(&metadata, "patch", &key).await?;
@@ -63,9 +65,14 @@ impl Planner {
                 }
             }
             // serde's message may quote a value.
-            let object = serde_json::from_slice(&text).map_err(|_| {
+            let object: DynamicObject = serde_json::from_slice(&text).map_err(|_| {
                 Status::invalid_argument("part: the parts are not a Kubernetes object in JSON")
             })?;
+            if is_cluster {
+                let (scope, labels) = (self.access.scope(&metadata, None).await?, object.labels().clone());
+                let plan = self.hub.fleet().forecast_relabel(&key.name, labels, &scope);
+                return Ok(PlanResponse { resource: Some(key), ..plan });
+            }
             Ok(self.compare(&key, object).await)
         };
         let late =
@@ -81,7 +88,9 @@ impl Planner {
     }
 
     async fn compare(&self, key: &ResourceRef, mut object: DynamicObject) -> PlanResponse {
-        object.annotations_mut().remove(REQUEST_ANNOTATION);
+        for name in [REQUEST_ANNOTATION, Hold::APPROVE_ANNOTATION, Hold::APPROVED_ANNOTATION] {
+            object.annotations_mut().remove(name);
+        }
         let outline = PlanResponse {
             resource: Some(key.clone()),
             is_new: !self.hub.fleet().exists(key),
@@ -129,6 +138,7 @@ impl Planner {
         let flaw = spec.rollout().and_then(|rollout| self.hub.fleet().warning_about(rollout));
         PlanResponse {
             is_staged: phase.is_some() || (spec.rollout().is_some() && !outline.is_new),
+            holds: forecast.holds.clone(),
             warnings: obstacle.map(str::to_owned).into_iter().chain(flaw).collect(),
             pushes_to_stores: matches!(&spec, Spec::PushSecret(push) if !push.secret_store_refs.is_empty()),
             groups: self.hub.compute(&key.namespace, || forecast.groups()).await.unwrap_or_default(),

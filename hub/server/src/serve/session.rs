@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use futures::{Stream, StreamExt};
 use keyfleet_proto::{
-    CHUNK_BYTES, PROTOCOL_VERSION, SILENT_INTERVALS,
+    CHUNK_BYTES, Capabilities, PROTOCOL_VERSION, SILENT_INTERVALS,
     v1::{Report, Reports, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
 use keyfleet_stores::Pace;
@@ -64,10 +64,11 @@ pub async fn run(
     // Had another replica led before this hello, the agent might hold something newer than this one has.
     hub.tenure.confirm().await?;
     let renew = greeting.membership.is_some() && !greeting.certificate_is_current;
+    let capabilities = greeting.capabilities;
     let session = Session { id: hub.fleet().connect(greeting)?, hub };
     tracing::info!(cluster = %session.id.cluster, "an agent connected");
     tokio::select! {
-        failure = speak(&session, heartbeat, renew, outgoing) => failure,
+        failure = speak(&session, heartbeat, renew, capabilities, outgoing) => failure,
         failure = listen(&session, heartbeat * SILENT_INTERVALS, &mut incoming) => failure,
     }
 }
@@ -95,6 +96,7 @@ async fn read_greeting(incoming: &mut impl Incoming, greeting: &mut Greeting) ->
         });
         greeting.held.extend(plausible);
         greeting.agent_version = hello.agent_version;
+        greeting.capabilities = Capabilities::from_names(&hello.capabilities);
         if !hello.more {
             return Ok(());
         }
@@ -105,6 +107,7 @@ async fn speak(
     session: &Session<'_>,
     heartbeat: Duration,
     renew: bool,
+    capabilities: Capabilities,
     outgoing: &Outgoing,
 ) -> Result<Infallible, Status> {
     let Session { hub, id } = session;
@@ -115,7 +118,7 @@ async fn speak(
     };
     let welcome = Welcome {
         protocol_version: PROTOCOL_VERSION,
-        capabilities: Vec::new(),
+        capabilities: capabilities.names(),
         cluster: id.cluster.to_string(),
         heartbeat_interval: heartbeat.try_into().ok(),
         renew,
@@ -165,8 +168,9 @@ async fn listen(
     }
 }
 
-/// Each repair is logged, and so counts more.
+/// Each repair and each removal is logged, and so counts more.
 fn weight(reports: &Reports) -> usize {
     let of_report = |report: &Report| 1 + (report.problems.len() + report.objects.len()) / 4;
-    reports.reports.iter().map(of_report).sum::<usize>() + reports.repairs.len() * 10
+    reports.reports.iter().map(of_report).sum::<usize>()
+        + (reports.repairs.len() + reports.removals.len()) * 10
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use keyfleet_agent::cluster::{Refusal, in_time};
 use keyfleet_api::{
     Invalid,
-    cluster::{WorkloadClusterSpec, WorkloadClusterStatus, validate_name},
+    cluster::{EMPTY_ANNOTATION, WorkloadClusterSpec, WorkloadClusterStatus, validate_name},
     parse_spec,
     records::Enrolment,
     status::Readiness,
@@ -15,9 +15,9 @@ use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::{Instant, sleep_until};
 
-use super::Worker;
+use super::{Worker, approvals};
 use crate::{
-    fleet::{ClusterRecord, Connection},
+    fleet::{ClusterRecord, Connection, HoldScope},
     hub::Hub,
     management::{has_finalizer, is_terminating, persist},
 };
@@ -29,12 +29,22 @@ fn parse(object: &DynamicObject) -> Result<WorkloadClusterSpec, Invalid> {
 
 pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
     if validate_name(&key.name).is_ok() {
-        let record = object.filter(|object| !is_terminating(object)).map(|object| {
+        let living = object.filter(|object| !is_terminating(object));
+        let record = living.map(|object| {
             // A misspelt `paused` must not let writes through.
             let spec = parse(object).unwrap_or(WorkloadClusterSpec { paused: true, ..Default::default() });
-            ClusterRecord::new(&key.name, object.labels().clone(), spec.variables, spec.paused)
+            let asked = object.annotations().get(EMPTY_ANNOTATION);
+            ClusterRecord {
+                is_being_emptied: asked.is_some() && asked == object.metadata.uid.as_ref(),
+                ..ClusterRecord::new(&key.name, object.labels().clone(), spec.variables, spec.paused)
+            }
         });
-        hub.fleet().set_cluster(&key.name, record);
+        // Under one lock, so that a relabel that comes with its approval is never held.
+        let mut fleet = hub.fleet();
+        fleet.set_cluster(&key.name, record);
+        if let Some(object) = living {
+            fleet.set_approvals(&HoldScope::Cluster(key.name.as_str().into()), approvals::read(object));
+        }
     }
 }
 
@@ -94,7 +104,9 @@ async fn keep_status(mut worker: Worker) -> Infallible {
         let object = worker.object();
         let next = |stored: &WorkloadClusterStatus| {
             let connection = hub.fleet().connection(&name).map(|(connection, _)| connection);
-            status(&object, connection, stored).filter(|_| !is_terminating(&object))
+            let status = status(&object, connection, stored).unwrap_or_else(|| stored.clone());
+            let seen_approvals = hub.fleet().seen_approvals(&name).filter(|_| !is_terminating(&object))?;
+            Some(WorkloadClusterStatus { seen_approvals, ..status })
         };
         let link = hub.fleet().connection(&name);
         worker.keep_status(next).await;
@@ -136,5 +148,5 @@ fn status(
     };
     let conditions =
         readiness.into_conditions(&stored.conditions, object.metadata.generation?, jiff::Timestamp::now());
-    Some(WorkloadClusterStatus { conditions, agent_version })
+    Some(WorkloadClusterStatus { conditions, agent_version, ..stored.clone() })
 }

@@ -2,22 +2,26 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::ConfigMap;
 use keyfleet_agent::cluster::{Cause, Refusal};
 use keyfleet_api::{
-    external_secret::CreationPolicy,
+    external_secret::{CreationPolicy, Target},
+    keeps_on_delete,
     placement::{OnRemoval, Placement},
-    records::{Hold, Pins, Tombstone, revisions},
+    records::{Hold, Tombstone},
+    status::DeliveryStatus,
+    tsig_key::TsigKeySpec,
 };
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Worker, orphans_dependents, resource::publish_failure};
+use super::{Worker, approvals, is_unwatched, orphans_dependents, resource::publish_failure};
 use crate::{
-    fleet::{Failure, HELD},
-    management::{PUSH_SECRETS, has_finalizer, is_terminating},
+    fleet::{Failure, HoldScope},
+    hub::Hub,
+    management::{EXTERNAL_SECRETS, PUSH_SECRETS, TSIG_KEYS, has_finalizer, is_terminating},
     push::{self, Withdrawal},
     resolve::{Sources, owns_its_import},
 };
@@ -28,6 +32,32 @@ enum Records {
     Settled,
     /// What it pushed to stores may not be taken back yet.
     AtGate,
+}
+
+pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
+    let Some(object) = object.filter(|object| !is_terminating(object) || has_finalizer(object)) else {
+        return hub.fleet().remove_resource(key);
+    };
+    let status = DeliveryStatus::deserialize(&object.data["status"]).unwrap_or_default();
+    let (uid, approvals, target) =
+        (object.uid().unwrap_or_default(), approvals::read(object), named_target(key, object));
+    let mut fleet = hub.fleet();
+    fleet.set_resource(key, &uid, is_terminating(object), &status.resolved_references);
+    fleet.set_named_target(key, &uid, target);
+    fleet.set_approvals(&HoldScope::Resource(key.clone().into()), approvals);
+}
+
+/// The object that the spec names, written `Kind/name`. It is known even while the resource fails.
+fn named_target(key: &ResourceRef, object: &DynamicObject) -> Option<String> {
+    let spec = &object.data["spec"];
+    if key.kind == TSIG_KEYS.kind {
+        return Some(format!("Secret/{}", TsigKeySpec::deserialize(spec).ok()?.secret_name(&key.name)));
+    }
+    let manifest = Deserialize::deserialize(&spec["target"]["manifest"]).ok()?;
+    let name = spec["target"]["name"].as_str().filter(|name| !name.is_empty()).unwrap_or(&key.name);
+    let kind = Target { manifest, ..Target::default() }.qualified_kind();
+    (key.kind == EXTERNAL_SECRETS.kind && spec["target"]["creationPolicy"] != "None")
+        .then(|| format!("{kind}/{name}"))
 }
 
 /// Returns once the resource may deliver, and so never for one that is being deleted.
@@ -61,8 +91,8 @@ async fn wait_at_gate(worker: &mut Worker, object: &DynamicObject) {
     };
     let opened = async {
         while !hub.fleet().ask_to_withdraw(&key) {
-            if hub.fleet().removals_held() {
-                let message = format!("what it pushed to stores stays: {HELD}");
+            let held = hub.fleet().hold_on_withdrawal(&key);
+            if let Some(message) = held {
                 hub.management.record_event(kind, object, true, Hold::REASON, &message).await;
                 return std::future::pending().await;
             }
@@ -87,9 +117,16 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Recor
             management.delete_own::<ConfigMap>(&stale.tombstone.config_map_name(), None).await?;
             hub.fleet().set_tombstone(key, None);
         }
-    } else if has_finalizer(object) && !management.is_being_uninstalled(kind).await? {
+    } else if has_finalizer(object)
+        && !is_recorded(hub, key, object)
+        && !management.is_being_uninstalled(kind).await?
+    {
+        let unwatched = is_unwatched(object);
+        if unwatched {
+            hub.fleet().note_unwatched_deletion(key, &object.uid().unwrap_or_default());
+        }
         let is_push = kind.kind == PUSH_SECRETS.kind;
-        let deletes_pushed = object.data["spec"]["deletionPolicy"] == "Delete" && !orphans_dependents(object);
+        let deletes_pushed = object.data["spec"]["deletionPolicy"] == "Delete" && !leaves_objects(object);
         let keeps = (is_push && !deletes_pushed) || owns_its_import(hub, key, object).await?;
         let on_removal = if keeps { OnRemoval::Keep } else { on_removal(object) };
         if is_push {
@@ -105,18 +142,13 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Recor
                 }
             }
         }
-        let ResourceRef { kind, namespace, name } = key.clone();
-        let tombstone = Tombstone { kind, namespace, name, on_removal, clusters: None };
+        let (ResourceRef { kind, namespace, name }, objects) = (key.clone(), hub.fleet().object_names(key));
+        let tombstone = Tombstone { kind, namespace, name, on_removal, clusters: None, unwatched, objects };
         match management.store_tombstone(tombstone).await {
             Ok(stored) => hub.fleet().set_tombstone(key, Some(stored)),
             // The hub itself is being uninstalled.
             Err(Refusal { cause: Cause::NamespaceTerminating | Cause::NamespaceMissing, .. }) => {}
             Err(refusal) => return Err(refusal),
-        }
-        management.delete_own::<Secret>(&Pins::secret_name(&key.to_string()), None).await?;
-        let history = revisions::secret_name(&key.to_string());
-        if !object.data["spec"]["rollout"].is_null() || hub.pinned.lock().contains(&history) {
-            management.delete_own::<Secret>(&history, None).await?;
         }
     }
     if has_finalizer(object) == is_terminating(object) {
@@ -125,12 +157,22 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Recor
     Ok(Records::Settled)
 }
 
+/// Whether an earlier hub, which saw more of the deletion than this one, has stored its tombstone already.
+fn is_recorded(hub: &Hub, key: &ResourceRef, object: &DynamicObject) -> bool {
+    is_unwatched(object)
+        && hub.fleet().tombstone(key).is_some_and(|stored| stored.tombstone.clusters.is_none())
+}
+
+fn leaves_objects(object: &DynamicObject) -> bool {
+    orphans_dependents(object) || keeps_on_delete(object.annotations())
+}
+
 /// Reads only the fields that it needs, since the rest of the spec may be broken. In doubt the objects stay.
 fn on_removal(object: &DynamicObject) -> OnRemoval {
     let spec = &object.data["spec"];
     let placement = Option::<Placement>::deserialize(&spec["placement"]);
     match (placement, Option::<CreationPolicy>::deserialize(&spec["target"]["creationPolicy"])) {
-        (Ok(placement), Ok(None | Some(CreationPolicy::Owner))) if !orphans_dependents(object) => {
+        (Ok(placement), Ok(None | Some(CreationPolicy::Owner))) if !leaves_objects(object) => {
             placement.unwrap_or_default().on_removal
         }
         _ => OnRemoval::Keep,

@@ -4,16 +4,13 @@ use std::{convert::Infallible, future::pending, time::Duration};
 
 use futures::future::OptionFuture;
 use keyfleet_agent::backoff::Backoff;
-use keyfleet_api::{FORCE_SYNC_ANNOTATION, ROTATE_ANNOTATION, Spec, status::DeliveryStatus};
-use keyfleet_proto::v1::ResourceRef;
+use keyfleet_api::{FORCE_SYNC_ANNOTATION, ROTATE_ANNOTATION, Spec};
 use kube::{ResourceExt, api::DynamicObject};
-use serde::Deserialize;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Worker, lifecycle::keep_records, report, rollout};
 use crate::{
     fleet::{Failure, Publication, Pushing, Terms, Variant, Version},
-    hub::Hub,
     management::{has_finalizer, is_terminating},
     metrics::METRICS,
     push, records,
@@ -24,17 +21,6 @@ use crate::{
 const RETRY: Backoff = Backoff::millis(1000, 120_000);
 /// A burst of changes to clusters costs one pass over them.
 const AUDIENCE_PAUSE: Duration = Duration::from_millis(100);
-
-pub fn note(hub: &Hub, key: &ResourceRef, object: Option<&DynamicObject>) {
-    match object.filter(|object| !is_terminating(object) || has_finalizer(object)) {
-        Some(object) => {
-            let status = DeliveryStatus::deserialize(&object.data["status"]).unwrap_or_default();
-            let uid = object.uid().unwrap_or_default();
-            hub.fleet().set_resource(key, &uid, is_terminating(object), &status.resolved_references);
-        }
-        None => hub.fleet().remove_resource(key),
-    }
-}
 
 pub async fn run(worker: Worker) {
     let deliver = || keep_delivering(worker.clone());
@@ -210,7 +196,10 @@ pub(super) fn publish(worker: &Worker, mut publication: Publication) {
     }
     let (Worker { hub, key, .. }, object) = (worker, worker.updates.borrow().clone());
     hub.records.add_lineages(key, object.annotations().get(ROTATE_ANNOTATION), &mut publication);
-    hub.fleet().publish(key, publication);
+    let (uid, predecessor) = (publication.version.uid.clone(), hub.records.predecessor(key));
+    let mut fleet = hub.fleet();
+    fleet.publish(key, publication);
+    fleet.set_predecessor(key, &uid, predecessor.as_ref());
 }
 
 /// For a resource of which not even the placement is known.

@@ -64,7 +64,7 @@ fn summary(summary: &Summary) -> Markup {
             }
         }
         @if let Some(hold) = &summary.removal_hold {
-            p .gravity-0 { strong { "✕ Removals are held. " } (hold.message) }
+            p .gravity-0 { strong { "✕ " (hold.reason) ": " } (hold.message) }
         }
     }
 }

@@ -223,7 +223,7 @@ fn grant(term: &Arc<Term>, before: &Truth, after: &Truth) {
 
 pub fn stored_tombstone(name: Name, (on_removal, version): (OnRemoval, u64)) -> StoredTombstone {
     let ResourceRef { kind, namespace, name } = key(name);
-    let tombstone = Tombstone { kind, namespace, name, on_removal, clusters: None };
+    let tombstone = Tombstone { kind, namespace, name, on_removal, ..Tombstone::default() };
     StoredTombstone { tombstone, resource_version: version.to_string() }
 }
 
@@ -237,6 +237,6 @@ fn tombstones(term: &Arc<Term>, before: &Truth, after: &Truth) {
 
 fn hold(term: &Arc<Term>, before: &Truth, after: &Truth) {
     if before.hold != after.hold {
-        term.with_fleet(|fleet| fleet.set_stored_hold(after.hold.clone()));
+        term.with_fleet(|fleet| fleet.set_stored_holds(after.hold.clone()));
     }
 }

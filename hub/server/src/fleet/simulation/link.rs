@@ -7,7 +7,7 @@ use futures::StreamExt;
 use keyfleet_agent::{Agent, backoff::Backoff, session};
 use keyfleet_api::LOCAL_CLUSTER;
 use keyfleet_proto::{
-    CHUNK_BYTES, SILENT_INTERVALS,
+    CHUNK_BYTES, Capabilities, SILENT_INTERVALS,
     v1::{Held, Report, Reports, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
 use prost::Message;
@@ -140,7 +140,13 @@ async fn serve(
     });
     let reports = Reports { reports: reports.collect(), ..Reports::default() };
     let membership = membership.map(|id| id.to_string());
-    let greeting = Greeting { cluster: cluster.into(), membership, held, ..Greeting::default() };
+    let greeting = Greeting {
+        cluster: cluster.into(),
+        membership,
+        held,
+        capabilities: Capabilities::ALL,
+        ..Greeting::default()
+    };
     let connected = term.with_fleet(|fleet| {
         let id = fleet.connect(greeting)?;
         let mut stream = Stream { id: id.clone(), certificate, given, reported: BTreeMap::new() };

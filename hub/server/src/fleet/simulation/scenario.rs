@@ -434,11 +434,12 @@ impl Scenario {
     }
 
     fn approve(&mut self) {
-        if self.world.truth().is_held() {
+        if self.world.truth().holds().next().is_some() {
             self.world.note(format_args!("user: approves"));
             self.world.change(|truth| {
+                let ids = Vec::from_iter(truth.holds().map(|hold| hold.id.clone()));
                 let stored = truth.hold.as_mut().unwrap();
-                stored.approved = stored.hold.as_ref().map(|hold| hold.id.clone());
+                stored.approved.extend(ids);
                 stored.resource_version = truth.serial.to_string();
             });
         }

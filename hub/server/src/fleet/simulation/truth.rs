@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use keyfleet_api::{LOCAL_CLUSTER, placement::OnRemoval};
+use keyfleet_api::{LOCAL_CLUSTER, placement::OnRemoval, records::Hold};
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 
 use super::waves::History;
-use crate::fleet::StoredHold;
+use crate::fleet::StoredHolds;
 
 pub type Name = &'static str;
 
@@ -217,7 +217,7 @@ pub struct Truth {
     pub grant: Option<Grant>,
     /// Each with its version.
     pub tombstones: BTreeMap<Name, (OnRemoval, u64)>,
-    pub hold: Option<StoredHold>,
+    pub hold: Option<StoredHolds>,
     pub histories: BTreeMap<Name, History>,
     /// The version of each key of the store, by resource and region.
     pub store: BTreeMap<(Name, Name), u64>,
@@ -239,10 +239,14 @@ impl Truth {
         Some(format!("{name}/{region}/{version}"))
     }
 
-    /// Whether the stored hold is not approved.
-    pub fn is_held(&self) -> bool {
-        self.hold.as_ref().is_some_and(|stored| {
-            stored.hold.as_ref().is_some_and(|hold| stored.approved.as_ref() != Some(&hold.id))
+    /// The stored holds that are not approved.
+    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.hold.iter().flat_map(|stored| {
+            stored
+                .holds
+                .iter()
+                .flat_map(|holds| &holds.holds)
+                .filter(|hold| !stored.approved.contains(&hold.id))
         })
     }
 }

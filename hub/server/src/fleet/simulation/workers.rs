@@ -23,7 +23,7 @@ use super::{
     world::{Service, StoreRead, Unavailable, millis, seconds},
 };
 use crate::fleet::{
-    Connection, Delivery, Failure, Found, HoldChore, Publication, StoredHold, Terms, Variant, Version,
+    Connection, Delivery, Failure, Found, HoldChore, Publication, StoredHolds, Terms, Variant, Version,
     namespace_set,
 };
 
@@ -331,20 +331,20 @@ async fn erase_tombstones(term: &Term) -> Result<bool, Unavailable> {
 }
 
 pub async fn keep_hold_stored(term: Arc<Term>) {
+    let due = term.with_fleet(|fleet| fleet.records_due());
     loop {
-        let (chore, due) = term.with_fleet(|fleet| fleet.hold_chore());
-        let Some(chore) = chore else {
+        let Some(chore) = term.with_fleet(|fleet| fleet.hold_chore()) else {
             due.notified().await;
             continue;
         };
         term.world.note(format_args!("hub: {chore:?}"));
         let write = |truth: &mut Truth| match chore {
             HoldChore::Store(hold)
-                if truth.hold.as_ref().is_some_and(|it| it.hold.as_ref() == Some(&hold)) => {}
+                if truth.hold.as_ref().is_some_and(|it| it.holds.as_ref() == Some(&hold)) => {}
             HoldChore::Store(hold) => {
-                let approved = truth.hold.take().and_then(|stored| stored.approved);
+                let approved = truth.hold.take().map(|stored| stored.approved).unwrap_or_default();
                 let resource_version = truth.serial.to_string();
-                truth.hold = Some(StoredHold { hold: Some(hold), approved, resource_version });
+                truth.hold = Some(StoredHolds { holds: Some(hold), approved, resource_version });
             }
             HoldChore::Erase { resource_version } => {
                 truth.hold.take_if(|stored| stored.resource_version == resource_version);

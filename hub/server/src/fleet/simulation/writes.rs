@@ -182,7 +182,7 @@ impl Write<'_> {
             Promise::UnknownIsNeverDeleted,
             "nothing called for a removal",
         );
-        let is_held = recent.iter().all(|truth| truth.is_held());
+        let is_held = recent.iter().all(|truth| truth.holds().any(|hold| hold.subject.is_empty()));
         self.require(!is_held, Promise::UnknownIsNeverDeleted, "removals were held");
     }
 }

@@ -49,7 +49,7 @@ fn a_check_against_stale_caches_fails() {
 }
 
 #[test]
-fn a_tombstone_that_only_the_cache_has_removes_and_erases_nothing() {
+fn a_tombstone_that_only_the_cache_has_removes_nothing() {
     let mut rig = Rig::synced();
     rig.bury(&db(), OnRemoval::Delete, None);
     let (removal, cached) =
@@ -57,13 +57,35 @@ fn a_tombstone_that_only_the_cache_has_removes_and_erases_nothing() {
     let replaced = StoredTombstone { resource_version: "2".into(), ..cached.clone() };
     for found in [Gone(None), Gone(Some(replaced))] {
         assert!(!rig.fleet.check_removal(&removal, &found, &env("prod")));
-        assert!(!rig.fleet.may_erase(&db(), &found));
     }
-    assert!(rig.fleet.may_erase(&db(), &Gone(Some(cached.clone()))));
     rig.fleet.correct_tombstone(&db(), &cached, None);
     assert!(rig.fleet.due_removals().is_empty() && rig.fleet.due_erasures().is_empty());
     assert_eq!([rig.sync("eu"), rig.sync("us")], [[LEAVE], [LEAVE]]);
     assert_eq!(rig.states(), [Orphaned, Orphaned]);
+}
+
+#[test]
+fn records_are_erased_only_after_the_objects_and_a_pause_and_by_a_tombstone_that_is_stored() {
+    let mut rig = Rig::synced();
+    rig.bury(&db(), OnRemoval::Delete, None);
+    let stored = Gone(rig.fleet.tombstone(&db()));
+    rig.check_removals();
+    rig.sync("eu");
+    assert!(rig.fleet.due_erasures().is_empty());
+    rig.sync("us");
+    assert_eq!(rig.fleet.due_erasures().len(), 1);
+    assert!(!rig.fleet.may_erase(&db(), &stored) && rig.fleet.due_erasures().is_empty());
+    rig.fleet.now.instant += Duration::from_secs(15);
+    assert!(!rig.fleet.may_erase(&db(), &Gone(None)) && rig.fleet.may_erase(&db(), &stored));
+
+    rig.restart();
+    rig.bury(&db(), OnRemoval::Delete, None);
+    rig.fleet.now.instant += Duration::from_secs(1000);
+    ["local", "eu"].into_iter().for_each(|name| drop(rig.join(name)));
+    assert!(
+        !rig.fleet.may_erase(&db(), &stored),
+        "a cluster that has not reported may still have the values"
+    );
 }
 
 #[test]
@@ -142,6 +164,7 @@ fn a_tombstone_is_spent_only_once_every_joined_cluster_has_confirmed() {
         was_woken(&rig.fleet.chores);
         rig.sync(name);
     }
+    rig.check_removals();
     assert!(spent(&rig) == 1 && was_woken(&rig.fleet.chores));
     rig.fleet.set_tombstone(&db(), None);
     assert_eq!(rig.fleet.resources.keys().count(), 0);
@@ -160,6 +183,7 @@ fn a_tombstone_waits_for_a_cluster_that_left_before_it_reported_until_that_is_re
     rig.fleet.set_cluster("eu", None);
     assert_eq!((rig.states(), spent(&rig)), (vec![], 0), "a restore may bring the cluster back");
     rig.fleet.set_membership("eu", None);
+    rig.check_removals();
     assert_eq!((rig.states(), spent(&rig)), (vec![], 1));
 }
 
@@ -173,6 +197,7 @@ fn a_removal_is_not_confirmed_by_an_agent_that_can_not_look() {
     rig.tell("eu", vec![Report { problems: vec![problem(State::Failed)], ..report(&db(), &revision, 0) }]);
     assert_eq!((rig.states(), spent(&rig)), (vec![Removing], 0));
     rig.tell("eu", vec![report(&db(), &revision, 0)]);
+    rig.check_removals();
     assert_eq!(spent(&rig), 1);
 }
 
@@ -187,21 +212,25 @@ fn a_tombstone_removes_nothing_of_a_resource_that_lives_again() {
     assert_eq!(spent(&rig), 0);
 }
 
-fn absent(reference: &str) -> Result<Delivery, Failure> {
-    Ok(Delivery { absent: [reference.to_owned()].into(), ..Delivery::default() })
-}
-
 #[test]
 fn an_absence_removes_only_if_that_reference_once_resolved() {
-    for (reference, disposal) in [("source", Disposal::Delete), ("typo", Disposal::Refuse)] {
+    for (reference, then) in [("source", vec![DELETE]), ("typo", vec![])] {
         let mut rig = Rig::synced();
+        let refuses_at_first = |rig: &mut Rig, name| {
+            assert_eq!(gists(&rig.read(name)), [(Verb::Apply, Disposal::Refuse, 0)]);
+            rig.complain(name, would_lose());
+            rig.check_removals();
+            assert_eq!(gists(&rig.read(name)), then);
+        };
         rig.publish(outage());
         rig.publish(absent(reference));
-        assert_eq!(gists(&rig.read("eu")), [(Verb::Apply, disposal, 0)]);
+        refuses_at_first(&mut rig, "eu");
         rig.restart();
         rig.fleet.set_resource(&db(), "uid", false, &["source".to_owned()]);
         rig.publish(absent(reference));
-        assert_eq!(rig.join("us"), [(Verb::Apply, disposal, 0)]);
+        rig.connect("us");
+        refuses_at_first(&mut rig, "us");
+        assert_eq!(rig.join("eu"), [], "what an earlier hub allowed stays allowed");
     }
 }
 

@@ -1,0 +1,174 @@
+//! The ways to approve a hold, and how far an approval reaches.
+
+use keyfleet_proto::v1::ResourceRef;
+
+use super::HoldScope;
+use crate::fleet::{
+    Fleet, Key,
+    loss::{Cause, Loss},
+    removal::Removal,
+    resource::Resource,
+};
+
+/// How many values of the annotation are remembered, so that reverting a commit approves nothing.
+const REMEMBERED: usize = 16;
+
+/// What a resource or a `WorkloadCluster` says about approvals.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Approvals {
+    /// The annotation `keyfleet.io/approve`.
+    pub value: Option<String>,
+    /// The annotation in which `keyfleet approve` names a hold.
+    pub hold_id: Option<String>,
+    pub generation: i64,
+    /// From its status, where it is 0 if no hub has seen the object before.
+    pub observed_generation: i64,
+    /// From its status: hashes of the latest values of the annotation.
+    pub seen: Vec<String>,
+}
+
+/// What was approved of a resource. A cluster that reports only later then needs no second approval.
+#[derive(Clone, PartialEq)]
+pub enum Approved {
+    Edit { generation: i64 },
+    Absence { revision: String },
+    Deletion,
+}
+
+impl Resource {
+    /// The approval that would cover a loss of this cause.
+    fn approval_for(&self, cause: Cause) -> Option<Approved> {
+        match cause {
+            Cause::Absence => Some(Approved::Absence { revision: self.published()?.revision.clone() }),
+            _ if cause.is_deletion() => Some(Approved::Deletion),
+            _ => self
+                .generation()
+                .filter(|_| cause.may_be_edit())
+                .map(|generation| Approved::Edit { generation }),
+        }
+    }
+
+    pub(in crate::fleet) fn has_approved(&self, cause: Cause) -> bool {
+        cause == Cause::Command || (self.approved.is_some() && self.approved == self.approval_for(cause))
+    }
+}
+
+impl Fleet {
+    /// Takes what an object says, after the fleet was told of the object itself.
+    pub fn set_approvals(&mut self, scope: &HoldScope, mut latest: Approvals) {
+        let subject = scope.subject().unwrap_or_default();
+        let hash =
+            latest.value.as_ref().map(|value| self.hash_key.hex("approval", &subject, &[value.as_bytes()]));
+        let Some(known) = self.approvals_mut(scope) else { return };
+        let is_first_sight = known.generation == 0;
+        let earlier_generation = if is_first_sight { latest.observed_generation } else { known.generation };
+        if !is_first_sight {
+            (latest.seen, latest.observed_generation) =
+                (std::mem::take(&mut known.seen), known.observed_generation);
+        }
+        let new = hash.map(|hash| format!("{hash:.12}")).filter(|hash| !latest.seen.contains(hash));
+        // A value that an object is created with may be from long ago, and one that the hub finds several edits
+        // later may have come with any of them.
+        let approves = new.is_some() && earlier_generation > 0 && latest.generation <= earlier_generation + 1;
+        let is_news = new.is_some();
+        latest.seen.splice(..0, new);
+        latest.seen.truncate(REMEMBERED);
+        let (hold_id, generation) = (latest.hold_id.clone(), latest.generation);
+        *known = latest;
+        if approves {
+            self.approve_edit(scope, generation);
+        } else if hold_id.is_some_and(|id| self.holds.current.get(scope).is_some_and(|hold| hold.id == id)) {
+            self.approve(scope);
+        }
+        match scope {
+            HoldScope::Resource(key) if is_news => self.touch(key),
+            HoldScope::Cluster(name) if is_news => {
+                self.clusters.get(name).iter().for_each(|it| it.status_due.notify_one())
+            }
+            _ => {}
+        }
+    }
+
+    fn approvals_mut(&mut self, scope: &HoldScope) -> Option<&mut Approvals> {
+        match scope {
+            HoldScope::Resource(key) => Some(&mut self.resources.get_mut(key)?.record.as_mut()?.approvals),
+            HoldScope::Cluster(name) => Some(&mut self.clusters.get_mut(name)?.approvals),
+            _ => None,
+        }
+    }
+
+    /// What the status of a `WorkloadCluster` is to remember.
+    pub fn seen_approvals(&self, cluster: &str) -> Option<Vec<String>> {
+        Some(self.clusters.get(cluster)?.approvals.seen.clone())
+    }
+
+    /// The edit may come with the approval, and so its losses may not be known or held yet.
+    fn approve_edit(&mut self, scope: &HoldScope, generation: i64) {
+        self.approve(scope);
+        match scope {
+            HoldScope::Resource(key) => {
+                let resource = self.resources.get_mut(key).filter(|resource| resource.is_living());
+                resource
+                    .into_iter()
+                    .for_each(|resource| resource.approved = Some(Approved::Edit { generation }));
+                self.approve_losses(|(of, _), loss| {
+                    of == key && loss.hold.is_none() && loss.finding.cause.may_be_edit()
+                });
+            }
+            HoldScope::Cluster(name) => {
+                self.clusters
+                    .get_mut(name)
+                    .into_iter()
+                    .for_each(|cluster| cluster.labels_are_approved = true);
+                self.approve_losses(|(_, of), loss| {
+                    of == name && loss.hold.is_none() && loss.finding.cause.may_be_relabel()
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends each hold that is named, or all if `ids` has the one that stands for them together.
+    pub(super) fn approve_ids(&mut self, ids: &[String]) {
+        let all = self.joint_id(self.holds.current.values());
+        let is_named = |id: &String| ids.contains(id) || ids.contains(&all);
+        let named = self.holds.current.iter().filter(|(_, hold)| is_named(&hold.id));
+        Vec::from_iter(named.map(|(scope, _)| scope.clone())).iter().for_each(|scope| self.approve(scope));
+    }
+
+    pub(super) fn joint_id<'a>(&self, holds: impl Iterator<Item = &'a super::Hold>) -> String {
+        match &Vec::from_iter(holds.map(|hold| hold.id.as_bytes()))[..] {
+            [only] => String::from_utf8_lossy(only).into_owned(),
+            ids => format!("{:.12}", self.hash_key.hex("holds", &ResourceRef::default(), ids)),
+        }
+    }
+
+    fn approve(&mut self, scope: &HoldScope) {
+        if !self.holds.has(scope) {
+            return;
+        }
+        let approved = self.approve_losses(|_, loss| loss.hold.as_ref() == Some(scope));
+        // What a cluster's hold had waited for says nothing of the same resource in other clusters.
+        for (key, cause) in approved.into_iter().filter(|_| !matches!(scope, HoldScope::Cluster(_))) {
+            if let Some(resource) = self.resources.get_mut(&key) {
+                resource.approved = resource.approval_for(cause).or(resource.approved.take());
+            }
+        }
+        if let HoldScope::Store(store) = scope {
+            self.accept_instances(store);
+        }
+        self.end_hold(scope, "RemovalApproved", "the removals were approved");
+    }
+
+    fn approve_losses(&mut self, chosen: impl Fn(&Removal, &Loss) -> bool) -> Vec<(Key, Cause)> {
+        let mut approved = Vec::new();
+        for (removal, loss) in
+            self.losses.all.iter_mut().filter(|(it, loss)| !loss.is_done && chosen(it, loss))
+        {
+            (loss.finding.is_approved, loss.hold) = (true, None);
+            approved.push((removal.clone(), loss.finding.cause));
+        }
+        approved.iter().for_each(|((key, name), _)| self.decide(key, name));
+        approved.into_iter().map(|((key, _), cause)| (key, cause)).collect()
+    }
+}

@@ -1,0 +1,163 @@
+//! A rename: a resource is deleted, and another of its kind and namespace wants the same objects.
+//!
+//! A shared target name proves nothing, as two resources may serve other clusters or namespaces. The proof is an
+//! agent's report that the deleted resource has an object in the other's way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keyfleet_proto::v1::{ResourceRef, State};
+
+use super::{
+    Fleet, Key, Name,
+    resource::Resource,
+    target::{Role, Target},
+};
+
+/// The living resources that may take the place of a deleted one.
+#[derive(Default)]
+pub struct Candidates {
+    all: Vec<Key>,
+    /// The only one that is known to want its objects.
+    successor: Option<Key>,
+}
+
+impl Resource {
+    /// Each is written `Kind/name`. A resource that fails has only the one that its spec names, if any.
+    fn object_names(&self) -> BTreeSet<String> {
+        let publications = self.published().into_iter().flat_map(|published| published.all());
+        let objects = publications.flat_map(|it| it.publication.deliveries()).flat_map(|it| &it.objects);
+        let named = self.record.iter().filter_map(|record| record.named_target.clone());
+        objects.map(|object| format!("{}/{}", object.qualified_kind(), object.name)).chain(named).collect()
+    }
+
+    fn follows(&self, old: &ResourceRef) -> bool {
+        self.record.as_ref().is_some_and(|record| record.predecessor.as_deref() == Some(old))
+    }
+}
+
+impl Target {
+    fn is_blocked_by(&self, old: &ResourceRef) -> bool {
+        self.details.iter().flat_map(|details| &details.problems).any(|it| it.holder.as_ref() == Some(old))
+    }
+}
+
+impl Fleet {
+    /// For the resource's tombstone.
+    pub fn object_names(&self, key: &ResourceRef) -> BTreeSet<String> {
+        self.resources.get(key).map(Resource::object_names).unwrap_or_default()
+    }
+
+    /// `target` is written `Kind/name`.
+    pub fn set_named_target(&mut self, key: &ResourceRef, uid: &str, target: Option<String>) {
+        self.record(key, uid).into_iter().for_each(|record| record.named_target.clone_from(&target));
+    }
+
+    /// Says whose records the latest publication was made from, if not from the resource's own.
+    pub fn set_predecessor(&mut self, key: &ResourceRef, uid: &str, from: Option<&ResourceRef>) {
+        if let Some(record) = self.record(key, uid).filter(|record| record.predecessor.as_deref() != from) {
+            record.predecessor = from.cloned().map(Key::new);
+            self.removals.succession_is_stale = true;
+            self.chores.notify_one();
+        }
+    }
+
+    /// Finds the candidates for each deleted resource that still has objects, and lets a successor take those over.
+    pub(super) fn review_succession(&mut self) {
+        let was_stale = std::mem::take(&mut self.removals.succession_is_stale);
+        if !was_stale && self.removals.entombed.is_empty() && self.removals.candidates.is_empty() {
+            return;
+        }
+        let found = self.find_candidates();
+        let earlier = std::mem::replace(&mut self.removals.candidates, found);
+        let successors =
+            earlier.values().chain(self.removals.candidates.values()).flat_map(|it| it.successor.clone());
+        for key in BTreeSet::from_iter(successors) {
+            let Some(record) = self.resources.get_mut(&key).and_then(|it| it.record.as_mut()) else {
+                continue;
+            };
+            let candidates = record.predecessor.as_ref().and_then(|old| self.removals.candidates.get(old));
+            let inherits = candidates.is_some_and(|it| it.successor.as_ref() == Some(&key));
+            if std::mem::replace(&mut record.inherits, inherits) != inherits {
+                self.place(&key);
+            }
+        }
+    }
+
+    fn find_candidates(&self) -> BTreeMap<Key, Candidates> {
+        let mut siblings = BTreeMap::new();
+        let mut found = BTreeMap::new();
+        for old in &self.removals.entombed {
+            let resource = self.resources.get(old).filter(|it| it.record.is_none() && !it.targets.is_empty());
+            let Some(stored) = resource.and_then(|resource| resource.tombstone.as_ref()) else { continue };
+            let by_name =
+                siblings.entry((&old.kind, &old.namespace)).or_insert_with(|| self.siblings_by_name(old));
+            let names = stored.tombstone.objects.iter().cloned().map(Some).chain([None]);
+            let all = BTreeSet::from_iter(names.filter_map(|name| by_name.get(&name)).flatten());
+            let chosen = |wanted: &dyn Fn(&Resource) -> bool| {
+                Vec::from_iter(all.iter().filter(|key| self.resources.get(**key).is_some_and(wanted)))
+            };
+            let claimants = chosen(&|it| it.targets.values().any(|target| target.is_blocked_by(old)));
+            let successor = match (&chosen(&|it| it.follows(old))[..], &claimants[..]) {
+                ([only], _) | ([], [only]) => Some(Key::clone(only)),
+                _ => None,
+            };
+            if !all.is_empty() {
+                found.insert(old.clone(), Candidates { all: all.into_iter().cloned().collect(), successor });
+            }
+        }
+        found
+    }
+
+    /// The living resources of a kind and namespace. Under `None` are those whose objects are not known yet.
+    fn siblings_by_name(&self, of: &ResourceRef) -> BTreeMap<Option<String>, Vec<Key>> {
+        let from_first = self.resources.range::<ResourceRef>(ResourceRef::new(&of.kind, &of.namespace, "")..);
+        let siblings =
+            from_first.take_while(|(key, _)| (&key.kind, &key.namespace) == (&of.kind, &of.namespace));
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for (key, resource) in siblings.filter(|(_, resource)| resource.is_living()) {
+            let names = resource.object_names();
+            let unknown = (names.is_empty() && resource.published().is_none()).then_some(None);
+            names
+                .into_iter()
+                .map(Some)
+                .chain(unknown)
+                .for_each(|name| by_name.entry(name).or_default().push(key.clone()));
+        }
+        by_name
+    }
+
+    /// Each is a deleted resource, and the successor that is to get its records.
+    pub fn due_handovers(&self) -> Vec<(Key, Key)> {
+        let pairs =
+            self.removals.candidates.iter().filter_map(|(old, it)| Some((old, it.successor.as_ref()?)));
+        let is_due = |(old, new): &(&Key, &Key)| {
+            let mut others = self.removals.candidates.iter().filter(|(other, _)| other != old);
+            // A resource that replaces several can't have the values of each, so it takes their objects one by one.
+            let is_first = !others.any(|(other, it)| other < old && it.successor.as_ref() == Some(new));
+            is_first && self.resources.get(*new).is_some_and(|new| !new.follows(old) && !new.is_inheriting())
+        };
+        pairs.filter(is_due).map(|(old, new)| (old.clone(), new.clone())).collect()
+    }
+
+    /// The resource that may yet take over what a deleted one has in a cluster, so that this must stay.
+    pub(super) fn awaited_successor(&self, old: &Key, name: &Name) -> Option<&Key> {
+        let Candidates { all, successor } = self.removals.candidates.get(old)?;
+        let cluster = self.clusters.get(name)?;
+        all.iter().find(|key| {
+            let Some(resource) = self.resources.get(*key) else { return false };
+            let Some(target) = resource.targets.get(name).filter(|target| target.role.is_placed()) else {
+                // One that reaches no cluster at all may be mistyped, or not be resolved yet.
+                let has_joined = |name: &Name| self.clusters.get(name).is_some_and(|it| it.has_joined(name));
+                return !resource.targets.keys().any(has_joined);
+            };
+            match target.state() {
+                _ if matches!(target.role, Role::Forbidden) => false,
+                _ if target.is_blocked_by(old) => successor.as_ref() == Some(key),
+                // An agent that can't hand objects over does not say who has them either.
+                State::Conflict => !cluster.capabilities.predecessor,
+                State::Pending | State::Paused | State::Failed => resource.follows(old) || !target.holds,
+                _ => !target.holds,
+            }
+        })
+    }
+}
