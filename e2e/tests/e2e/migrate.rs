@@ -1,6 +1,7 @@
 //! `keyfleet migrate`, from files and from a cluster.
 
 mod expanded;
+mod moving;
 
 use anyhow::Result;
 use keyfleet_e2e::{Cluster, Etcd, WorkDir};
@@ -91,15 +92,9 @@ async fn migrated_resources_adopt_are_placed_and_render_the_same() -> Result<()>
     let keyfleet = Offline::new(&WorkDir::quiet()?).await?;
     let output =
         keyfleet.run("migrate -f - -o json --cluster eu --cluster-selector env=prod", PORTABLE).await?;
-    assert_says(
-        &output.stderr,
-        &[
-            &["namespace apps needs a PlacementGrant", r#"["ConfigMap","Secret"]"#, "adopt: true"],
-            &["--allow-generic-targets", "ConfigMap"],
-        ],
-    );
+    assert_says(&output.stderr, &[&["--allow-generic-targets", "ConfigMap"]]);
     let list = output.json()?;
-    assert_eq!(names(&list), ["own", "shared", "db", "settings"]);
+    assert_eq!(names(&list)[..4], ["own", "shared", "db", "settings"]);
     let (owning, merging) = (&list["items"][2], &list["items"][3]);
     assert_eq!(
         (&owning["apiVersion"], &owning["spec"]["target"]),
@@ -108,6 +103,11 @@ async fn migrated_resources_adopt_are_placed_and_render_the_same() -> Result<()>
     assert_eq!(merging["spec"]["target"]["adopt"], Value::Null);
     let placement = json!({"clusters": ["eu"], "clusterSelector": {"matchLabels": {"env": "prod"}}});
     assert_eq!(merging["spec"]["placement"], placement);
+    assert_eq!(owning["spec"]["placement"]["onRemoval"], "Keep");
+    assert_eq!(owning["metadata"]["annotations"]["keyfleet.io/adopt"], "IfUnchanged");
+    let from = json!({"namespaces": ["apps"]});
+    let grant = json!({"from": from, "to": placement, "kinds": ["ConfigMap", "Secret"], "adopt": true});
+    assert_eq!((&list["items"][4]["spec"], &list["items"][5]), (&grant, &Value::Null));
 
     let before = keyfleet.render("", PORTABLE).await?.json()?;
     assert_eq!(before["items"][0]["data"], json!({"odd": "aHVudGVyMg==", "db": "aHVudGVyMw=="}));
@@ -115,11 +115,17 @@ async fn migrated_resources_adopt_are_placed_and_render_the_same() -> Result<()>
 
     for unneeded in ["", "--cluster local", "--cluster eu --hub-namespace apps"] {
         let output = keyfleet.run(&format!("migrate -f - {unneeded}"), PORTABLE).await?;
-        assert!(output.status.success() && !output.stderr.contains("PlacementGrant"), "{output:?}");
+        assert!(output.status.success() && !output.stdout.contains("PlacementGrant"), "{output:?}");
     }
-    for wrong in
-        ["", "-f - --from-cluster", "-f - --cluster-selector a!=b", "-f - --cluster-selector a=b,a=c"]
-    {
+    for wrong in [
+        "",
+        "-f - --from-cluster",
+        "-f - --cluster-selector a!=b",
+        "-f - --cluster-selector a=b,a=c",
+        "-f - --carry-values",
+        "-f - --source eu",
+        "--from-cluster --source eu --cluster us",
+    ] {
         assert_eq!(keyfleet.run(&format!("migrate {wrong}"), "").await?.status.code(), Some(2), "{wrong}");
     }
     Ok(())
@@ -150,11 +156,80 @@ async fn what_cannot_be_carried_over_is_named_and_left_out() -> Result<()> {
         PORTABLE.replace("kind: ConfigMap}", &format!("kind: {kind}}}, {template}"))
     };
     keyfleet.run("migrate -f -", &generic("Secret")).await?.success()?;
+    let immutable = PORTABLE.replace(
+        "  secretStoreRef: {name: own}",
+        "  secretStoreRef: {name: own}\n  target: {immutable: true}",
+    );
+    assert!(
+        keyfleet.run("migrate -f -", &immutable).await?.success()?.contains("refreshPolicy: CreatedOnce")
+    );
     let frozen = PORTABLE.replace("kind: ConfigMap}", "kind: ConfigMap}, immutable: true");
     assert_says(&keyfleet.run("migrate -f -", &frozen).await?.stderr, &[&["note: ", "older value"]]);
     let merged = keyfleet.run("migrate -f -", &generic("ConfigMap")).await?;
     assert_says(&merged.stderr, &[&["note: externalsecret/settings", "template.mergePolicy"]]);
     merged.success()?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn stores_that_only_look_equal_stay_apart_and_logins_that_will_fail_are_named() -> Result<()> {
+    let dir = WorkDir::quiet()?;
+    let keyfleet = Offline::new(&dir).await?;
+    let account = json!({"serviceAccountRef": {"name": "reader"}});
+    let vault = |server: &str, auth: Value| json!({"vault": {"server": server, "auth": auth}});
+    let token = |name: &str| json!({"tokenSecretRef": {"name": name, "key": "token", "namespace": "apps"}});
+    let login = json!({"role": "apps", "serviceAccountRef": account["serviceAccountRef"]});
+    let providers = [
+        ("equal", vault("https://vault.example.com", token("known"))),
+        ("unseen", vault("https://vault.example.com", token("unseen"))),
+        ("service", vault("http://vault.vault:8200", token("known"))),
+        ("login", vault("https://vault.example.com", json!({"kubernetes": login}))),
+        ("own", json!({"kubernetes": {"auth": {"serviceAccount": {"name": "reader"}}}})),
+        ("ambient", json!({"aws": {"service": "SecretsManager", "region": "eu-west-1"}})),
+        (
+            "irsa",
+            json!({"aws": {"service": "SecretsManager", "region": "eu-west-1", "auth": {"jwt": account}}}),
+        ),
+    ];
+    let mut input = vec![crate::support::secret("apps", "known", json!({"token": "hunter2"}))];
+    for (name, provider) in providers {
+        let store = json!({"name": name, "kind": "ClusterSecretStore"});
+        input.push(expanded::eso("ClusterSecretStore", "", name, json!({"provider": provider})));
+        let spec = json!({"secretStoreRef": store, "dataFrom": [{"extract": {"key": "db"}}]});
+        input.push(expanded::eso("ExternalSecret", "apps", name, spec));
+    }
+    let push = json!({
+        "secretStoreRefs": [{"kind": "ClusterSecretStore", "labelSelector": {}}],
+        "selector": {"secret": {"name": "known"}}, "data": [{"match": {"remoteRef": {"remoteKey": "out"}}}],
+    });
+    input.push(expanded::eso("PushSecret", "apps", "out", push));
+    let file = dir.write("eso.json", json!(input).to_string())?;
+    let line = format!("migrate -o json --source-file eu={0} --source-file us={0}", file.display());
+    let output = keyfleet.run(&line, "").await?;
+    assert_says(
+        &output.stderr,
+        &[
+            &["clustersecretstore/unseen", "needs Secret unseen.us in namespace apps"],
+            &["clustersecretstore/service", "vault.vault is a Service"],
+            &["clustersecretstore/login", "login will stop working", "Kubernetes auth mount"],
+            &["clustersecretstore/irsa", "login will stop working", "OIDC provider"],
+            &["clustersecretstore/ambient", "logs in as the hub"],
+        ],
+    );
+    let list = output.json()?;
+    let find = |kind: &str, name: &str| {
+        let mut items = list["items"].as_array().into_iter().flatten();
+        items.find(|it| it["kind"] == kind && it["metadata"]["name"] == name).cloned().unwrap_or_default()
+    };
+    assert_eq!(find("ExternalSecret", "equal")["spec"]["placement"]["clusters"], json!(["eu", "us"]));
+    for name in ["unseen", "service", "own", "ambient", "irsa"] {
+        let spec = find("ExternalSecret", &format!("{name}.us"))["spec"].take();
+        assert_eq!(spec["secretStoreRef"]["name"], format!("{name}.us"));
+        assert_eq!((&spec["target"]["name"], &spec["placement"]["clusters"]), (&json!(name), &json!(["us"])));
+    }
+    let selector = find("PushSecret", "out.eu")["spec"]["secretStoreRefs"][0]["labelSelector"].take();
+    let selects = |name| find("ClusterSecretStore", name)["metadata"]["labels"] == selector["matchLabels"];
+    assert_eq!(["unseen.eu", "unseen.us"].map(selects), [true, false]);
     Ok(())
 }
 

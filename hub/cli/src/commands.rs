@@ -7,6 +7,7 @@ mod cluster;
 mod completions;
 mod crds;
 mod drift;
+mod hand_back;
 mod migrate;
 mod notify;
 mod plan;
@@ -60,6 +61,8 @@ pub enum Command {
     Bundle(bundle::Args),
     /// Print keyfleet resources for those of External Secrets Operator
     Migrate(migrate::Args),
+    /// Stop managing the objects of migrated resources, and leave them as they are
+    HandBack(hand_back::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a completion script for a shell
@@ -85,6 +88,7 @@ impl Command {
             Self::Render(args) => render::run(args, session).await,
             Self::Bundle(args) => bundle::run(args, session),
             Self::Migrate(args) => migrate::run(args, session).await,
+            Self::HandBack(args) => hand_back::run(args, session).await,
             Self::Crds => crds::run(),
             Self::Completions(args) => completions::run(args),
         }

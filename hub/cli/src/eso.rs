@@ -1,5 +1,6 @@
 //! What a resource of External Secrets Operator (ESO) is as a resource of keyfleet.
 
+mod marks;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use keyfleet_api::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+pub use self::marks::{field_manager, marks_of_synced};
 use crate::input::Document;
 
 pub const GROUPS: [&str; 2] = ["external-secrets.io", "generators.external-secrets.io"];
@@ -23,6 +25,8 @@ const CORE_VERSIONS: &[&str] = &["external-secrets.io/v1", "external-secrets.io/
 pub const GENERATOR_VERSION: &str = "generators.external-secrets.io/v1alpha1";
 /// They have no counterpart, but `migrate` makes other kinds of them.
 pub const EXPANDED_KINDS: [&str; 2] = ["ClusterExternalSecret", "ClusterGenerator"];
+/// In the annotations where kubectl, kapp, Rancher and others keep a copy of the object as it once was.
+const COPIES: [&str; 3] = ["last-applied", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied"];
 /// For one resource. Each costs another pass over it.
 const MAX_FAULTS: usize = 20;
 
@@ -143,7 +147,7 @@ pub fn convert(document: &Document) -> Result<Value, Vec<Invalid>> {
 fn metadata(document: &Document, kind: &Kind) -> Result<Value, Invalid> {
     document.check_metadata()?;
     let mut annotations = document.strings("metadata.annotations")?;
-    annotations.retain(|key, _| !key.contains("last-applied"));
+    annotations.retain(|key, _| !COPIES.iter().any(|copy| key.contains(copy)));
     let is_foreign = |finalizer: &&str| {
         let domain = finalizer.split('/').next().unwrap_or_default();
         !domain.ends_with("external-secrets.io") && !domain.ends_with("externalsecrets.io")

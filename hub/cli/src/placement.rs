@@ -1,10 +1,32 @@
-//! The flags that give a printed resource its `placement`.
+//! The flags that name clusters, such as those that give a printed resource its `placement`.
+
+use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use keyfleet_api::placement::Labels;
 use serde_json::{Value, json};
 
 use crate::{error::Usage, names};
+
+/// `CLUSTER[=WHERE]` on the command line.
+#[derive(Clone)]
+pub struct ClusterAt {
+    pub cluster: String,
+    /// A context or a path. Default: the cluster's name.
+    pub place: String,
+}
+
+impl FromStr for ClusterAt {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (cluster, place) = text.split_once('=').unwrap_or((text, text));
+        if place.is_empty() {
+            return Err("write something after the =");
+        }
+        Ok(Self { cluster: names::object(cluster)?, place: place.to_owned() })
+    }
+}
 
 #[derive(clap::Args)]
 pub struct PlacementFlags {

@@ -11,7 +11,7 @@ use crate::{
     names::{self, AccountName},
 };
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Options {
     /// The namespace of the resources
@@ -49,6 +49,11 @@ pub struct Session {
 impl Session {
     pub fn new(options: Options) -> Self {
         Self { options, management: OnceCell::new() }
+    }
+
+    /// For another cluster of the same kubeconfig.
+    pub fn with_context(&self, context: &str) -> Self {
+        Self::new(Options { context: Some(context.to_owned()), ..self.options.clone() })
     }
 
     /// Loaded on first use, as some commands need no kubeconfig.

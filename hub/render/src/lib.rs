@@ -33,6 +33,7 @@ pub use crate::{
     generate::generate,
     given::{Given, SourceSecret},
     manifest::Manifest,
+    metadata::inherited,
     sources::Source,
     target::{TemplateKind, TemplateObjects},
 };

@@ -28,7 +28,8 @@ const TRACKING_KEYS: &[&str] = &[
 ];
 const TRACKING_DOMAINS: [&str; 4] = [GROUP, "kapp.k14s.io", "meta.helm.sh", "reconcile.external-secrets.io"];
 
-pub(crate) fn inherited(marks: &Labels) -> impl Iterator<Item = (&String, &String)> {
+/// All but the marks by which a tool tracks the object that has them.
+pub fn inherited(marks: &Labels) -> impl Iterator<Item = (&String, &String)> {
     marks.iter().filter(|(key, value)| !is_tracking(key, value))
 }
 

@@ -16,6 +16,7 @@ use keyfleet_api::{Invalid, LOCAL_CLUSTER, Spec, placement::Placement};
 use keyfleet_render::Cluster;
 use serde_json::Value;
 
+pub use self::tokens::KubeconfigTokens;
 use self::{catalog::Catalog, sources::Sources};
 use crate::{
     eso,

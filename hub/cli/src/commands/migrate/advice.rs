@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keyfleet_api::{
-    LOCAL_CLUSTER, Recipe, Spec,
-    external_secret::{CreationPolicy, ExternalSecretSpec, MergePolicy, RefreshPolicy, StoreKind},
-    placement::Placement,
+    Recipe, Spec,
+    external_secret::{CreationPolicy, ExternalSecretSpec, MergePolicy, StoreKind},
 };
-use serde_json::{Value, json};
 
 use super::{
     conversion::Converted,
@@ -17,7 +15,6 @@ use crate::input::Document;
 
 pub struct Advice<'a> {
     inventory: &'a Inventory<'a>,
-    grants: BTreeMap<String, Grant>,
     generic_kinds: BTreeSet<String>,
     /// The titles of the resources that use each store and generator.
     users: BTreeMap<Identity, BTreeSet<String>>,
@@ -25,18 +22,10 @@ pub struct Advice<'a> {
     changes: Vec<String>,
 }
 
-#[derive(Default)]
-struct Grant {
-    /// As JSON.
-    destinations: BTreeSet<String>,
-    kinds: BTreeSet<String>,
-}
-
 impl<'a> Advice<'a> {
     pub fn new(inventory: &'a Inventory<'a>) -> Self {
         Self {
             inventory,
-            grants: BTreeMap::new(),
             generic_kinds: BTreeSet::new(),
             users: BTreeMap::new(),
             left_out: BTreeSet::new(),
@@ -60,26 +49,12 @@ impl<'a> Advice<'a> {
                 self.users.entry(identity(&kind, namespace, &name)).or_default().insert(title.clone());
             }
             if spec.target().creation_policy != CreationPolicy::None {
-                self.permissions(namespace, &spec, &object["spec"]["placement"]);
-                changes.extend(changes_at_takeover(&spec));
+                self.generic_kinds.extend(spec.target_kind().filter(|kind| kind != "Secret"));
+                changes.extend(change_at_takeover(&spec));
             }
         }
         let mut seen = BTreeSet::new();
         self.changes.extend(changes.iter().filter(|it| seen.insert(*it)).map(|it| format!("{title}: {it}")));
-    }
-
-    fn permissions(&mut self, namespace: &str, spec: &Spec, written_placement: &Value) {
-        let kind = spec.target().qualified_kind();
-        if namespace != self.inventory.hub_namespace
-            && let Some(destination) = spec.placement().and_then(|it| beyond_home(it, written_placement))
-        {
-            let grant = self.grants.entry(namespace.to_owned()).or_default();
-            grant.destinations.insert(destination.to_string());
-            grant.kinds.insert(kind.clone());
-        }
-        if kind != "Secret" {
-            self.generic_kinds.insert(kind);
-        }
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -87,15 +62,6 @@ impl<'a> Advice<'a> {
         for missing @ (kind, _, name) in &self.left_out {
             for user in self.users.get(missing).into_iter().flatten() {
                 notes.push(format!("{user} uses {}/{name}, which is left out", kind.to_lowercase()));
-            }
-        }
-        for (namespace, Grant { destinations, kinds }) in &self.grants {
-            for to in destinations {
-                let (from, kinds) = (json!({"namespaces": [namespace]}), json!(kinds));
-                notes.push(format!(
-                    "namespace {namespace} needs a PlacementGrant with this spec: \
-                     {{from: {from}, to: {to}, kinds: {kinds}, adopt: true}}"
-                ));
             }
         }
         if !self.generic_kinds.is_empty() {
@@ -130,45 +96,11 @@ fn references(spec: &Spec) -> Vec<(String, String)> {
     stores.into_iter().map(|(kind, name)| (format!("{kind:?}"), name.clone())).chain(generators).collect()
 }
 
-/// The part of a placement that needs a grant, as the grant's `to`.
-fn beyond_home(placement: &Placement, written: &Value) -> Option<Value> {
-    let mut to = written.as_object()?.clone();
-    to.remove("onRemoval");
-    if placement.namespaces.is_empty() && placement.namespace_selector.is_none() {
-        let others: Vec<_> = placement.clusters.iter().filter(|name| *name != LOCAL_CLUSTER).collect();
-        to.remove("clusters");
-        to.extend((!others.is_empty()).then(|| ("clusters".to_owned(), json!(others))));
-    }
-    (!to.is_empty()).then(|| to.into())
-}
-
-fn changes_at_takeover(spec: &Spec) -> Vec<String> {
-    let replaces = !matches!(spec, Spec::PushSecret(push) if push.pushes_once());
-    let generated = spec.generations().into_iter().filter(|_| replaces).map(|generation| {
-        format!(
-            "keyfleet generates a new value from {}, which replaces ESO's; whatever relies on the old \
-             one will fail",
-            generation.generator
-        )
-    });
-    let mut changes = Vec::from_iter(generated);
-    let reads_store = |spec: &ExternalSecretSpec| {
-        !spec.data.is_empty() || spec.data_from.iter().any(|entry| entry.generator().is_none())
-    };
-    let Spec::ExternalSecret(spec) = spec else { return changes };
-    let interval = spec.refresh_interval.map(|interval| interval.0);
-    let is_frozen =
-        spec.refresh_policy != RefreshPolicy::Periodic || interval.is_some_and(|length| length.is_zero());
-    if reads_store(spec) && (is_frozen || spec.target.immutable || spec.sync_windows.is_some()) {
-        let change = "ESO may have left an older value in the target, and keyfleet starts from what the store \
-                      has now; compare them with `keyfleet render --show-secrets`";
-        changes.push(change.to_owned());
-    }
+fn change_at_takeover(spec: &Spec) -> Option<String> {
+    let Spec::ExternalSecret(spec) = spec else { return None };
     let fields = ignored_by_eso(spec).join(", ");
-    if !fields.is_empty() {
-        changes.push(format!("beside spec.target.manifest, keyfleet acts on what ESO ignores: {fields}"));
-    }
-    changes
+    (!fields.is_empty())
+        .then(|| format!("beside spec.target.manifest, keyfleet acts on what ESO ignores: {fields}"))
 }
 
 fn ignored_by_eso(spec: &ExternalSecretSpec) -> Vec<&'static str> {

@@ -122,7 +122,7 @@ pub fn convert(conversion: &mut Conversion, document: &Document) -> Result<Conve
     }
     if !converted.generators.is_empty() {
         let change =
-            "ESO generated a value for each namespace; now all namespaces of a placement get the same";
+            "ESO generated a value for each namespace; now those that have no target yet get the same";
         converted.notes.push(change.to_owned());
     }
     Ok(converted)

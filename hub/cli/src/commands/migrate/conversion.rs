@@ -6,7 +6,6 @@ use keyfleet_api::{
     Invalid, LOCAL_CLUSTER,
     external_secret::{CreationPolicy, ExternalSecretSpec},
     parse_spec,
-    store::{HubLogin, StoreSpec},
 };
 use serde_json::{Value, json};
 
@@ -91,16 +90,10 @@ impl<'a> Conversion<'a> {
         if !object["spec"]["selector"]["secret"].is_null() && self.leaves_local() {
             notes.push("its source Secret must now be in the management cluster".to_owned());
         }
-        if reaches_own_cluster(&object["spec"]["provider"]["kubernetes"]) && self.leaves_local() {
-            let note = "it now reads from and pushes to the management cluster; to reach the cluster that ESO \
-                        ran in, give spec.provider.kubernetes that cluster's server and a credential";
-            notes.push(note.to_owned());
-        }
-        let store = parse_spec::<StoreSpec>(&object["spec"]).ok();
-        if let Some(HubLogin { field, instead }) = store.as_ref().and_then(StoreSpec::hub_login) {
-            notes.push(format!(
-                "it now logs in as the hub; give the hub ESO's rights, or spec.provider.{field} {instead}"
-            ));
+        let provider = &object["spec"]["provider"];
+        let has_inline_values = !provider["fake"].is_null() || !provider["webhook"]["headers"].is_null();
+        if has_inline_values && self.inventory.is_live {
+            notes.push("its spec may hold a secret itself; read it before you put it in Git".to_owned());
         }
         Ok(Converted { objects: vec![object], generators, notes })
     }
@@ -138,15 +131,6 @@ impl<'a> Conversion<'a> {
     }
 }
 
-/// Whether a `kubernetes` provider means whichever cluster its controller runs in.
-fn reaches_own_cluster(provider: &Value) -> bool {
-    let is_own =
-        |url: &str| url.is_empty() || url.trim_start_matches("https://").starts_with("kubernetes.default");
-    provider.is_object()
-        && provider["authRef"].is_null()
-        && provider["server"]["url"].as_str().is_none_or(is_own)
-}
-
 /// Lets the resource take over the target that ESO made, wherever it is placed.
 fn take_over(spec: &mut Value, placement: Option<&Value>) -> Result<(), Invalid> {
     let target = parse_spec::<ExternalSecretSpec>(spec)?.target;
@@ -156,6 +140,10 @@ fn take_over(spec: &mut Value, placement: Option<&Value>) -> Result<(), Invalid>
     }
     if matches!(target.creation_policy, CreationPolicy::Owner | CreationPolicy::Orphan) {
         spec["target"]["adopt"] = json!(true);
+    }
+    // ESO never writes such a Secret again, where keyfleet would replace it when its source changes.
+    if target.immutable && target.manifest.is_none() {
+        spec["refreshPolicy"] = json!("CreatedOnce");
     }
     if let Some(placement) = placement {
         spec["placement"] = placement.clone();

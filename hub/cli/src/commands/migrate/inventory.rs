@@ -11,6 +11,8 @@ pub struct Inventory<'a> {
     pub hub_namespace: &'a str,
     /// For objects that name none.
     pub given_namespace: Option<&'a str>,
+    /// The documents were read from a cluster.
+    pub is_live: bool,
     /// By kind and name, then by namespace.
     documents: BTreeMap<(&'a str, &'a str), BTreeMap<String, &'a Document>>,
 }
@@ -26,10 +28,11 @@ pub fn is_being_deleted(document: &Document) -> bool {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(documents: &'a [Document], options: &'a Options) -> Self {
+    pub fn new(documents: &'a [Document], options: &'a Options, is_live: bool) -> Self {
         let mut inventory = Self {
             hub_namespace: &options.hub_namespace,
             given_namespace: options.namespace.as_deref(),
+            is_live,
             documents: BTreeMap::new(),
         };
         for document in documents.iter().filter(|document| !is_being_deleted(document)) {

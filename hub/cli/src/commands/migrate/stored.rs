@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use keyfleet_render::inherited;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, ListParams, ObjectMeta},
@@ -140,7 +141,12 @@ async fn list_metadata(api: &Api<DynamicObject>, kind: &ApiResource) -> Result<V
 }
 
 fn document(stored: DynamicObject, kind: &ApiResource) -> Document {
-    let (metadata, spec) = (stored.metadata, &stored.data["spec"]);
+    let (mut metadata, spec) = (stored.metadata, &stored.data["spec"]);
+    // Argo CD or Flux would prune a resource with its marks that is not in its Git. Selectors need a store's labels.
+    let labels = metadata.labels.iter_mut().filter(|_| !kind.kind.ends_with("SecretStore"));
+    for marks in metadata.annotations.iter_mut().chain(labels) {
+        *marks = inherited(marks).map(|(key, value)| (key.clone(), value.clone())).collect();
+    }
     let object =
         json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": spec});
     Document { place: None, object }
