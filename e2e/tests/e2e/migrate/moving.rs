@@ -164,6 +164,9 @@ async fn clusters_with_the_same_names_keep_their_own_secrets_and_get_them_back()
         stores.push(names(&output.json()?).concat());
     }
     assert_eq!(stores, ["git", "git.us"]);
+    apply(fleet.cluster("eu")?, &[vault_store(&fleet, "git", "eu")?]).await?;
+    let live = keyfleet(&fleet, "migrate --from-cluster -A --source eu -o json").await?.json()?;
+    assert!(names(&live).contains(&"git"), "it finds the name that files gave: {:?}", names(&live));
 
     for file in files {
         kubectl(fleet.management(), &format!("delete -f {}", file.display())).await?;

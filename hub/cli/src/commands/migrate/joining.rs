@@ -163,9 +163,10 @@ impl Joining<'_> {
         }
         let may_stay = !is_contested && (!others.is_empty() || !source.is_own || source.is_local());
         let name = self.names.choose(&item, &clusters, may_stay).await?;
-        if is_contested || (may_stay && name != item.name()) {
+        // A patch or a script may name what is in files.
+        if name != item.name() && (is_contested || may_stay || source.cluster.is_none()) {
             let note =
-                format!("becomes {name} for {}, as other clusters have another of its name", list(&clusters));
+                format!("becomes {name}, so that {} and other clusters each keep their own", list(&clusters));
             self.notes.push(format!("{}: {note}", item.title));
         }
         if !others.is_empty() || !source.is_local() {

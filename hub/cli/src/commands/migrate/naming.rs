@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use keyfleet_api::{generator::Generator, parse_spec, store::StoreSpec};
+use keyfleet_api::{LOCAL_CLUSTER, generator::Generator, parse_spec, store::StoreSpec};
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
@@ -43,7 +43,8 @@ pub struct Names<'a> {
 }
 
 impl Names<'_> {
-    /// The first name that neither this output nor the hub uses for other clusters.
+    /// The first name that neither this output nor the hub uses for other clusters. Without `may_stay` the item
+    /// keeps its own only if an earlier conversion, such as one of files, gave it to these clusters.
     pub async fn choose(
         &mut self,
         item: &Item,
@@ -51,34 +52,49 @@ impl Names<'_> {
         may_stay: bool,
     ) -> Result<String> {
         let (kind, namespace, own) = item.identity();
-        for name in [own.clone(), with_cluster(&own, clusters)].into_iter().skip(usize::from(!may_stay)) {
-            let identity = (kind.clone(), namespace.clone(), name.clone());
-            let stored = match self.hub {
-                Some(hub) => hub.get(&identity).await?,
-                None => None,
-            };
-            if stored.is_none_or(|stored| may_replace(&stored, item, clusters))
-                && (name == own || self.taken.insert(identity))
-            {
-                return Ok(name);
+        let stays = match self.stored(&item.identity()).await? {
+            Some(stored) => {
+                is_for(&stored, clusters).unwrap_or_else(|| may_stay && may_replace(&stored, item, clusters))
             }
+            None => may_stay,
+        };
+        if stays {
+            return Ok(own);
         }
-        Ok(with_hash(&own, clusters))
+        let name = with_cluster(&own, clusters);
+        let identity = (kind, namespace, name.clone());
+        let is_free =
+            self.stored(&identity).await?.is_none_or(|stored| is_for(&stored, clusters) == Some(true));
+        Ok(if is_free && self.taken.insert(identity) { name } else { with_hash(&own, clusters) })
+    }
+
+    async fn stored(&self, identity: &Identity) -> Result<Option<Value>> {
+        match self.hub {
+            Some(hub) => hub.get(identity).await,
+            None => Ok(None),
+        }
     }
 }
 
-/// Whether applying the item over this object takes nothing from a cluster that the item is not for.
+/// Whether an object of the hub serves none but these clusters. `None` if it does not say.
+fn is_for(stored: &Value, clusters: &BTreeSet<String>) -> Option<bool> {
+    // The placement comes first, as someone may have widened it since the conversion.
+    let placement = Some(&stored["spec"]["placement"]).filter(|placement| !placement.is_null());
+    let converted_for = stored["metadata"]["annotations"][MIGRATED_FROM].as_str();
+    let served = placement
+        .map(destinations)
+        .or(converted_for.map(|list| list.split(',').map(str::to_owned).collect()));
+    served.map(|served| served.is_subset(clusters))
+}
+
+/// For an object that does not say whom it serves, which is so for those converted for the management cluster.
 fn may_replace(stored: &Value, item: &Item, clusters: &BTreeSet<String>) -> bool {
     let (old, new) = (&stored["spec"], &item.object["spec"]);
-    let converted_for = stored["metadata"]["annotations"][MIGRATED_FROM].as_str();
-    match converted_for.map(|list| list.split(',').all(|cluster| clusters.contains(cluster))) {
-        // Someone may have widened the placement since.
-        _ if !old["placement"].is_null() => destinations(&old["placement"]).is_subset(clusters),
-        Some(is_ours) => is_ours,
-        None if destinations(&Value::Null).is_subset(clusters) => true,
-        None if item.is_store() => parse_spec::<StoreSpec>(old).ok() == parse_spec(new).ok(),
-        None => {
-            Generator::parse(item.kind(), old).is_ok_and(|old| Generator::parse(item.kind(), new) == Ok(old))
-        }
+    if clusters.iter().eq([LOCAL_CLUSTER]) {
+        true
+    } else if item.is_store() {
+        parse_spec::<StoreSpec>(old).ok() == parse_spec(new).ok()
+    } else {
+        Generator::parse(item.kind(), old).is_ok_and(|old| Generator::parse(item.kind(), new) == Ok(old))
     }
 }
