@@ -29,6 +29,7 @@ pub struct Desired {
     pub predecessor: Option<Box<ResourceRef>>,
     guard: Option<Box<Guard>>,
     lineages: Box<[Lineage]>,
+    adopt_annotations: Box<[String]>,
     metadata_policy: MetadataPolicy,
     name: String,
     namespaces: Vec<String>,
@@ -57,6 +58,7 @@ impl Desired {
             predecessor: predecessor.cloned().map(Box::new),
             guard: object.guard.clone(),
             lineages: object.lineages.as_slice().into(),
+            adopt_annotations: object.adopt_annotations.as_slice().into(),
             metadata_policy: object.metadata_policy(),
             name: object.name.clone(),
             namespaces: object.namespaces.clone(),
@@ -168,6 +170,24 @@ impl Desired {
             return None;
         }
         lineage::unknown_record(&self.lineages, &self.lineage_mark(live)?)
+    }
+
+    /// Whether it adopts some objects of others, and passes over the rest.
+    pub fn adopts_by_annotation(&self) -> bool {
+        !self.adopt_annotations.is_empty()
+    }
+
+    /// Whether the object is neither the resource's own nor annotated as one that it adopts.
+    pub fn passes_over(&self, live: &Live) -> bool {
+        if !self.adopts_by_annotation()
+            || live.marks.iter().any(|mark| mark.is_by(&self.mark) || self.inherits(mark))
+        {
+            return false;
+        }
+        let annotations = &live.content()["metadata"]["annotations"];
+        let has =
+            |entry: &String| entry.split_once('=').is_some_and(|(name, value)| annotations[name] == value);
+        !self.adopt_annotations.iter().all(has)
     }
 
     /// Whether the predecessor left this mark, through the same agent.

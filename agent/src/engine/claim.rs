@@ -128,7 +128,7 @@ impl Claim {
 
     /// Whether it may be content with an object whose deletion no watch would show.
     pub fn yields(&self) -> bool {
-        self.desired.ownership == Some(Ownership::IfAbsent)
+        self.desired.ownership == Some(Ownership::IfAbsent) || self.desired.adopts_by_annotation()
     }
 
     /// Whether it needs an object that someone else makes.
@@ -163,7 +163,8 @@ impl Claim {
         resource: &Resource,
         surroundings: &Surroundings,
     ) -> Verdict {
-        if self.yields() {
+        let is_stranger = self.uid.as_ref() != Some(&live.uid) && self.desired.passes_over(live);
+        if is_stranger || self.desired.ownership == Some(Ownership::IfAbsent) {
             let is_ours = live.holders().iter().any(|mark| mark.is_by(&self.desired.mark));
             self.uid = is_ours.then(|| live.uid.clone());
             return Verdict::FINE;
@@ -205,7 +206,8 @@ impl Claim {
 
     fn conflict(&self, live: &Live) -> Option<String> {
         let own = &self.desired.mark;
-        let may_take = self.desired.ownership != Some(Ownership::Unspecified);
+        let may_take =
+            self.desired.ownership != Some(Ownership::Unspecified) || self.desired.adopts_by_annotation();
         let marks = if may_take { live.holders() } else { &live.marks };
         let is_ours = self.uid.as_ref() == Some(&live.uid)
             || live.marks.iter().any(|mark| mark.is_by(own) && !mark.merged);

@@ -1,10 +1,10 @@
 //! Whole manifests, delivered by the hub.
 
 use anyhow::Result;
-use keyfleet_e2e::{Fleet, NAMESPACE, eventually_eq};
+use keyfleet_e2e::{Command, Fleet, NAMESPACE, Tool, WorkDir, eventually_eq};
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{conformance::Offline, support::*};
 
 #[tokio::test]
 async fn a_bundle_is_typed_pruned_held_and_granted_as_a_whole() -> Result<()> {
@@ -82,6 +82,12 @@ async fn a_bundle_is_typed_pruned_held_and_granted_as_a_whole() -> Result<()> {
         ])
     };
     assert_eq!(reading(&["theirs"]).await?, reading(&["theirs", "own"]).await?);
+    let over_its_source = json!({
+        "manifests": [with(secret_manifest.clone(), json!({"metadata": {"name": "theirs"}}))], "adopt": true,
+        "substitute": {"PIN": "1"}, "substituteFrom": [{"kind": "Secret", "name": "theirs"}],
+    });
+    fleet.create(&[resource("Bundle", NAMESPACE, "alone", over_its_source)]).await?;
+    reason(management, NAMESPACE, "bundle/alone", "Conflict").await?;
     becomes(management, NAMESPACE, "theirs", "theirs").await
 }
 
@@ -135,4 +141,92 @@ async fn a_bundle_follows_its_config_map_and_a_missing_optional_source_holds_not
     settles("Synced").await?;
     fleet.create(&[config_map(&[&manifest("{name: db}", "${UNSET}")])]).await?;
     settles("RenderFailed").await.map(drop)
+}
+
+const WRITTEN_FOR_FLUX: &str = r#"
+apiVersion: test.example/v1
+kind: Widget
+metadata:
+  name: w-${N}
+  namespace: apps
+  labels:
+    size: ${UNSET:="4"}
+spec:
+  text: ${UNSET:="4"}
+  single: ${UNSET:='it''s'}
+  replicas: ${UNSET:=2}
+  quotesAreLost: "${N}"
+  quotedValue: ${QUOTED}
+  idiom: ${QUOTE}${N}${QUOTE}
+  joined: ${N}.${UNSET:=10}
+  octal: ${UNSET:=0755}
+  flag: ${UNSET:=yes}
+  empty: ${UNSET:=}
+  padded: a ${UNSET:=}
+  nested: ${UNSET:=${N}}
+  list: ${UNSET:=[a, 1]}
+  map: ${MAP}
+  items: ["${N}", "${PAIR}", 'x: ${UNSET:="4"}', "*.${N}", "$${N}"]
+  ${UNSET:="key"}: 1
+  data: {size: "${N}"}
+  block: |
+    a: ${UNSET:="4"}
+    b: ${N}
+  long: ${UNSET:="one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"}
+  words: [yes, no, on, off, y, True, 0755, 1_000, 0x10, 1e3, 1.50, ~, "12:30"]
+  on: push
+"#;
+
+#[tokio::test]
+async fn the_bundle_command_gives_what_flux_builds_or_refuses_by_name() -> Result<()> {
+    let dir = WorkDir::quiet()?;
+    let keyfleet = Offline::new(&dir).await?;
+    std::fs::create_dir(dir.path().join("app"))?;
+    dir.write("app/widget.yaml", WRITTEN_FOR_FLUX)?;
+    dir.write("app/kustomization.yaml", "resources: [widget.yaml]")?;
+    let variables = json!({"N": "3", "QUOTED": "\"true\"", "QUOTE": "\"", "MAP": "{a: 1}", "PAIR": "a: b"});
+    let spec = json!({
+        "interval": "1h", "prune": true, "path": "./app", "sourceRef": {"kind": "GitRepository", "name": "git"},
+        "postBuild": {"substitute": variables},
+    });
+    let flux_api = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1"});
+    dir.write(
+        "flux.json",
+        with(resource("Kustomization", "flux-system", "app", spec), flux_api).to_string(),
+    )?;
+    let build = "build kustomization app --dry-run --path app --kustomization-file flux.json";
+    let flux = Command::new(&dir, Tool::Flux.path().await?).args(build.split(' '));
+    let built = flux.run_with_input("").await?.success()?;
+    let kubectl = Command::new(&dir, Tool::Kubectl.path().await?);
+    let unmark =
+        "label --local -f - -o json kustomize.toolkit.fluxcd.io/name- kustomize.toolkit.fluxcd.io/namespace-";
+    let built = kubectl.args(unmark.split(' ')).run_with_input(&built).await?.json()?;
+
+    let mut bundle = keyfleet.run("bundle app -f app -o json", "").await?.json()?;
+    bundle = bundle.pointer("/items/0").cloned().unwrap_or(bundle);
+    bundle["spec"]["substitute"] = variables;
+    assert_eq!(keyfleet.render("", &bundle.to_string()).await?.json()?["items"][0], built);
+
+    for (value, cause) in [
+        ("${PORT:=80}", "put the default in quotes"),
+        ("${COLOUR:=#fff}", "put the default in quotes"),
+        ("${A:+x}", "not supported"),
+        ("${A: -2}", "Flux reads differently"),
+        ("${A/#x/}", "Flux reads differently"),
+        ("${A%[a-z]}", "Flux reads differently"),
+    ] {
+        let manifest = secret("apps", "db", json!({"key": value})).to_string();
+        let refusal = keyfleet.run("bundle app -f -", &manifest).await?.failure()?;
+        assert!(["secret/db", "stringData.key", cause].iter().all(|it| refusal.contains(it)), "{refusal}");
+    }
+    for (kustomization, cause) in [
+        ("{resources: [widget.yaml], namespace: other}", "namespace: only Kustomize"),
+        ("resources: []", "leaves out"),
+        ("resources: [widget.yaml, ../flux.json]", "resources[1]"),
+    ] {
+        dir.write("app/kustomization.yaml", kustomization)?;
+        let refusal = keyfleet.run("bundle app -f app", "").await?.failure()?;
+        assert!(refusal.contains("kustomization.yaml") && refusal.contains(cause), "{refusal}");
+    }
+    Ok(())
 }

@@ -408,7 +408,7 @@ async fn a_folder_becomes_a_bundle_that_survives_flux_and_kubectl() -> Result<()
     let strings = json!({"int": "1234", "flag": "true", "odd": "*a: b #c", "mode": "0755", "on": "no", "file": "port=1234\n"});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db", "namespace": "apps"}, "stringData": strings});
     let placement = json!({"clusterSelector": {"matchLabels": {"env": "prod"}}});
-    assert_eq!(read["spec"], json!({"manifests": [secret], "placement": placement}));
+    assert_eq!(read["spec"], json!({"manifests": [secret], "placement": placement, "substitution": "Flux"}));
     assert_eq!((&read["kind"], &read["metadata"]["namespace"]), (&json!("Bundle"), &json!("apps")));
 
     dir.write("export/v1.Namespace-apps.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: apps}}")?;

@@ -44,6 +44,9 @@ pub struct BundleSpec {
     pub substitute_from: Vec<SubstituteFrom>,
     /// What a variable's text is read as, where its placeholder is a whole value.
     pub types: BTreeMap<String, VariableType>,
+    /// With `Flux`, a string that YAML writes without quotes is read as YAML again once it is filled in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub substitution: Option<Dialect>,
     /// Default: this namespace of the management cluster.
     pub placement: Option<Placement>,
     /// The waves in which clusters get a change. Default: all at once.
@@ -119,6 +122,12 @@ pub enum VariableType {
     Number,
     Boolean,
     Json,
+}
+
+/// Whose rules the placeholders were written for, if not keyfleet's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Dialect {
+    Flux,
 }
 
 impl Validate for BundleSpec {

@@ -14,7 +14,7 @@ use crate::{
     external_secret::{FindName, Rewrite, StoreKind, Template},
     generator::GeneratorRef,
     names::is_valid_name,
-    placement::{Placement, Selector},
+    placement::{Labels, Placement, Selector},
     restart::Restart,
     rollout::Rollout,
     status::DeliveryStatus,
@@ -53,6 +53,9 @@ pub struct PushSecretSpec {
     pub restart: Option<Restart>,
     /// With `placement`: write to Secrets that keyfleet did not create.
     pub adopt: bool,
+    /// With `adopt`: take over only Secrets that have all of these annotations, and pass over the others.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub adopt_annotated: Labels,
 }
 
 /// The selector wins over the name.
@@ -230,6 +233,11 @@ impl Validate for PushSecretSpec {
         }
         if !(1..=MAX_ENTRIES).contains(&(self.data.len() + self.data_to.len())) {
             return Err(Invalid::new("spec", format!("needs 1 to {MAX_ENTRIES} entries in data and dataTo")));
+        }
+        let is_whole = self.data.iter().all(|entry| entry.pairing.remote_ref.property.is_empty());
+        if !self.adopt_annotated.is_empty() && (!self.adopt || !is_whole || self.pushes_once()) {
+            let cause = "needs adopt: true, and can't be used with a property or with IfNotExists";
+            return Err(Invalid::new("spec.adoptAnnotated", cause));
         }
         self.selector.validate()?;
         for (index, store) in self.secret_store_refs.iter().enumerate() {

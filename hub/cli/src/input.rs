@@ -1,5 +1,6 @@
 //! Reads Kubernetes objects from files, folders and standard input.
 
+pub mod kustomization;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use keyfleet_api::{Invalid, placement::Labels};
 use serde_json::Value;
 
+pub use self::syntax::Booleans;
 use crate::{names, output};
 
 const MAX_MEBIBYTES: u64 = 64;
@@ -47,6 +49,11 @@ impl Document {
 
     pub fn namespace(&self) -> Option<&str> {
         Some(text(&self.object["metadata"]["namespace"])).filter(|namespace| !namespace.is_empty())
+    }
+
+    /// The file that it was read from, with links resolved.
+    pub fn file(&self) -> Option<PathBuf> {
+        fs::canonicalize(self.place.as_ref()?.rsplit_once(':')?.0).ok()
     }
 
     /// The map at a path such as `metadata.labels`. Like the API server, it takes null for empty.
@@ -114,7 +121,11 @@ fn drop_nulls(value: &mut Value) {
 
 /// The objects in these files and folders, in order. `-` is standard input.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
-    let mut reader = Reader { documents: Vec::new(), bytes_left: MAX_MEBIBYTES << 20 };
+    read_with(paths, Booleans::Kubectl)
+}
+
+pub fn read_with(paths: &[PathBuf], booleans: Booleans) -> Result<Vec<Document>> {
+    let mut reader = Reader { documents: Vec::new(), bytes_left: MAX_MEBIBYTES << 20, booleans };
     for path in paths {
         if path == Path::new("-") {
             reader.stream("standard input", io::stdin())?;
@@ -129,7 +140,8 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
 
 /// The objects in a text that is at hand.
 pub fn parse(name: &str, text: &[u8]) -> Result<Vec<Document>> {
-    let mut reader = Reader { documents: Vec::new(), bytes_left: MAX_MEBIBYTES << 20 };
+    let mut reader =
+        Reader { documents: Vec::new(), bytes_left: MAX_MEBIBYTES << 20, booleans: Booleans::Kubectl };
     reader.stream(name, text)?;
     Ok(reader.documents)
 }
@@ -137,6 +149,7 @@ pub fn parse(name: &str, text: &[u8]) -> Result<Vec<Document>> {
 struct Reader {
     documents: Vec<Document>,
     bytes_left: u64,
+    booleans: Booleans,
 }
 
 impl Reader {
@@ -169,8 +182,8 @@ impl Reader {
             bail!("{name}: the input is over {MAX_MEBIBYTES} MiB in all");
         };
         self.bytes_left = bytes_left;
-        let values =
-            syntax::parse(&bytes).map_err(|fault| anyhow!("{name}:{}: {}", fault.line, fault.cause))?;
+        let values = syntax::parse(&bytes, self.booleans)
+            .map_err(|fault| anyhow!("{name}:{}: {}", fault.line, fault.cause))?;
         values.into_iter().try_for_each(|(line, value)| self.add(&format!("{name}:{line}"), value))
     }
 

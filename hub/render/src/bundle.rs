@@ -2,6 +2,7 @@
 
 mod documents;
 mod filling;
+mod flux;
 mod identity;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use keyfleet_api::{
 };
 use serde_json::Value;
 
+pub use self::flux::FluxReview;
 use self::{documents::Document, filling::Filler, variables::Layers};
 use crate::{
     Manifest, Source, TemplateKind, TemplateObjects, manifest::Checks, runner::Runner,

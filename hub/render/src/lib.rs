@@ -30,6 +30,7 @@ pub use keyfleet_template::{Cluster, ClusterReads, Usage};
 
 use crate::runner::Runner;
 pub use crate::{
+    bundle::FluxReview,
     generate::generate,
     given::{Given, SourceSecret},
     manifest::Manifest,

@@ -1,5 +1,6 @@
 //! `${VAR}` substitution in one string, with the forms of Flux's `envsubst --strict`.
 
+mod flux;
 mod glob;
 mod syntax;
 #[cfg(test)]
@@ -54,6 +55,11 @@ impl Substitution {
     pub fn expand<'a>(&mut self, text: &'a str, variables: &mut dyn Variables) -> Result<Expansion<'a>> {
         let parts = syntax::parse(text, self)?;
         self.join(&parts, variables)
+    }
+
+    /// Fails if the text is malformed, or has a placeholder to which Flux gives another meaning.
+    pub fn check_for_flux(&mut self, text: &str) -> Result<()> {
+        flux::check(&syntax::parse(text, self)?)
     }
 
     fn charge(&mut self, work: usize) -> Result<()> {

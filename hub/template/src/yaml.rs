@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 
 use self::reader::{BooleanKeys, Kind, Node, read};
 use self::scalar::Scalar;
+pub use self::writer::is_plain;
 pub(crate) use self::writer::write;
 use crate::Budget;
 use crate::go::float::format_single;

@@ -54,3 +54,32 @@ fn only_a_successor_takes_an_object_over_in_place() {
     assert_eq!(metadata["annotations"]["keyfleet.io/owner"], "ExternalSecret/apps/new");
     assert_eq!((rig.report_on("new").problems.len(), rig.report().object_count), (0, 0));
 }
+
+#[test]
+fn only_an_object_with_the_annotations_is_adopted_and_any_other_is_passed_over() {
+    let mirror = |password| Object { adopt_annotations: vec!["reflects=home/db".into()], ..db(password) };
+    for (annotations, expected) in [
+        (json!({}), "theirs"),
+        (json!({"reflects": "other/db"}), "theirs"),
+        (json!({"reflects": "home/db"}), "b"),
+    ] {
+        let mut rig = Rig::new();
+        rig.edit("db", json!({"metadata": {"annotations": annotations}, "data": {"password": "theirs"}}));
+        rig.send(apply(&[mirror("a")]));
+        rig.edit("db", json!({"metadata": {"annotations": {"reflects": null}}}));
+        rig.restart();
+        rig.catch_up([apply(&[mirror("b")])]);
+        assert_eq!((rig.problem(), rig.password()), (None, json!(expected)));
+
+        rig.delete("db");
+        rig.wait(60);
+        assert_eq!(rig.password(), "b");
+    }
+
+    let mut rig = Rig::new();
+    rig.edit("db", json!({"data": {"password": "theirs"}}));
+    rig.writes();
+    rig.send(apply(&[mirror("a")]));
+    rig.send(apply(&[]));
+    assert_eq!(rig.writes().len(), 0);
+}

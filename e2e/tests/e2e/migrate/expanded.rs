@@ -133,8 +133,8 @@ async fn what_would_change_its_meaning_is_refused_or_noted_by_name() -> Result<(
     assert_eq!(output.status.code(), Some(1));
     let list: Value = serde_json::from_str(&output.stdout)?;
     assert_eq!(
-        names(&list)[..8],
-        ["store", "for-a", "for-b", "referent", "admitted", "cert", "cert-2", "once"]
+        names(&list)[..9],
+        ["store", "for-a", "for-b", "referent", "admitted", "cert", "cert-2", "taken", "once"]
     );
     assert!(!output.stderr.contains("pushsecret/once"), "it replaces no value: {}", output.stderr);
     // A push to a store must not start delivering to clusters.
@@ -155,7 +155,7 @@ async fn what_would_change_its_meaning_is_refused_or_noted_by_name() -> Result<(
             &["error: clusterexternalsecret/nowhere", "needs namespaces"],
             &["note: pushsecret/cert", "must now be in the management cluster"],
             &["error: secret/numbered", "reflection-allowed-namespaces", "`pr-[0-9]+`"],
-            &["error: secret/taken", "would overwrite secret/taken in namespace team-a"],
+            &["note: secret/taken", "passes over secret/taken in namespace team-a"],
             &["note: secret/barred", "does not allow it"],
             &["note: secret/stray", "apps/gone is not in the input"],
         ],
@@ -242,6 +242,10 @@ async fn each_sort_is_read_from_a_cluster_and_delivered_by_a_hub() -> Result<()>
     let out = objects.iter().position(|it| it["metadata"]["name"] == "out").context("no PushSecret")?;
     let file = fleet.dir().write("push.json", objects.remove(out).to_string())?;
     cluster.kubectl(&["apply", "--dry-run=server", "-f", &file.to_string_lossy()]).await?;
+    // `migrate` has not seen it.
+    cluster.create_namespace("team-3").await?;
+    fleet.create(&[secret("team-3", "tls", json!({"password": "unrelated"}))]).await?;
+    let unrelated_version = version(cluster, "team-3", "tls").await?;
     let source_version = version(cluster, "apps", "tls").await?;
     fleet.create(&objects).await?;
     fleet.cli("wait --all").await?;
@@ -265,7 +269,8 @@ async fn each_sort_is_read_from_a_cluster_and_delivered_by_a_hub() -> Result<()>
     assert_eq!(cluster.get("a", "secret/login").await?["metadata"]["labels"]["team"], "a");
     assert_eq!(cluster.get(NAMESPACE, "kfes/db").await?["spec"]["target"]["name"], "login");
 
-    assert_eq!(holders("tls").await?, "apps team-1 team-2");
+    assert_eq!(holders("tls").await?, "apps team-1 team-2 team-3");
+    assert_eq!(version(cluster, "team-3", "tls").await?, unrelated_version);
     for (namespace, name) in [("team-1", "tls"), ("team-2", "tls"), ("other", "renamed")] {
         assert_eq!(cluster.secret_value(namespace, name, "password").await?, "hunter5");
     }

@@ -1,18 +1,24 @@
 //! `keyfleet bundle`
 
+mod kustomize;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use keyfleet_api::{GROUP, bundle::check_namespaced};
+use keyfleet_render::FluxReview;
 use serde_json::json;
 
 use crate::{
-    input, names,
+    input::{self, Booleans, kustomization},
+    names,
     output::{self, objects::ObjectFormat},
     placement::PlacementFlags,
     session::Session,
 };
 
+/// Kustomize prints no object that has this annotation, unless it is `false`.
+const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 /// etcd's limit on one object.
 const MAX_STORED_BYTES: usize = 3 << 19;
 /// Client-side apply keeps a copy of the object in an annotation, and those have this limit.
@@ -34,16 +40,22 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Result<()> {
     let placement = args.placement.to_json()?;
-    let (mut manifests, mut refused) = (Vec::new(), 0);
-    for document in input::read(&args.files)? {
-        if document.group() == "kustomize.config.k8s.io" {
-            output::note(format!("note: skipped {}: only `kustomize build` can apply it", document.title()));
-        } else if let Err(fault) = check_namespaced(document.api_version(), document.kind()) {
-            output::problem(&document.title(), &fault);
-            refused += 1;
-        } else {
-            manifests.push(document.object);
+    let documents = input::read_with(&args.files, Booleans::Kustomize)?;
+    kustomize::check(&args.files, &documents)?;
+    let (mut manifests, mut refused, mut needs_flux_rules) = (Vec::new(), 0, false);
+    for document in documents {
+        let is_local =
+            document.object["metadata"]["annotations"].get(LOCAL_CONFIG).is_some_and(|it| it != "false");
+        if is_local || document.group() == kustomization::GROUP {
+            output::note(format!("note: skipped {}: it is meant for Kustomize alone", document.title()));
+            continue;
         }
+        let mut review = FluxReview::of(&document.object);
+        review.faults.extend(check_namespaced(document.api_version(), document.kind()).err());
+        review.faults.iter().for_each(|fault| output::problem(&document.title(), fault));
+        refused += usize::from(!review.faults.is_empty());
+        needs_flux_rules |= review.needs_flux_rules;
+        manifests.push(document.object);
     }
     ensure!(refused == 0, "refused {}", output::count(refused, "manifest"));
     ensure!(!manifests.is_empty(), "the input has no Kubernetes objects");
@@ -52,6 +64,9 @@ pub fn run(args: Args, session: &Session) -> Result<()> {
         "apiVersion": format!("{GROUP}/v1"), "kind": "Bundle", "metadata": {"name": args.name},
         "spec": {"manifests": manifests},
     });
+    if needs_flux_rules {
+        bundle["spec"]["substitution"] = json!("Flux");
+    }
     if let Some(namespace) = &session.options.namespace {
         bundle["metadata"]["namespace"] = json!(namespace);
     }

@@ -13,6 +13,7 @@ mod hub;
 mod inventory;
 mod item;
 mod joining;
+mod kustomize;
 mod live;
 mod logins;
 mod namespaces;
@@ -33,7 +34,8 @@ use clap::ArgGroup;
 use serde_json::{Value, json};
 
 use self::{
-    advice::Advice, conversion::Conversion, hub::HubFlags, inventory::Inventory, item::Item, source::Source,
+    advice::Advice, conversion::Conversion, hub::HubFlags, inventory::Inventory, item::Item,
+    kustomize::Overlays, source::Source,
 };
 use crate::{
     error::Usage,
@@ -181,11 +183,13 @@ async fn open(args: &Args, session: &Session) -> Result<Vec<Source>> {
 async fn from_cluster(args: &Args, cluster: Session, clusters: Option<Value>) -> Result<Source> {
     let namespace = if args.all_namespaces { None } else { Some(cluster.namespace().await?) };
     let documents = stored::read(&cluster.management().await?.client, namespace).await?;
-    Ok(Source { clusters, is_own: true, cluster: Some(cluster), documents })
+    Ok(Source { clusters, is_own: true, cluster: Some(cluster), documents, overlays: Overlays::default() })
 }
 
 fn from_files(files: &[PathBuf], clusters: Option<Value>, is_own: bool) -> Result<Source> {
-    Ok(Source { clusters, is_own, cluster: None, documents: input::read(files)? })
+    let mut documents = input::read(files)?;
+    let overlays = Overlays::find(files, &mut documents);
+    Ok(Source { clusters, is_own, cluster: None, documents, overlays })
 }
 
 fn convert(source: &Source, position: usize, session: &Session, outcome: &mut Outcome) -> Vec<Item> {
@@ -203,7 +207,7 @@ fn convert(source: &Source, position: usize, session: &Session, outcome: &mut Ou
             outcome.notes.push(format!("{} is being deleted, and is skipped", document.title()));
             continue;
         }
-        match conversion.convert(document) {
+        match source.overlays.check(document).and_then(|()| conversion.convert(document)) {
             Ok(converted) => {
                 advice.converted(document, &converted);
                 // Resources of one namespace share a copy.

@@ -18,8 +18,17 @@ pub struct Fault {
     pub cause: String,
 }
 
+/// Whose reading of an unquoted `yes`, `no`, `on` or `off` to follow.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Booleans {
+    /// They are booleans.
+    Kubectl,
+    /// They are strings.
+    Kustomize,
+}
+
 /// Each document that is not empty, with the line that it starts on.
-pub fn parse(bytes: &[u8]) -> Result<Vec<(usize, Value)>, Fault> {
+pub fn parse(bytes: &[u8], booleans: Booleans) -> Result<Vec<(usize, Value)>, Fault> {
     // This follows a byte order mark, as in the UTF-16 that PowerShell writes.
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if let Some(end) = text.find(|found| found == '\0' || (malformed && found == char::REPLACEMENT_CHARACTER))
@@ -27,10 +36,11 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<(usize, Value)>, Fault> {
         return Err(Fault { line: 1 + line_ends(&text[..end]), cause: "not UTF-8 text".to_owned() });
     }
     if !text.trim_start().starts_with('{') {
-        return yaml(&text);
+        return yaml(&text, booleans);
     }
     // The parser that gets further is the one that the file was written for.
-    json(&text).or_else(|json| yaml(&text).map_err(|yaml| if yaml.line > json.line { yaml } else { json }))
+    json(&text)
+        .or_else(|json| yaml(&text, booleans).map_err(|yaml| if yaml.line > json.line { yaml } else { json }))
 }
 
 fn line_ends(text: &str) -> usize {
@@ -54,11 +64,12 @@ fn json(text: &str) -> Result<Vec<(usize, Value)>, Fault> {
     Ok(values)
 }
 
-fn yaml(text: &str) -> Result<Vec<(usize, Value)>, Fault> {
+fn yaml(text: &str, booleans: Booleans) -> Result<Vec<(usize, Value)>, Fault> {
     let nodes = text.len().max(NODES_FLOOR);
     let bytes = (text.len() * MAX_EXPANSION).max(BYTES_FLOOR);
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
+        strict_booleans: booleans == Booleans::Kustomize,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         with_snippet: false,
         emit_comments: false,

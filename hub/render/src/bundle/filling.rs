@@ -1,10 +1,10 @@
 //! Substitutes in the parsed tree, so that no value can change its structure.
 
 use keyfleet_api::Invalid;
-use keyfleet_template::substitution::Substitution;
+use keyfleet_template::{substitution::Substitution, yaml};
 use serde_json::{Map, Value};
 
-use super::variables::Layers;
+use super::{flux, variables::Layers};
 use crate::{quoted, target::size};
 
 /// As a label or an annotation with the value `disabled`, leaves a manifest as it is written.
@@ -12,7 +12,7 @@ const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 const STRING_MAPS: [&str; 6] = ["annotations", "binaryData", "data", "labels", "matchLabels", "stringData"];
 
 #[derive(Clone, Copy)]
-enum Step<'v> {
+pub(super) enum Step<'v> {
     Key(&'v str),
     Index(usize),
 }
@@ -28,22 +28,27 @@ impl<'a> Filler<'a> {
     }
 
     pub fn fill(&mut self, object: &Value) -> Result<Value, Invalid> {
-        if ["labels", "annotations"].iter().any(|marks| object["metadata"][marks][OPT_OUT] == "disabled") {
+        if is_opted_out(object) {
             return Ok(object.clone());
         }
         let mut path = Vec::new();
-        self.node(object, &mut path).map_err(|cause| Invalid::new(spell(&path), cause))
+        self.node(object, object, &mut path).map_err(|cause| Invalid::new(spell(&path), cause))
     }
 
     /// On failure, `path` is left at the field that failed.
-    fn node<'v>(&mut self, value: &'v Value, path: &mut Vec<Step<'v>>) -> Result<Value, String> {
+    fn node<'v>(
+        &mut self,
+        object: &Value,
+        value: &'v Value,
+        path: &mut Vec<Step<'v>>,
+    ) -> Result<Value, String> {
         match value {
-            Value::String(text) => self.string(text, is_always_text(path)),
+            Value::String(text) => self.string(text, object, path, false),
             Value::Array(items) => {
                 let mut filled = Vec::new();
                 for (index, item) in items.iter().enumerate() {
                     path.push(Step::Index(index));
-                    filled.push(self.node(item, path)?);
+                    filled.push(self.node(object, item, path)?);
                     path.pop();
                 }
                 Ok(filled.into())
@@ -52,12 +57,12 @@ impl<'a> Filler<'a> {
                 let mut filled = Map::new();
                 for (key, member) in members {
                     path.push(Step::Key(key));
-                    let key = match self.string(key, true)? {
+                    let key = match self.string(key, object, path, true)? {
                         // Errors name an object's own fields, so those can't be made of a value.
                         Value::String(filled) if path.len() > 1 => filled,
                         _ => key.clone(),
                     };
-                    if filled.insert(key, self.node(member, path)?).is_some() {
+                    if filled.insert(key, self.node(object, member, path)?).is_some() {
                         return Err("two keys come out the same".to_owned());
                     }
                     path.pop();
@@ -68,13 +73,22 @@ impl<'a> Filler<'a> {
         }
     }
 
-    fn string(&mut self, text: &str, stays_text: bool) -> Result<Value, String> {
+    fn string(
+        &mut self,
+        text: &str,
+        object: &Value,
+        path: &[Step<'_>],
+        is_key: bool,
+    ) -> Result<Value, String> {
         if !text.contains('$') {
             return Ok(text.into());
         }
         let expansion =
             self.substitution.expand(text, &mut self.layers).map_err(|error| error.to_string())?;
-        let value = if stays_text {
+        let value = if self.layers.follows_flux(&expansion) && yaml::is_plain(text) {
+            // Where Flux would fail or lose part of a value, the value stays as it is.
+            flux::read(&expansion.text, object, path, is_key).unwrap_or_else(|| expansion.text.into())
+        } else if is_key || is_always_text(path) {
             expansion.text.into()
         } else {
             self.layers.typed(expansion).map_err(|error| error.to_string())?
@@ -82,6 +96,10 @@ impl<'a> Filler<'a> {
         self.layers.runner.charge("", size(&value)).map_err(|error| error.cause)?;
         Ok(value)
     }
+}
+
+pub(super) fn is_opted_out(object: &Value) -> bool {
+    ["labels", "annotations"].iter().any(|marks| object["metadata"][marks][OPT_OUT] == "disabled")
 }
 
 fn is_always_text(path: &[Step<'_>]) -> bool {
@@ -93,7 +111,7 @@ fn is_always_text(path: &[Step<'_>]) -> bool {
 }
 
 /// Such as `spec.ports[0].port`.
-fn spell(path: &[Step<'_>]) -> String {
+pub(super) fn spell(path: &[Step<'_>]) -> String {
     let is_plain = |key: &str| {
         (1..100).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };

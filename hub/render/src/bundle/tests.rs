@@ -150,3 +150,25 @@ fn keys_made_of_variables_are_kept_out_of_reports() {
     let spec = json!({"manifests": [manifest], "substitute": {"A": "hunter2", "B": {"hunter3": 3}}});
     assert_eq!(run_with(spec, "").unwrap()[0].computed_keys, ["hunter2", "hunter3"]);
 }
+
+#[test]
+fn flux_rules_apply_only_on_request_and_lose_no_part_of_a_value() {
+    let values =
+        json!({"CUT": "a #b", "TAG": "!a", "LINES": "a\nb\n", "BROKEN": "a: b", "PIN": "0042", "T": "1"});
+    let fields = json!({
+        "quoted": "${N:=\"4\"}", "number": "${R:=2}", "declared": "${T}",
+        "cut": "${CUT}", "tag": "${TAG}", "lines": "${LINES}", "broken": "${BROKEN}",
+    });
+    let mut manifest = widget(fields);
+    manifest["metadata"]["labels"] = json!({"pin": "${PIN}"});
+    let mut spec = json!({"manifests": [manifest], "substitute": values, "types": {"T": "string"}});
+    let mut wanted = json!({
+        "quoted": "\"4\"", "number": "2", "declared": "1",
+        "cut": "a #b", "tag": "!a", "lines": "a\nb\n", "broken": "a: b",
+    });
+    assert_eq!(object(&run_with(spec.clone(), "").unwrap()[0])["spec"], wanted);
+
+    (spec["substitution"], wanted["quoted"], wanted["number"]) = (json!("Flux"), json!("4"), json!(2));
+    let filled = object(&run_with(spec, "").unwrap()[0]);
+    assert_eq!((&filled["spec"], &filled["metadata"]["labels"]["pin"]), (&wanted, &json!("0042")));
+}

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, rc::Rc};
 use bytes::Bytes;
 use keyfleet_api::{
     Invalid,
-    bundle::{BundleSpec, VariableType},
+    bundle::{BundleSpec, Dialect, VariableType},
     lookup::Found,
 };
 use keyfleet_template::substitution::{Error, Expansion, Variables};
@@ -67,6 +67,12 @@ impl<'a> Layers<'a> {
             texts.insert(name.clone(), Some(text.into()));
         }
         Ok(Self { spec, texts, runner })
+    }
+
+    /// Whether the text is to be read as Flux would. A declared type comes first.
+    pub fn follows_flux(&self, expansion: &Expansion<'_>) -> bool {
+        self.spec.substitution == Some(Dialect::Flux)
+            && !expansion.stands_for.iter().any(|name| self.spec.types.contains_key(*name))
     }
 
     /// The type is the declared one, or else that of the value in `substitute`. It never comes from the text.

@@ -13,7 +13,7 @@ use keyfleet_api::{
     placement::{Labels, OnRemoval, Placement},
     push_secret::PushDeletionPolicy,
 };
-use keyfleet_proto::v1::{Disposal, Object, ObjectRef, ResourceRef};
+use keyfleet_proto::v1::{Disposal, Object, ObjectRef, Ownership, ResourceRef};
 use keyfleet_render::{Cluster, ClusterReads};
 
 use super::{
@@ -168,9 +168,16 @@ impl Terms {
         // A pattern may match the very object that was read, which must be neither a conflict nor overwritten.
         let spares = self.spares_origins || object.fan_out.is_some() || object.namespaces.len() > 1;
         for origin in origins {
-            if spares && *origin == object.reference(&origin.namespace) {
+            if *origin != object.reference(&origin.namespace) {
+                continue;
+            }
+            if spares {
                 object.namespaces.retain(|namespace| *namespace != origin.namespace);
                 object.except_namespaces.push(origin.namespace.clone());
+            } else if object.ownership() == Ownership::Adopt && object.namespaces.contains(&origin.namespace)
+            {
+                // Its only place is the object that it was made from, which an adoption would overwrite.
+                object.set_ownership(Ownership::Unspecified);
             }
         }
         object

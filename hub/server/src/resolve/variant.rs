@@ -336,8 +336,15 @@ impl<'a> Attempt<'a> {
             TargetMergePolicy::Replace => MetadataPolicy::Replace,
             TargetMergePolicy::Ignore => MetadataPolicy::Ignore,
         };
+        let adopt_annotations = match &self.inputs.spec {
+            Spec::PushSecret(spec) => {
+                spec.adopt_annotated.iter().map(|(name, value)| format!("{name}={value}")).collect()
+            }
+            _ => Vec::new(),
+        };
         let ownership = match target.creation_policy {
             _ if only_creates => Ownership::IfAbsent,
+            _ if !adopt_annotations.is_empty() => Ownership::Unspecified,
             _ if manifest.merges => Ownership::CreateOrMerge,
             CreationPolicy::Owner | CreationPolicy::Orphan if target.adopt => Ownership::Adopt,
             CreationPolicy::Owner | CreationPolicy::Orphan => Ownership::Unspecified,
@@ -359,6 +366,7 @@ impl<'a> Attempt<'a> {
             computed_keys: manifest.computed_keys,
             report_only: target.drift_policy == DriftPolicy::Report,
             ownership: ownership.into(),
+            adopt_annotations,
             immutable: target.immutable,
             metadata_policy: metadata_policy.into(),
             ..Object::default()

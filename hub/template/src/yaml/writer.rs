@@ -29,6 +29,11 @@ pub(crate) fn write(value: &Value, budget: &mut Budget) -> Result<Bytes> {
     Ok(text.slice_ref(text.strip_suffix(b"\n").unwrap_or(&text)))
 }
 
+/// Whether the string is written without quotes, and not as a block.
+pub fn is_plain(text: &str) -> bool {
+    Style::of(text) == Style::Plain
+}
+
 /// Where a value stands. The number is the margin of the collection round it.
 #[derive(Clone, Copy)]
 enum Place {

@@ -7,8 +7,8 @@ use keyfleet_api::{
 };
 use serde_json::{Value, json};
 
-use self::annotations::Annotations;
 pub use self::annotations::PREFIX;
+use self::annotations::{Annotations, REFLECTS};
 use super::{
     conversion::{Conversion, Converted},
     namespaces::Namespaces,
@@ -46,32 +46,19 @@ fn source(
         return Ok(Converted::note(note));
     }
     let home = inventory.namespace(source);
-    let mut converted = Converted::note(
-        "it takes over every Secret of this name in the placement, where reflector passed over those of others",
-    );
+    let mut converted = Converted::default();
     for other in inventory.namesakes(source) {
-        if Annotations::of(other).is_ok_and(|it| it.reflects() == Some((home, source.name()))) {
-            continue;
+        let is_mirror = Annotations::of(other).is_ok_and(|it| it.reflects() == Some((home, source.name())));
+        if !is_mirror && namespaces.includes(inventory.namespace(other)) != Some(false) {
+            converted
+                .notes
+                .push(format!("like reflector, it passes over {}, which is no mirror of it", other.title()));
         }
-        let stranger = format!("{}, which is no mirror of it", other.title());
-        match namespaces.includes(inventory.namespace(other)) {
-            Some(true) => {
-                return Err(Annotations::fault(format!(
-                    "would overwrite {stranger}; leave that namespace out"
-                )));
-            }
-            None => converted.notes.push(format!("if the selector matches, it overwrites {stranger}")),
-            Some(false) => {}
-        }
-    }
-    if conversion.leaves_local() && namespaces.includes(home) != Some(false) {
-        converted
-            .notes
-            .push(format!("in a workload cluster, the placement can reach the original in {home} too"));
     }
     for (index, part) in namespaces.parts().map_err(Annotations::fault)?.into_iter().enumerate() {
         let name = conversion.name("PushSecret", home, source.name(), &format!("{}/{index}", source.name()));
         let mut object = push_secret(conversion, source, &name, source.name(), part)?;
+        object["spec"]["adoptAnnotated"] = json!({REFLECTS: format!("{home}/{}", source.name())});
         // Reflector deletes the copies that it made when their source goes.
         object["spec"]["deletionPolicy"] = json!("Delete");
         converted.objects.push(object);
@@ -110,7 +97,8 @@ fn mirror(
     part["onRemoval"] = json!("Keep");
     let wanted = format!("{name}-to-{namespace}");
     let own = conversion.name("PushSecret", home, &wanted, &format!("to {namespace}/{}", mirror.name()));
-    let object = push_secret(conversion, source, &own, mirror.name(), part)?;
+    let mut object = push_secret(conversion, source, &own, mirror.name(), part)?;
+    object["spec"]["adoptAnnotated"] = json!({REFLECTS: mirror.object["metadata"]["annotations"][REFLECTS]});
     let notes = Vec::from_iter(moved_source(conversion, source));
     Ok(Converted { objects: vec![object], notes, ..Converted::default() })
 }

@@ -14,6 +14,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+use super::kustomize::Overlays;
 use crate::{
     input::Document,
     management::{call, optional},
@@ -29,6 +30,7 @@ pub struct Source {
     /// `None` for files.
     pub cluster: Option<Session>,
     pub documents: Vec<Document>,
+    pub overlays: Overlays,
 }
 
 /// What is known of an object that a resource refers to.

@@ -9,6 +9,9 @@ use crate::{commands::migrate::namespaces::Namespaces, input::Document};
 
 pub const PREFIX: &str = "reflector.v1.k8s.emberstack.com/";
 
+/// On a mirror, names its source.
+pub const REFLECTS: &str = "reflector.v1.k8s.emberstack.com/reflects";
+
 pub struct Annotations(Labels);
 
 impl Annotations {
