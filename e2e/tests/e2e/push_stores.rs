@@ -153,7 +153,7 @@ async fn the_kubernetes_provider_follows_all_six_pairs_of_policies_and_spares_th
         let marks = json!({"theirs": "1", "keyfleet.io/example": "1"});
         let changes = json!({"metadata": {"labels": marks, "annotations": marks}, "type": "example/login"});
         apply(remote, &[with(secret(NAMESPACE, &name, json!({"old": "1"})), changes)]).await?;
-        push(&fleet, &name, whole(&name, policies), "Synced").await?;
+        push(&fleet, &name, with(whole(&name, policies), json!({"adopt": true})), "Synced").await?;
         let found = remote.get(NAMESPACE, &format!("secret/{name}")).await?;
         let expected = with(expected, json!({"keyfleet.io/example": "1"}));
         assert_eq!(
@@ -166,6 +166,14 @@ async fn the_kubernetes_provider_follows_all_six_pairs_of_policies_and_spares_th
     let writes = remote.writes("", "secrets", "").await?;
     fleet.cli("refresh --all --wait").await?;
     assert_eq!(remote.writes("", "secrets", "").await?, writes);
+
+    // A mistyped name overwrites nothing. A Secret that has the right value already, as from ESO, is kept up to date.
+    for (name, password, outcome) in [("unrelated", "theirs", "Conflict"), ("current", "one", "Synced")] {
+        let type_of_source = json!({"type": "example/login"});
+        apply(remote, &[with(secret(NAMESPACE, name, json!({"password": password})), type_of_source)])
+            .await?;
+        push(&fleet, name, whole(name, json!({})), outcome).await?;
+    }
 
     remote.create_namespace("other").await?;
     let elsewhere = whole("far", json!({"remoteNamespace": "other"}));
@@ -201,7 +209,12 @@ async fn the_kubernetes_provider_follows_all_six_pairs_of_policies_and_spares_th
     push(&fleet, "parts", json!({"data": entries, "deletionPolicy": "Delete"}), "Synced").await?;
     push(&fleet, "parts", json!({"data": entries[1..], "deletionPolicy": "Delete"}), "Synced").await?;
     assert_eq!(Vec::from_iter(remote.secret_data(NAMESPACE, "parts").await?.keys()), ["second"]);
+    fleet.create(&[source("two")]).await?;
+    for name in ["current", "merge-merge"] {
+        becomes(remote, NAMESPACE, name, "two").await?;
+    }
     kubectl(management, &format!("delete secret/source -n {NAMESPACE}")).await?;
     goes(remote, NAMESPACE, "parts").await?;
-    becomes(remote, NAMESPACE, "merge-merge", "one").await
+    becomes(remote, NAMESPACE, "unrelated", "theirs").await?;
+    becomes(remote, NAMESPACE, "merge-merge", "two").await
 }

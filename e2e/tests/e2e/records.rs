@@ -215,6 +215,15 @@ async fn a_generated_value_replaces_none_that_keyfleet_did_not_write() -> Result
     reason(management, NAMESPACE, "kfps/new", "Synced").await?;
     assert_ne!(pushed().await?, first);
 
+    // This is what a hub finds whose records were restored to before the last rotation.
+    vault.put("secret", "app", json!({"password": "later"})).await?;
+    fleet.cli("refresh -n keyfleet-system kfps/new").await?;
+    reason(management, NAMESPACE, "kfps/new", "Conflict").await?;
+    assert_eq!(pushed().await?, "later");
+    fleet.cli("rotate -n keyfleet-system kfps/new").await?;
+    reason(management, NAMESPACE, "kfps/new", "Synced").await?;
+    assert_ne!(pushed().await?, "later");
+
     // A TSIG key is handed to its user, changed, and taken back.
     let import = async |is_on: bool| {
         fleet.create(&[resource("TSIGKey", NAMESPACE, "zone", json!({"importExisting": is_on}))]).await?;

@@ -51,7 +51,7 @@ pub struct PushSecretSpec {
     pub rollout: Option<Rollout>,
     /// The workloads to roll when the data changes.
     pub restart: Option<Restart>,
-    /// With `placement`: write to Secrets that keyfleet did not create.
+    /// Write to Secrets that keyfleet did not create, in the fleet or through the Kubernetes provider.
     pub adopt: bool,
     /// With `adopt`: take over only Secrets that have all of these annotations, and pass over the others.
     #[serde(skip_serializing_if = "Labels::is_empty")]

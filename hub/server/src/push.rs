@@ -54,7 +54,8 @@ pub async fn push(
     sources.add_policies(&mut pushes).await?;
     let replaces = spec.update_policy == UpdatePolicy::Replace;
     let mut writing = Writing::new(sources, spec.selector.secret.clone(), replaces).await?;
-    writing.spares_values = replaces && spec.selector.generator_ref.is_some() && !is_rotated;
+    writing.is_generated = spec.selector.generator_ref.is_some();
+    writing.may_take = if writing.is_generated { is_rotated } else { spec.adopt };
     let plan = Plan::of(sources, &spec.secret_store_refs, &pushes).await;
     let deletes = spec.deletion_policy == PushDeletionPolicy::Delete;
     let is_held = sources.hub.fleet().removals_held();
@@ -129,7 +130,7 @@ struct Pass<'a> {
     writing: Writing<'a>,
     plan: Plan<'a>,
     deletes: bool,
-    /// Whether a mass removal is held.
+    /// Whether all removals are held.
     is_held: bool,
 }
 

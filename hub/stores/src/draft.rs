@@ -69,6 +69,11 @@ impl Draft<'_> {
         self.entry.marker() == Marker::Ours
     }
 
+    /// Whether the store says anything on that. Kubernetes does not.
+    pub fn has_marker(&self) -> bool {
+        self.entry.marker() != Marker::None
+    }
+
     /// If it is a Secret of some cluster.
     pub fn uid(&self) -> Option<&str> {
         self.entry.uid()

@@ -18,6 +18,8 @@ use tokio::{sync::OnceCell, time::sleep};
 use super::{Spot, ledger::Ledger, title};
 use crate::{fleet::Failure, resolve::Sources};
 
+/// In place of a hash, this makes a claim under which nothing is deleted.
+const NO_VALUE: &str = "";
 const TRIES: u32 = 8;
 const AFTER_LOST_RACE: Backoff = Backoff::millis(20, 500);
 
@@ -45,8 +47,9 @@ pub struct Writing<'a> {
     pub sources: &'a Sources<'a>,
     pub ledger: Ledger<'a>,
     replaces: bool,
-    /// Whether the values are generated, and no one has said that they may replace those of others.
-    pub spares_values: bool,
+    pub is_generated: bool,
+    /// Whether someone has said that it may replace values where it has never written.
+    pub may_take: bool,
     source: Option<SecretSelection>,
     source_uids: OnceCell<BTreeSet<String>>,
 }
@@ -61,7 +64,8 @@ impl<'a> Writing<'a> {
             sources,
             ledger: Ledger::load(sources).await?,
             replaces,
-            spares_values: false,
+            is_generated: false,
+            may_take: false,
             source,
             source_uids: OnceCell::new(),
         })
@@ -124,54 +128,71 @@ impl<'a> Writing<'a> {
         }
         let recorded = self.ledger.get(&job.spot);
         let claims = recorded.as_ref().map(|recorded| recorded.claims.clone()).unwrap_or_default();
-        let endangered = self.unclaimed_values(job, &draft, &claims);
-        let (meanwhile, mut claims) = self.edit(job, &mut draft, claims).map_err(failure)?;
-        for (property, earlier) in endangered {
-            if self.hash(&draft, property) != Some(earlier) {
+        let foreign = self.foreign_values(job, &draft, &claims);
+        let (mut meanwhile, mut after) = self.edit(job, &mut draft, claims.clone()).map_err(failure)?;
+        for (property, earlier) in foreign {
+            let hash = self.hash(&draft, property);
+            let last_pushed = claims.get(property).cloned().flatten().filter(|hash| hash != NO_VALUE);
+            if hash == Some(earlier) {
+                // No one else would have made this very value if it is generated, so it was carried over.
+                after.insert(
+                    property.to_owned(),
+                    hash.filter(|_| self.is_generated).or(Some(NO_VALUE.into())),
+                );
+            } else if last_pushed.map_or(self.may_take, |last| hash != Some(last)) {
+                meanwhile.insert(property.to_owned(), None);
+            } else {
                 return Err(self.refuse_to_replace(job, property));
             }
-            // No one else would have made this very value, so it was carried over or its record was lost.
-            claims.insert(property.to_owned(), None);
         }
         let recorded_store = recorded.map(|recorded| recorded.store).filter(|_| job.keeps_recorded_store);
         let store = recorded_store.unwrap_or_else(|| job.reference.clone());
         if !draft.is_changed() {
-            self.ledger.set(&job.spot, PushedSecret { store, claims });
+            self.ledger.set(&job.spot, PushedSecret { store, claims: after });
             return Ok(None);
         }
         self.ledger.set(&job.spot, PushedSecret { store, claims: meanwhile });
-        Ok(Some((draft, PushedSecret { store: job.reference.clone(), claims })))
+        Ok(Some((draft, PushedSecret { store: job.reference.clone(), claims: after })))
     }
 
-    /// The properties that must not change, each with a hash of its value: those that this resource never wrote.
-    fn unclaimed_values<'j>(
+    /// The properties that hold a value which may exist nowhere else, each with a hash of it. That is so for any
+    /// that a generated one would replace, and for those of others in a store that has no marker to tell them by.
+    fn foreign_values<'j>(
         &self,
         job: &Job<'j>,
         draft: &Draft<'_>,
         claims: &Claims,
     ) -> Vec<(&'j str, String)> {
-        let properties = job.pushes.iter().filter(|_| self.spares_values).map(|push| &*push.remote.property);
-        let held = properties.filter_map(|property| Some((property, self.hash(draft, property)?)));
-        let is_written = |property: &str| {
+        let is_foreign = |property: &&str| {
             let mut overlapping =
-                claims.iter().filter(|(it, _)| *it == property || it.is_empty() || property.is_empty());
-            overlapping.any(|(claimed, hash)| hash.is_none() || *hash == self.hash(draft, claimed))
+                claims.iter().filter(|(it, _)| it == property || it.is_empty() || property.is_empty());
+            match self.is_generated {
+                true => {
+                    !overlapping.any(|(claimed, hash)| hash.is_none() || *hash == self.hash(draft, claimed))
+                }
+                false => !draft.has_marker() && overlapping.next().is_none(),
+            }
         };
-        held.filter(|(property, _)| !is_written(property)).collect()
+        let properties = job.pushes.iter().filter(|_| self.replaces).map(|push| &*push.remote.property);
+        let filled = properties.filter(|property| draft.content(property).is_some_and(|it| !it.is_empty()));
+        filled
+            .filter(is_foreign)
+            .filter_map(|property| Some((property, self.hash(draft, property)?)))
+            .collect()
     }
 
     fn refuse_to_replace(&self, job: &Job<'_>, property: &str) -> Failure {
-        // No value has this hash, so the claim lets nothing be deleted. But the resource that wrote the value sees it,
-        // and leaves the value in place when it is deleted, as in a rename.
-        let mut claims = self.ledger.get(&job.spot).map(|recorded| recorded.claims).unwrap_or_default();
-        claims.insert(property.to_owned(), Some(String::new()));
-        self.ledger.set(&job.spot, PushedSecret { store: job.reference.clone(), claims });
         let place = if property.is_empty() { "it".to_owned() } else { format!("property {property:?}") };
-        let cause = format!(
-            "{place} holds a value that this resource did not write, which a generated one would replace; \
-             `keyfleet migrate --carry-values` keeps the value, and `keyfleet rotate` replaces it"
-        );
-        conflict(job, &cause)
+        let cause = format!("{place} holds a value that this resource did not write");
+        if !self.is_generated {
+            return conflict(job, &format!("{cause}; `adopt: true` replaces it"));
+        }
+        // The resource that wrote the value sees this claim, and so leaves the value when it is deleted, as in a rename.
+        let mut claims = self.ledger.get(&job.spot).map(|recorded| recorded.claims).unwrap_or_default();
+        claims.entry(property.to_owned()).or_insert(Some(NO_VALUE.into()));
+        self.ledger.set(&job.spot, PushedSecret { store: job.reference.clone(), claims });
+        let cure = "`keyfleet migrate --carry-values` keeps the value, and `keyfleet rotate` replaces it";
+        conflict(job, &format!("{cause}, which a generated one would replace; {cure}"))
     }
 
     /// Gives the claims that are true whether or not the draft is saved, and those that are true once it is.
@@ -202,11 +223,14 @@ impl<'a> Writing<'a> {
             let hash = self.hash(draft, property);
             if self.replaces && ours.contains_key(property) {
                 meanwhile.insert(property.clone(), None);
-                after.insert(property.clone(), None);
+                if !self.is_generated || hash != earlier {
+                    after.insert(property.clone(), hash.filter(|_| self.is_generated));
+                }
             } else if hash != earlier || draft.is_marked() {
                 meanwhile.insert(property.clone(), hash.clone());
-                // Under IfNotExists a value that someone puts in its place is theirs.
-                after.insert(property.clone(), hash.filter(|_| !self.replaces));
+                // Under IfNotExists a value that someone puts in its place is theirs. In place of a generated one,
+                // it may be a later one, which a restore has made the hub forget.
+                after.insert(property.clone(), hash.filter(|_| !self.replaces || self.is_generated));
             }
         }
         Ok((meanwhile, after))
