@@ -52,7 +52,7 @@ pub async fn render(run: &Run<'_>, resource: &Document, spec: Spec) -> Result<Ou
         }
         let mut object: Value = serde_json::from_slice(&manifest.json)?;
         if !run.args.show_secrets {
-            mask(&mut object, &written);
+            mask(&mut object, &written, &manifest.computed_keys.iter().collect());
         }
         // An object's identity is shown in status too.
         object["apiVersion"] = json!(manifest.api_version);
