@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: keyfleet holds a mass removal.
+          summary: keyfleet holds removals.
           description: Undo what was not meant. Then `keyfleet approve` shows what is left to remove, and ends the hold.
       - alert: KeyfleetRolloutHalted
         expr: max by (namespace) (keyfleet_hub_rollouts_halted{namespace="RELEASE_NAMESPACE"}) > 0

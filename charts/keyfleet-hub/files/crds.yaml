@@ -763,6 +763,11 @@ spec:
                 revision:
                   description: A keyed hash of what was last rendered.
                   type: string
+                seenApprovals:
+                  description: Keyed hashes of the latest values of the annotation keyfleet.io/approve. Only a new value approves.
+                  items:
+                    type: string
+                  type: array
               type: object
           title: ExternalSecret
           type: object
@@ -1103,6 +1108,13 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   type: array
+                substitution:
+                  description: "With `Flux`, a string that YAML writes without quotes is read as YAML again once it is filled in."
+                  enum:
+                    - Flux
+                    - null
+                  nullable: true
+                  type: string
                 types:
                   additionalProperties:
                     enum:
@@ -1185,6 +1197,11 @@ spec:
                 revision:
                   description: A keyed hash of what was last rendered.
                   type: string
+                seenApprovals:
+                  description: Keyed hashes of the latest values of the annotation keyfleet.io/approve. Only a new value approves.
+                  items:
+                    type: string
+                  type: array
               type: object
           title: Bundle
           type: object
@@ -1241,8 +1258,13 @@ spec:
               description: Writes a Secret to stores, or delivers it to clusters.
               properties:
                 adopt:
-                  description: "With `placement`: write to Secrets that keyfleet did not create."
+                  description: Write to Secrets that keyfleet did not create, in the fleet or through the Kubernetes provider.
                   type: boolean
+                adoptAnnotated:
+                  additionalProperties:
+                    type: string
+                  description: "With `adopt`: take over only Secrets that have all of these annotations, and pass over the others."
+                  type: object
                 data:
                   description: Each goes to every store, and to the fleet.
                   items:
@@ -1918,6 +1940,11 @@ spec:
                 revision:
                   description: A keyed hash of what was last rendered.
                   type: string
+                seenApprovals:
+                  description: Keyed hashes of the latest values of the annotation keyfleet.io/approve. Only a new value approves.
+                  items:
+                    type: string
+                  type: array
               type: object
           title: PushSecret
           type: object
@@ -2257,6 +2284,11 @@ spec:
                   type: string
                 secretName:
                   type: string
+                seenApprovals:
+                  description: Keyed hashes of the latest values of the annotation keyfleet.io/approve. Only a new value approves.
+                  items:
+                    type: string
+                  type: array
               type: object
           title: TsigKey
           type: object
@@ -5255,6 +5287,11 @@ spec:
                       - status
                       - type
                     type: object
+                  type: array
+                seenApprovals:
+                  description: Keyed hashes of the latest values of the annotation keyfleet.io/approve. Only a new value approves.
+                  items:
+                    type: string
                   type: array
               type: object
           title: WorkloadCluster

@@ -47,7 +47,7 @@ pub enum Command {
     Rotate(rotate::Args),
     /// Remove delivered objects whose resource no longer exists
     Prune(prune::Args),
-    /// Show a mass removal that the hub holds, and let it go ahead
+    /// Show the removals that the hub holds, and let them go ahead
     Approve(approve::Args),
     /// Add, list, pause and remove workload clusters
     #[command(subcommand)]

@@ -22,7 +22,8 @@ fn staged(key: &str) -> Value {
 impl Rig {
     /// With `one` in both clusters, by a resource without waves.
     async fn start() -> Result<Self> {
-        let rig = Self(Fleet::builder().cluster("canary", &["ring=canary"]).start().await?);
+        let builder = Fleet::builder().hub_args(&["--removal-quiet=5s"]);
+        let rig = Self(builder.cluster("canary", &["ring=canary"]).start().await?);
         for cluster in rig.clusters()? {
             cluster.create_namespace("apps").await?;
         }
@@ -249,5 +250,38 @@ async fn what_happens_while_no_hub_runs_carries_no_value_past_its_waves() -> Res
     rig.shows("Undone", ["four", "four"]).await?;
     rig.while_no_hub_runs(async || rig.lose_record().await).await?;
     rig.shows("RolloutLost", ["four", "four"]).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_resource_that_is_deleted_and_applied_again_keeps_its_soak_its_undo_and_its_halt() -> Result<()> {
+    let rig = Rig::start().await?;
+    let fleet = &rig.0;
+    let fails_in_canary =
+        r#"{{ if and (eq .password "bad") (eq cluster.name "canary") }}{{ fail "no" }}{{ end }}"#;
+    let data = json!({"password": format!("{fails_in_canary}{{{{ .password }}}}")});
+    let spec = with(staged("db"), json!({"target": {"template": {"data": data}}}));
+    let written = version(fleet.management(), "apps", "db").await?;
+    let replace = async || {
+        kubectl(fleet.management(), &format!("delete {DB}")).await?;
+        fleet.deliver("db", spec.clone()).await
+    };
+    fleet.deliver("db", spec.clone()).await?;
+    rig.shows("Synced", ["one", "one"]).await?;
+
+    rig.put("two").await?;
+    rig.soaks(["two", "one"]).await?;
+    replace().await?;
+    rig.soaks(["two", "one"]).await?;
+
+    steer(fleet, "undo").await?;
+    replace().await?;
+    rig.shows("Undone", ["one", "one"]).await?;
+
+    rig.put("bad").await?;
+    rig.shows("RolloutHalted", ["one", "one"]).await?;
+    replace().await?;
+    rig.shows("RolloutHalted", ["one", "one"]).await?;
+    assert_eq!(version(fleet.management(), "apps", "db").await?, written);
     Ok(())
 }

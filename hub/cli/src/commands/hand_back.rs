@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use keyfleet_api::{
-    FINALIZER, GROUP, LOCAL_CLUSTER, Spec,
-    duration::GoDuration,
-    keeps_on_delete,
-    placement::{OnRemoval, Placement},
+    FINALIZER, GROUP, LOCAL_CLUSTER, Spec, duration::GoDuration, keeps_on_delete, placement::Placement,
     records::Tombstone,
 };
 use keyfleet_proto::v1::ResourceRef;
@@ -117,7 +114,7 @@ async fn wait<'a>(
         for resource in resources {
             let finalizers = read_one(management, resource).await?.and_then(|metadata| metadata.finalizers);
             let ResourceRef { kind, namespace, name } = resource.clone();
-            let tombstone = Tombstone { kind, namespace, name, on_removal: OnRemoval::Keep, clusters: None };
+            let tombstone = Tombstone { kind, namespace, name, ..Tombstone::default() };
             let records = management.in_hub_namespace::<ConfigMap>();
             if finalizers.into_iter().flatten().any(|finalizer| finalizer == FINALIZER)
                 || optional(records.get_metadata(&tombstone.config_map_name())).await?.is_some()

@@ -129,17 +129,18 @@ impl Fleet {
                 cluster.grace_until = Some(self.now.instant + self.grace);
             }
             let is_gone = record.is_none();
-            if record.as_ref().map(|it| &it.facts.labels) != cluster.facts().map(|facts| &facts.labels) {
-                cluster.labels_are_approved = false;
-                if cluster.record.is_some() {
-                    self.holds.note_edit(&HoldScope::Cluster(name.clone()));
-                }
-            }
+            let has_new_labels =
+                record.as_ref().map(|it| &it.facts.labels) != cluster.facts().map(|facts| &facts.labels);
+            let is_relabelled = has_new_labels && cluster.record.is_some();
+            cluster.labels_are_approved &= !has_new_labels;
             cluster.record = record;
             cluster.session.iter().for_each(|session| session.wake.notify_one());
             if is_gone {
                 cluster.approvals = Approvals::default();
                 self.lose_member(&name);
+            }
+            if is_relabelled {
+                self.note_edit(&HoldScope::Cluster(name.clone()));
             }
             let may_have_target = |it: &Resource| it.published().is_some() || !it.targets.is_empty();
             for key in &self.audiences_changed(|_| true, may_have_target) {

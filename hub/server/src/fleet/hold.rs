@@ -64,17 +64,20 @@ impl Holds {
     pub fn has(&self, scope: &HoldScope) -> bool {
         self.current.contains_key(scope)
     }
-
-    /// The hub has seen an edit, so from now on the hold stands or falls with the losses that it knows.
-    pub fn note_edit(&mut self, scope: &HoldScope) {
-        self.current.get_mut(scope).into_iter().for_each(|hold| hold.is_restored = false);
-    }
 }
 
 impl Fleet {
     /// Whether there is a hold on the whole fleet. It also stops what agents and pushes remove by themselves.
     pub fn removals_held(&self) -> bool {
         self.holds.has(&HoldScope::Fleet)
+    }
+
+    /// The hub has seen an edit, so from now on the hold stands or falls with the losses that it knows.
+    pub(super) fn note_edit(&mut self, scope: &HoldScope) {
+        if let Some(hold) = self.holds.current.get_mut(scope) {
+            (hold.is_restored, self.losses.have_changed) = (false, true);
+            self.chores.notify_one();
+        }
     }
 
     /// Notes whether one of keyfleet's CRDs is being deleted or gone.

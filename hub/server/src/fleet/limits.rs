@@ -1,4 +1,4 @@
-//! The flags that say what a mass removal is.
+//! The flags that say when removals are held.
 
 use std::time::Duration;
 

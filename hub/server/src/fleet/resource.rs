@@ -181,7 +181,7 @@ impl Fleet {
             (resource.was_seen_deleted, resource.approved) = (false, None);
             self.losses.end(&(key.clone(), STORES.into()), true);
             if self.gate.has_begun() {
-                self.holds.note_edit(&HoldScope::Resource(key.clone()));
+                self.note_edit(&HoldScope::Resource(key.clone()));
             }
             self.place(&key);
         }
@@ -240,9 +240,7 @@ impl Fleet {
             }
         }
         if is_edit && self.holds.exist() {
-            self.holds.note_edit(&HoldScope::Resource(resource.clone().into()));
-            self.losses.have_changed = true;
-            self.chores.notify_one();
+            self.note_edit(&HoldScope::Resource(resource.clone().into()));
         }
     }
 

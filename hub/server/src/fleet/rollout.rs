@@ -34,7 +34,7 @@ pub struct Staging {
 #[derive(Debug, PartialEq)]
 pub enum Step {
     /// This is to be stored, and then published.
-    Store(Progress),
+    Store(Box<Progress>),
     /// Nothing, until a target changes or this much time has passed.
     Wait(Duration),
     /// Nothing, until there is a request or another revision.
@@ -108,7 +108,7 @@ impl Fleet {
         let failure = published.failure(None).or(staging.failure.as_ref());
         if progress.is_new_request(request) {
             progress.obey(request, &staging.rollout, failure);
-            return Step::Store(progress);
+            return Step::Store(Box::new(progress));
         }
         if !progress.is_under_way() || progress.halt.is_some() || failure.is_some() {
             return Step::Rest;
@@ -116,7 +116,7 @@ impl Fleet {
         let now = Timestamp::try_from(self.now.wall).unwrap_or_default();
         progress.advance(&staging.rollout, &self.survey(key, resource, published, staging), now);
         if progress != staging.progress {
-            return Step::Store(progress);
+            return Step::Store(Box::new(progress));
         }
         let soak = progress.soak_end().filter(|end| *end > now).map(|end| end.duration_since(now));
         Step::Wait(soak.map_or(LONGEST_WAIT, |soak| soak.unsigned_abs().min(LONGEST_WAIT)))

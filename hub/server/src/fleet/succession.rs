@@ -30,6 +30,10 @@ impl Resource {
         objects.map(|object| format!("{}/{}", object.qualified_kind(), object.name)).chain(named).collect()
     }
 
+    fn claims(&self, old: &ResourceRef) -> bool {
+        self.targets.values().any(|target| target.is_blocked_by(old))
+    }
+
     fn follows(&self, old: &ResourceRef) -> bool {
         self.record.as_ref().is_some_and(|record| record.predecessor.as_deref() == Some(old))
     }
@@ -96,7 +100,7 @@ impl Fleet {
             let chosen = |wanted: &dyn Fn(&Resource) -> bool| {
                 Vec::from_iter(all.iter().filter(|key| self.resources.get(**key).is_some_and(wanted)))
             };
-            let claimants = chosen(&|it| it.targets.values().any(|target| target.is_blocked_by(old)));
+            let claimants = chosen(&|it| it.claims(old));
             let successor = match (&chosen(&|it| it.follows(old))[..], &claimants[..]) {
                 ([only], _) | ([], [only]) => Some(Key::clone(only)),
                 _ => None,
@@ -143,6 +147,10 @@ impl Fleet {
     pub(super) fn awaited_successor(&self, old: &Key, name: &Name) -> Option<&Key> {
         let Candidates { all, successor } = self.removals.candidates.get(old)?;
         let cluster = self.clusters.get(name)?;
+        // Asked anew, as a report may have come since the candidates were reviewed.
+        let has_rival = |key: &Key| {
+            all.iter().any(|other| other != key && self.resources.get(other).is_some_and(|it| it.claims(old)))
+        };
         all.iter().find(|key| {
             let Some(resource) = self.resources.get(*key) else { return false };
             let Some(target) = resource.targets.get(name).filter(|target| target.role.is_placed()) else {
@@ -150,13 +158,14 @@ impl Fleet {
                 let has_joined = |name: &Name| self.clusters.get(name).is_some_and(|it| it.has_joined(name));
                 return !resource.targets.keys().any(has_joined);
             };
+            let has_its_own = target.holds && target.reported;
             match target.state() {
                 _ if matches!(target.role, Role::Forbidden) => false,
-                _ if target.is_blocked_by(old) => successor.as_ref() == Some(key),
+                _ if target.is_blocked_by(old) => successor.as_ref().map_or_else(|| !has_rival(key), |it| it == *key),
                 // An agent that can't hand objects over does not say who has them either.
                 State::Conflict => !cluster.capabilities.predecessor,
-                State::Pending | State::Paused | State::Failed => resource.follows(old) || !target.holds,
-                _ => !target.holds,
+                State::Pending | State::Paused | State::Failed => resource.follows(old) || !has_its_own,
+                _ => !has_its_own,
             }
         })
     }

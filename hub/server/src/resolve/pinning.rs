@@ -282,7 +282,7 @@ fn pins_after<'a>(old: &Pins, plan: &Plan, variants: impl Iterator<Item = &'a Re
 /// What to keep of the old pins, in case the edit or the change of clusters that dropped them is undone.
 fn retired(old: &Pins, new: &Pins, plan: &Plan, has_failures: bool) -> Retired {
     let added = || new.values.iter().filter(|(reference, _)| !old.values.contains_key(*reference));
-    let seems_mistaken = has_failures || added().any(|(_, found)| found.is_nothing());
+    let seems_mistaken = has_failures || new.values.values().any(Found::is_nothing);
     let mut values = match plan.request.filter(|_| plan.policy.is_some()) {
         None | Some(Request::ForceSync) => return Retired::default(),
         // It has moved on to other keys. If it returns to the old ones, their values may be out of date.

@@ -9,7 +9,7 @@ use tokio::{
 
 use super::{Worker, resource::publish};
 use crate::{
-    fleet::{Failure, Publication, Step},
+    fleet::{Failure, Progress, Publication, Step},
     management::RETRY,
     resolve::Sources,
     stager::Stager,
@@ -62,7 +62,7 @@ async fn take_step(
     }
     let step = hub.fleet().next_step(key, stager.request(&object));
     if let Step::Store(progress) = &step {
-        stager.step(progress.clone(), sources).await?;
+        stager.step(Progress::clone(progress), sources).await?;
         publish(worker, stager.stage(live.clone()));
     }
     Ok(step)

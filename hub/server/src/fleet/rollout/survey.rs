@@ -53,7 +53,7 @@ impl Fleet {
         let mut waves: Vec<(_, [Vec<Straggler>; 3])> =
             positions.map(|position| (staging.uncounted_wave(position), Default::default())).collect();
         let (mut last_on_trial, mut first_waiting) = (None, usize::MAX);
-        for (name, cluster) in self.clusters.iter() {
+        for (name, cluster) in self.clusters.iter().filter(|(_, cluster)| !cluster.is_being_emptied()) {
             let target = resource.targets.get(name);
             // One that the change takes the resource from belongs to its wave too.
             let is_placed =

@@ -70,7 +70,7 @@ impl Staged {
     /// Whether there was a step to take.
     fn step(&mut self, request: &str) -> bool {
         let Step::Store(progress) = self.rig.fleet.next_step(&db(), request) else { return false };
-        self.progress = progress;
+        self.progress = *progress;
         self.publish();
         true
     }
