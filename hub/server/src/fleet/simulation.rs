@@ -3,6 +3,7 @@
 //! All runs on one thread and every `select!` on the way is biased, so a seed decides the whole run.
 
 mod checks;
+mod chores;
 mod hub;
 mod link;
 mod rest;
@@ -47,6 +48,10 @@ enum Planted {
     EveryTargetAdopts,
     DeleteHasNoPrecondition,
     SoakIsSkipped,
+    EveryEditIsApproved,
+    ReadersAreNotCounted,
+    RecordsGoWithTheResource,
+    TombstoneNamesNoObject,
 }
 
 /// Gives the first violation, and the trace if one is asked for.
@@ -151,4 +156,12 @@ fn it_catches_a_touch_of_what_is_not_ours() {
 #[test]
 fn it_catches_a_wave_that_starts_early() {
     assert_caught(Planted::SoakIsSkipped, Promise::WavesKeepTheirOrder);
+}
+
+#[test]
+fn it_catches_a_mistake_that_is_multiplied() {
+    assert_caught(Planted::EveryEditIsApproved, Promise::MistakeIsNotMultiplied);
+    assert_caught(Planted::ReadersAreNotCounted, Promise::MistakeIsNotMultiplied);
+    assert_caught(Planted::RecordsGoWithTheResource, Promise::MistakeIsNotMultiplied);
+    assert_caught(Planted::TombstoneNamesNoObject, Promise::MistakeIsNotMultiplied);
 }

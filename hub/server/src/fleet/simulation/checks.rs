@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{
     hub::View,
     link::Stream,
-    truth::{Name, key, name_of},
+    truth::{Name, key, name_of, source},
     workload::Workload,
     world::{LAG, Phase, Promise, World},
 };
@@ -53,7 +53,7 @@ pub fn update(world: &World, cluster: Name, stream: &mut Stream, update: &Update
         let is_its_own = recent.iter().filter_map(|truth| truth.sites.get(cluster)).any(|site| {
             wishes.iter().any(|wish| {
                 wish.clusters.include(cluster, site)
-                    && value.split('/').take(2).eq([name, wish.region(site)])
+                    && value.split('/').take(2).eq([source(name), wish.region(site)])
                     && recent.iter().any(|truth| truth.is_granted(name, wish, cluster, site))
             })
         });

@@ -2,12 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use keyfleet_api::{
-    LOCAL_CLUSTER,
-    placement::{Labels, OnRemoval},
-    records::Tombstone,
-};
-use keyfleet_proto::v1::ResourceRef;
+use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{
@@ -17,16 +12,14 @@ use tokio::{
 };
 
 use super::{
-    Planted, checks,
+    Planted, checks, chores,
     link::Stream,
-    truth::{
-        Clusters, HUB_NAMESPACE, Name, RESOURCES, Resource, Site, TENANT_NAMESPACE, Truth, WORKLOADS, key,
-    },
+    truth::{Clusters, HUB_NAMESPACE, NAMES, Name, Resource, Site, TENANT_NAMESPACE, Truth, WORKLOADS, key},
     workers,
-    world::{Service, World, millis, seconds},
+    world::{Service, Unavailable, World, millis, seconds},
 };
 use crate::{
-    fleet::{ClusterRecord, Fleet, Publication, RemovalLimits, StoredTombstone},
+    fleet::{Approvals, ClusterRecord, Fleet, HoldScope, Publication, RemovalLimits},
     hashing::HashKey,
 };
 
@@ -97,8 +90,8 @@ impl Term {
             term.spawn(term.clone().follow(watch, position));
         }
         term.with_fleet(Fleet::begin_judging);
-        term.spawn(workers::keep_removing(term.clone()));
-        term.spawn(workers::keep_hold_stored(term.clone()));
+        term.spawn(chores::keep_removing(term.clone()));
+        term.spawn(chores::keep_hold_stored(term.clone()));
         for cluster in WORKLOADS {
             term.spawn(workers::follow_connection(term.clone(), cluster));
         }
@@ -118,6 +111,19 @@ impl Term {
         let result = step(&mut fleet);
         checks::synced_is_confirmed(&self.world, &fleet, &self.view.lock());
         result
+    }
+
+    /// Makes a resource's worker resolve it again.
+    pub fn wake(&self, name: Name) {
+        self.view.lock().workers.get(name).inspect(|(changed, _)| changed.notify_one());
+    }
+
+    pub async fn write<T>(&self, change: impl FnOnce(&mut Truth) -> T) -> Result<T, Unavailable> {
+        self.world.call(Service::Management, || self.world.change(change)).await
+    }
+
+    pub async fn read(&self, service: Service) -> Result<Arc<Truth>, Unavailable> {
+        self.world.call(service, || self.world.truth()).await
     }
 
     fn lag(&self) -> Duration {
@@ -142,17 +148,17 @@ impl Term {
     }
 }
 
-fn changes<'a, T: PartialEq + Copy>(
+fn changes<'a, T: PartialEq + Clone>(
     names: &'static [Name],
     before: &'a BTreeMap<Name, T>,
     after: &'a BTreeMap<Name, T>,
 ) -> impl Iterator<Item = (Name, Option<T>)> {
     let changed = names.iter().filter(|name| before.get(*name) != after.get(*name));
-    changed.map(|name| (*name, after.get(name).copied()))
+    changed.map(|name| (*name, after.get(name).cloned()))
 }
 
 fn resources(term: &Arc<Term>, before: &Truth, after: &Truth) {
-    for (name, resource) in changes(&RESOURCES, &before.resources, &after.resources) {
+    for (name, resource) in changes(&NAMES, &before.resources, &after.resources) {
         term.world.note(format_args!("hub: sees {name} at {:?}", resource.map(|it| (it.uid, it.generation))));
         let mut view = term.view.lock();
         let earlier = view.resources.remove(name);
@@ -171,9 +177,17 @@ fn resources(term: &Arc<Term>, before: &Truth, after: &Truth) {
         }
         drop(view);
         term.with_fleet(|fleet| match resource {
-            Some(Resource { uid, terminating, .. }) => {
+            Some(Resource { uid, terminating, generation, wish, .. }) => {
                 let status = term.world.state().statuses.get(&uid).cloned().unwrap_or_default();
                 fleet.set_resource(&key(name), &uid.to_string(), terminating, &status.resolved_references);
+                fleet.set_named_target(&key(name), &uid.to_string(), Some(wish.object_name()));
+                let approvals = Approvals {
+                    value: term.world.has(Planted::EveryEditIsApproved).then(|| generation.to_string()),
+                    generation,
+                    observed_generation: status.observed_generation,
+                    ..Approvals::default()
+                };
+                fleet.set_approvals(&HoldScope::Resource(key(name).into()), approvals);
             }
             None => fleet.remove_resource(&key(name)),
         });
@@ -207,6 +221,7 @@ pub fn cluster_terms(clusters: Clusters) -> Value {
     match clusters {
         Clusters::All => json!({"clusterSelector": {}}),
         Clusters::Prod => json!({"clusterSelector": {"matchLabels": {"env": "prod"}}}),
+        Clusters::Mistyped => json!({"clusterSelector": {"matchLabels": {"env": "prd"}}}),
         Clusters::Named(names) => json!({"clusters": names}),
     }
 }
@@ -221,17 +236,10 @@ fn grant(term: &Arc<Term>, before: &Truth, after: &Truth) {
     }
 }
 
-pub fn stored_tombstone(name: Name, (on_removal, version): (OnRemoval, u64)) -> StoredTombstone {
-    let ResourceRef { kind, namespace, name } = key(name);
-    let tombstone = Tombstone { kind, namespace, name, on_removal, ..Tombstone::default() };
-    StoredTombstone { tombstone, resource_version: version.to_string() }
-}
-
 fn tombstones(term: &Arc<Term>, before: &Truth, after: &Truth) {
-    for (name, tombstone) in changes(&RESOURCES, &before.tombstones, &after.tombstones) {
+    for (name, tombstone) in changes(&NAMES, &before.tombstones, &after.tombstones) {
         term.world.note(format_args!("hub: sees the tombstone of {name} as {tombstone:?}"));
-        let stored = tombstone.map(|tombstone| stored_tombstone(name, tombstone));
-        term.with_fleet(|fleet| fleet.set_tombstone(&key(name), stored));
+        term.with_fleet(|fleet| fleet.set_tombstone(&key(name), tombstone));
     }
 }
 

@@ -8,8 +8,8 @@ use keyfleet_proto::v1::ObjectRef;
 use super::{
     checks::is_ready,
     truth::{
-        CONTESTED, NAMESPACES, Name, Namespaces, Policy, RESOURCES, TENANT, TENANT_NAMESPACE, Truth, Wish,
-        reference,
+        CONTESTED, NAMES, NAMESPACES, Name, Namespaces, Policy, TENANT, TENANT_NAMESPACE, Truth, Wish,
+        reference, source,
     },
     workload::{Look, Workload},
     world::{LAG, World},
@@ -21,7 +21,7 @@ pub fn check(world: &World, workloads: &[Arc<Workload>]) -> Result<(), String> {
     if truth.hold.is_some() || !truth.tombstones.is_empty() {
         return Err(format!("{:?} and the tombstones {:?} are still stored", truth.hold, truth.tombstones));
     }
-    for name in RESOURCES {
+    for name in NAMES {
         let Some(resource) = truth.resources.get(name) else {
             let mut bound = workloads.iter().filter(|workload| owes_removal(world, name, workload.name));
             bound.try_for_each(|workload| require_none(workload, name, held(workload, name)))?;
@@ -52,7 +52,7 @@ pub fn check(world: &World, workloads: &[Arc<Workload>]) -> Result<(), String> {
 fn held(workload: &Workload, name: Name) -> Vec<ObjectRef> {
     let mut all = Vec::new();
     for (kind, target) in
-        ["Secret", "ConfigMap"].into_iter().flat_map(|kind| [(kind, name), (kind, CONTESTED)])
+        ["Secret", "ConfigMap"].into_iter().flat_map(|kind| [(kind, source(name)), (kind, CONTESTED)])
     {
         let at = |namespace: Name| ObjectRef {
             group: String::new(),
@@ -134,6 +134,6 @@ fn is_conflict(look: &Look, name: Name, wish: &Wish) -> bool {
 
 fn is_delivered(look: &Look, name: Name, wish: &Wish, value: &str) -> bool {
     look.is_held_by(name)
-        && look.data.get(name).is_some_and(|found| found == value)
+        && look.data.get(source(name)).is_some_and(|found| found == value)
         && (wish.policy == Policy::Merge || (look.owner == Some(name) && look.data.len() == 1))
 }

@@ -1,5 +1,8 @@
 //! One run: a storm of edits and faults, the recovery, and then a time in which nothing changes.
 
+mod faults;
+mod mistakes;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fastrand::Rng;
@@ -8,9 +11,10 @@ use keyfleet_api::LOCAL_CLUSTER;
 use serde_json::json;
 use tokio::{
     sync::mpsc::{UnboundedSender, unbounded_channel},
-    time::{Instant, sleep},
+    time::sleep,
 };
 
+use self::faults::FAULTS;
 use super::{
     checks::is_ready,
     hub::{GRACE, Term},
@@ -18,12 +22,12 @@ use super::{
     rest,
     truth::{
         CLUSTERS, Clusters, FAN_OUT_LABELS, Grant, NAMESPACES, Name, Namespaces, REGIONS, RESOURCES,
-        Resource, Site, Truth, WORKLOADS, Wish, pick,
+        Resource, Site, Truth, WORKLOADS, Wish, pick, source,
     },
     waves::ROLLOUT,
     workers::REFRESH,
     workload::Workload,
-    world::{Phase, Promise, Service, World, millis, seconds},
+    world::{Phase, Promise, Storm, World, millis, seconds},
 };
 use crate::fleet::RemovalLimits;
 
@@ -63,7 +67,9 @@ where
 impl Scenario {
     pub fn new(world: &Arc<World>) -> Self {
         let mut random = world.random();
-        let quiet = seconds(pick(&mut random, &[0, 2]));
+        // To see a mistake whole, the hub must wait for longer than its watches lag, as it does by default.
+        let is_careful = matches!(world.storm, Storm::Mistakes { .. });
+        let quiet = seconds(if is_careful { 5 } else { pick(&mut random, &[0, 2]) });
         let limits = RemovalLimits { quiet, window: seconds(20), count: 2, percent: 50 };
         world.change(|truth| {
             truth.sites.insert(LOCAL_CLUSTER, Site::default());
@@ -96,9 +102,10 @@ impl Scenario {
     }
 
     pub async fn play(mut self) {
-        match self.world.has_waves {
-            true => self.storm_with_waves().await,
-            false => self.storm().await,
+        match self.world.storm {
+            Storm::Edits => self.storm().await,
+            Storm::Waves => self.storm_with_waves().await,
+            Storm::Mistakes { pins } => self.make_mistakes(pins).await,
         }
         self.recover().await;
         self.change_nothing().await;
@@ -108,7 +115,7 @@ impl Scenario {
     async fn storm(&mut self) {
         (0..6).for_each(|_| self.label_namespace());
         RESOURCES.into_iter().for_each(|name| self.edit(name));
-        let all: [fn(&mut Self); 21] = [
+        let all: [fn(&mut Self); 15] = [
             Self::edit_any,
             Self::edit_any,
             Self::edit_any,
@@ -124,12 +131,6 @@ impl Scenario {
             Self::meddle,
             Self::meddle,
             Self::approve,
-            Self::outage,
-            Self::break_watches,
-            Self::cut_link,
-            Self::silence_link,
-            Self::crash_agent,
-            Self::fail_over,
         ];
         self.disturb(&all).await;
     }
@@ -138,30 +139,24 @@ impl Scenario {
         for name in &RESOURCES[..2] {
             self.world.change(|truth| truth.resources.insert(name, Resource::new(truth, Wish::plain(name))));
         }
-        let all: [fn(&mut Self); 10] = [
-            Self::change_value,
-            Self::steer_any,
-            Self::pause_cluster,
-            Self::meddle,
-            Self::outage,
-            Self::break_watches,
-            Self::cut_link,
-            Self::silence_link,
-            Self::crash_agent,
-            Self::fail_over,
-        ];
+        let all: [fn(&mut Self); 4] =
+            [Self::change_value, Self::steer_any, Self::pause_cluster, Self::meddle];
         self.disturb(&all).await;
     }
 
     async fn disturb(&mut self, all: &[fn(&mut Self)]) {
         // Leaving some out lets the others meet more often.
         let mut chosen = vec![all[0]];
-        chosen.extend(all.iter().filter(|_| self.random.u8(..3) != 0));
+        chosen.extend(all.iter().chain(&FAULTS).filter(|_| self.random.u8(..3) != 0));
         for _ in 0..DISTURBANCES {
-            let longest = pick(&mut self.random, &[30, 30, 300, 300, 1500, 1500, 6000, 6000, 25_000]);
-            sleep(millis(self.random.u64(..longest))).await;
+            self.pause().await;
             pick(&mut self.random, &chosen)(self);
         }
+    }
+
+    async fn pause(&mut self) {
+        let longest = pick(&mut self.random, &[30, 30, 300, 300, 1500, 1500, 6000, 6000, 25_000]);
+        sleep(millis(self.random.u64(..longest))).await;
     }
 
     async fn recover(&mut self) {
@@ -218,9 +213,10 @@ impl Scenario {
         self.world.change(|truth| {
             let keys = truth.store.iter_mut().filter(|((owner, _), _)| *owner == name);
             keys.for_each(|(_, version)| *version = truth.serial);
-            truth.resources.get_mut(name).into_iter().for_each(|resource| resource.generation += 1);
+            let readers = truth.resources.iter_mut().filter(|(reader, _)| source(reader) == name);
+            readers.for_each(|(_, resource)| resource.generation += 1);
         });
-        sleep(if self.world.has_waves { ROLLOUT } else { PROMPTLY }).await;
+        sleep(if self.world.has_waves() { ROLLOUT } else { PROMPTLY }).await;
         self.require(rest::check(&self.world, &self.workloads), Promise::ReadyMeansConfirmed);
 
         let cluster = pick(&mut self.random, &WORKLOADS);
@@ -330,7 +326,7 @@ impl Scenario {
 
     /// Never by a promotion, so each must get through its waves by itself.
     async fn let_rollouts_end(&self) {
-        if self.world.has_waves {
+        if self.world.has_waves() {
             RESOURCES[..2].iter().for_each(|name| self.steer(name, "resume"));
             sleep(ROLLOUT).await;
         }
@@ -443,74 +439,6 @@ impl Scenario {
                 stored.resource_version = truth.serial.to_string();
             });
         }
-    }
-
-    fn outage(&mut self) {
-        let workload = self.workload();
-        let service =
-            pick(&mut self.random, &[Service::Store, Service::Management, Service::ApiServer(workload.name)]);
-        let length = millis(self.random.u64(..25_000));
-        self.world.note(format_args!("fault: {service:?} is down for {length:?}"));
-        self.world.state().down_until.insert(service, Instant::now() + length);
-        if service == Service::ApiServer(workload.name) {
-            workload.break_watches();
-        }
-    }
-
-    fn break_watches(&mut self) {
-        let workload = self.workload();
-        self.world.note(format_args!("fault: the watches of {} break", workload.name));
-        workload.break_watches();
-    }
-
-    fn cut_link(&mut self) {
-        let cluster = pick(&mut self.random, &CLUSTERS);
-        self.world.note(format_args!("fault: the link of {cluster} is cut"));
-        self.world.state().wires.get(cluster).inspect(|wire| wire.cut.cancel());
-    }
-
-    fn silence_link(&mut self) {
-        let cluster = pick(&mut self.random, &WORKLOADS);
-        let (up, down) = pick(&mut self.random, &[(true, true), (true, false), (false, true)]);
-        self.silence(cluster, up, down);
-    }
-
-    fn silence(&self, cluster: Name, up: bool, down: bool) {
-        self.world.note(format_args!("fault: the link of {cluster} falls silent, up: {up}, down: {down}"));
-        let mut state = self.world.state();
-        let Some(wire) = state.wires.get(cluster).cloned() else { return };
-        if up {
-            wire.silent_up.cancel();
-        }
-        if down {
-            wire.silent_down.cancel();
-            state.silences.push((cluster, Instant::now()));
-        }
-    }
-
-    fn crash_agent(&mut self) {
-        let cluster = pick(&mut self.random, &WORKLOADS);
-        // With its machine, so that no one is told.
-        if self.random.u8(..3) == 0 {
-            self.silence(cluster, true, false);
-        }
-        let downtime = pick(&mut self.random, &[10, 1000, 10_000, 40_000]);
-        self.kill(cluster, millis(downtime));
-    }
-
-    fn fail_over(&mut self) {
-        // The leader is frozen or cut off, and its tenure runs out.
-        if self.random.u8(..4) == 0 {
-            WORKLOADS.into_iter().for_each(|cluster| self.silence(cluster, true, true));
-        }
-        let downtime = pick(&mut self.random, &[10, 1000, 17_000]);
-        self.kill(LOCAL_CLUSTER, millis(downtime));
-    }
-
-    fn kill(&self, cluster: Name, downtime: Duration) {
-        let process = if cluster == LOCAL_CLUSTER { "the hub" } else { cluster };
-        self.world.note(format_args!("fault: {process} is killed for {downtime:?}"));
-        self.kill_switches[cluster].send(downtime).ok();
     }
 }
 

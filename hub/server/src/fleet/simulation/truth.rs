@@ -7,7 +7,7 @@ use keyfleet_api::{LOCAL_CLUSTER, placement::OnRemoval, records::Hold};
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 
 use super::waves::History;
-use crate::fleet::StoredHolds;
+use crate::fleet::{StoredHolds, StoredTombstone};
 
 pub type Name = &'static str;
 
@@ -16,6 +16,9 @@ pub const CLUSTERS: [Name; 3] = [LOCAL_CLUSTER, "east", "west"];
 pub const WORKLOADS: [Name; 2] = ["east", "west"];
 pub const NAMESPACES: [Name; 2] = [TENANT_NAMESPACE, "web"];
 pub const RESOURCES: [Name; 4] = ["a", "b", "c", TENANT];
+/// The name that the first of them gets when it is renamed.
+pub const RENAMED: Name = "a2";
+pub const NAMES: [Name; 5] = ["a", "b", "c", TENANT, RENAMED];
 /// The one resource that needs a grant.
 pub const TENANT: Name = "tenant";
 pub const TENANT_NAMESPACE: Name = "apps";
@@ -34,13 +37,20 @@ pub fn key(name: Name) -> ResourceRef {
 }
 
 pub fn name_of(text: &str) -> Name {
-    RESOURCES.into_iter().find(|name| *name == text).unwrap()
+    NAMES.into_iter().find(|name| *name == text).unwrap()
+}
+
+/// The key that a resource reads in the store, and writes in its objects.
+pub fn source(name: Name) -> Name {
+    if name == RENAMED { RESOURCES[0] } else { name }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Clusters {
     All,
     Prod,
+    /// A selector that matches none.
+    Mistyped,
     Named(&'static [Name]),
 }
 
@@ -55,6 +65,7 @@ impl Clusters {
             Self::Named(names) => names.contains(&cluster),
             Self::All => cluster != LOCAL_CLUSTER,
             Self::Prod => site.is_prod,
+            Self::Mistyped => false,
         }
     }
 }
@@ -143,6 +154,11 @@ impl Wish {
         if self.keeps || self.policy == Policy::Merge { OnRemoval::Keep } else { OnRemoval::Delete }
     }
 
+    /// As tombstones write it.
+    pub fn object_name(&self) -> String {
+        format!("{}/{}", self.kind, self.target)
+    }
+
     pub fn region(&self, site: &Site) -> Name {
         if self.is_regional { site.region } else { "" }
     }
@@ -177,7 +193,7 @@ impl Resource {
     pub fn new(truth: &Truth, wish: Wish) -> Self {
         Self {
             uid: truth.serial,
-            generation: 0,
+            generation: 1,
             wish,
             has_finalizer: false,
             terminating: false,
@@ -215,10 +231,13 @@ pub struct Truth {
     pub sites: BTreeMap<Name, Site>,
     pub memberships: BTreeMap<Name, u64>,
     pub grant: Option<Grant>,
-    /// Each with its version.
-    pub tombstones: BTreeMap<Name, (OnRemoval, u64)>,
+    pub tombstones: BTreeMap<Name, StoredTombstone>,
     pub hold: Option<StoredHolds>,
     pub histories: BTreeMap<Name, History>,
+    /// The value that each resource read first, in a run where none reads twice.
+    pub pins: BTreeMap<Name, String>,
+    /// Whose records each resource was given.
+    pub predecessors: BTreeMap<Name, Name>,
     /// The version of each key of the store, by resource and region.
     pub store: BTreeMap<(Name, Name), u64>,
     /// By cluster and namespace.
@@ -235,8 +254,18 @@ impl Truth {
 
     /// A value says whose it is: `resource/region/version`.
     pub fn value(&self, name: Name, wish: &Wish, region: Name) -> Option<String> {
-        let version = self.store.get(&(name, region)).filter(|_| !wish.is_mistyped)?;
-        Some(format!("{name}/{region}/{version}"))
+        let source = source(name);
+        let version = self.store.get(&(source, region)).filter(|_| !wish.is_mistyped);
+        self.pins.get(name).cloned().or_else(|| Some(format!("{source}/{region}/{}", version?)))
+    }
+
+    pub fn has_records(&self, name: Name) -> bool {
+        self.pins.contains_key(name) || self.predecessors.contains_key(name)
+    }
+
+    pub fn erase_records(&mut self, name: Name) {
+        self.pins.remove(name);
+        self.predecessors.remove(name);
     }
 
     /// The stored holds that are not approved.

@@ -1,10 +1,10 @@
-//! Stand-ins for the hub's `workers`, `chores` and `hold`. They make the same calls on the fleet, and wait
+//! Stand-ins for the hub's `workers`. They make the same calls on the fleet, and wait
 //! for the same signals, so a wake-up that the fleet forgets shows as a run that does not converge.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use keyfleet_api::placement::Placement;
-use keyfleet_proto::v1::{Object, Ownership};
+use keyfleet_api::{placement::Placement, records::Tombstone};
+use keyfleet_proto::v1::{Object, Ownership, ResourceRef};
 use keyfleet_render::{Cluster, ClusterReads};
 use serde_json::json;
 use tokio::{
@@ -14,31 +14,21 @@ use tokio::{
 
 use super::{
     Planted, checks,
-    hub::{Term, cluster_terms, labels, stored_tombstone},
+    hub::{Term, cluster_terms},
     truth::{
-        CLUSTERS, Name, Namespaces, Policy, REGIONS, RESOURCES, Resource, Truth, Wish, key, name_of,
-        reference,
+        HUB_NAMESPACE, Name, Namespaces, Policy, REGIONS, Resource, Truth, Wish, key, reference, source,
     },
     waves,
-    world::{Service, StoreRead, Unavailable, millis, seconds},
+    world::{Service, StoreRead, Storm, Unavailable, millis, seconds},
 };
 use crate::fleet::{
-    Connection, Delivery, Failure, Found, HoldChore, Publication, StoredHolds, Terms, Variant, Version,
-    namespace_set,
+    self, Connection, Delivery, Failure, Publication, StoredTombstone, Terms, Variant, Version, namespace_set,
 };
 
 pub const REFRESH: Duration = seconds(20);
-const RETRY: Duration = seconds(1);
+pub const RETRY: Duration = seconds(1);
 
 impl Term {
-    async fn write<T>(&self, change: impl FnOnce(&mut Truth) -> T) -> Result<T, Unavailable> {
-        self.world.call(Service::Management, || self.world.change(change)).await
-    }
-
-    async fn read(&self, service: Service) -> Result<Arc<Truth>, Unavailable> {
-        self.world.call(service, || self.world.truth()).await
-    }
-
     fn publish(&self, name: Name, resource: &Resource, publication: Publication) {
         if self.view.lock().publications.insert(name, publication.clone()).as_ref() != Some(&publication) {
             let failed = publication.variants.iter().find_map(|variant| variant.outcome.as_ref().err());
@@ -59,7 +49,7 @@ fn publication(resource: &Resource, terms: Option<Terms>, variants: Vec<Variant>
     Publication { version, force_sync, terms, variants, pushing: None, staging: None }
 }
 
-fn version(resource: &Resource) -> Version {
+pub fn version(resource: &Resource) -> Version {
     Version { uid: resource.uid.to_string(), generation: resource.generation }
 }
 
@@ -83,14 +73,16 @@ pub async fn keep_delivering(term: Arc<Term>, name: Name, changed: Arc<Notify>) 
         }
         let Resource { wish, generation, .. } = resource;
         let mut is_moving = false;
+        let predecessor = term.world.truth().predecessors.get(name).map(|old| key(old));
         if wish.is_valid {
             let terms = terms(&wish);
             let variants = resolve(&term, name, &wish, &terms).await;
             if latest().generation != generation || latest().terminating {
                 continue;
             }
+            note_reads(&term, name, &resource, &variants);
             let mut publication = publication(&resource, Some(terms), variants);
-            if term.world.has_waves {
+            if term.world.has_waves() {
                 let Ok(staged) = waves::stage(&term, name, &resource, publication).await else {
                     sleep(RETRY).await;
                     continue;
@@ -101,6 +93,7 @@ pub async fn keep_delivering(term: Arc<Term>, name: Name, changed: Arc<Notify>) 
         } else {
             term.publish_failure(name, &resource, "InvalidSpec");
         }
+        term.with_fleet(|fleet| fleet.set_predecessor(&key(name), &uid, predecessor.as_ref()));
         tokio::select! {
             biased;
             () = changed.notified() => {}
@@ -110,17 +103,40 @@ pub async fn keep_delivering(term: Arc<Term>, name: Name, changed: Arc<Notify>) 
     }
 }
 
+/// All resources read one store.
+fn note_reads(term: &Term, name: Name, resource: &Resource, variants: &[Variant]) {
+    let mut deliveries = variants.iter().filter_map(|variant| variant.outcome.as_ref().ok());
+    let read = fleet::StoreRead {
+        store: ResourceRef::new("SecretStore", HUB_NAMESPACE, "store"),
+        follows_absence: resource.wish.follows_absence,
+        has_absence: deliveries.any(|delivery| !delivery.absent.is_empty()),
+        ..Default::default()
+    };
+    let reads = Vec::from_iter((!term.world.has(Planted::ReadersAreNotCounted)).then_some(read));
+    term.with_fleet(|fleet| fleet.set_reads(&key(name), &resource.uid.to_string(), reads));
+}
+
 /// False if the resource has changed since.
 async fn settle_records(term: &Term, name: Name, resource: Resource) -> Result<bool, Unavailable> {
     if resource.terminating {
-        let tombstone = term.write(|truth| {
-            let on_removal = resource.wish.on_removal();
-            let stored = truth.tombstones.get(name).copied().filter(|(stored, _)| *stored == on_removal);
-            let tombstone = stored.unwrap_or((on_removal, truth.serial));
-            truth.tombstones.insert(name, tombstone);
-            tombstone
+        let objects = match term.world.has(Planted::TombstoneNamesNoObject) {
+            true => BTreeSet::new(),
+            false => term.with_fleet(|fleet| fleet.object_names(&key(name))),
+        };
+        let (ResourceRef { kind, namespace, .. }, on_removal) = (key(name), resource.wish.on_removal());
+        let tombstone =
+            Tombstone { kind, namespace, name: name.into(), on_removal, objects, ..Tombstone::default() };
+        let stored = term.write(|truth| {
+            if term.world.has(Planted::RecordsGoWithTheResource) {
+                truth.erase_records(name);
+            }
+            let same = truth.tombstones.get(name).filter(|stored| stored.tombstone == tombstone).cloned();
+            let stored =
+                same.unwrap_or(StoredTombstone { tombstone, resource_version: truth.serial.to_string() });
+            truth.tombstones.insert(name, stored.clone());
+            stored
         });
-        let stored = stored_tombstone(name, tombstone.await?);
+        let stored = stored.await?;
         term.world.note(format_args!("hub: has stored a tombstone of {name}"));
         term.with_fleet(|fleet| fleet.set_tombstone(&key(name), Some(stored)));
     } else if term.with_fleet(|fleet| fleet.tombstone(&key(name))).is_some() {
@@ -172,7 +188,7 @@ async fn resolve(term: &Term, name: Name, wish: &Wish, terms: &Terms) -> Vec<Var
         let region = cluster.variables.get("REGION").map_or("", String::as_str);
         let region = REGIONS.into_iter().find(|known| *known == region).unwrap();
         let reference = BTreeSet::from([reference(wish, region)]);
-        let answer = term.read(Service::Store).await.map(|truth| truth.value(name, wish, region));
+        let answer = read_value(term, name, wish, region).await;
         let proves_absence = answer == Ok(None) && !wish.is_mistyped;
         let read = StoreRead { resource: name, region, time: Instant::now(), proves_absence };
         term.world.state().store_reads.push(read);
@@ -191,9 +207,26 @@ async fn resolve(term: &Term, name: Name, wish: &Wish, terms: &Terms) -> Vec<Var
     variants
 }
 
-/// Each resource writes one key, of its own name.
+async fn read_value(
+    term: &Term,
+    name: Name,
+    wish: &Wish,
+    region: Name,
+) -> Result<Option<String>, Unavailable> {
+    if let Some(pinned) = term.world.truth().pins.get(name) {
+        return Ok(Some(pinned.clone()));
+    }
+    match term.read(Service::Store).await?.value(name, wish, region) {
+        Some(value) if term.world.storm == (Storm::Mistakes { pins: true }) => {
+            term.write(|truth| Some(truth.pins.entry(name).or_insert(value).clone())).await
+        }
+        value => Ok(value),
+    }
+}
+
+/// Each resource writes one key.
 fn render(term: &Term, name: Name, wish: &Wish, terms: &Terms, value: &str) -> Object {
-    let manifest = format!(r#"{{"data":{{"{name}":"{value}"}}}}"#);
+    let manifest = format!(r#"{{"data":{{"{}":"{value}"}}}}"#, source(name));
     let ownership = match wish.policy {
         Policy::Own if !term.world.has(Planted::EveryTargetAdopts) => Ownership::Unspecified,
         Policy::Own | Policy::Adopt => Ownership::Adopt,
@@ -264,92 +297,5 @@ pub async fn follow_connection(term: Arc<Term>, cluster: Name) {
         };
         // The real worker starts anew with each `WorkloadCluster`.
         timeout(seconds(10), changed).await.ok();
-    }
-}
-
-pub async fn keep_removing(term: Arc<Term>) {
-    let due = term.with_fleet(|fleet| fleet.chores.clone());
-    loop {
-        let mut is_done = check_removals(&term).await == Ok(true);
-        term.with_fleet(|fleet| fleet.due_erasures().iter().for_each(|key| fleet.note_erased(key)));
-        is_done &= erase_tombstones(&term).await == Ok(true);
-        sleep(millis(100)).await;
-        if !is_done {
-            timeout(RETRY, due.notified()).await.ok();
-        } else if !term.with_fleet(|fleet| fleet.removals_are_waiting()) {
-            due.notified().await;
-        }
-    }
-}
-
-async fn check_removals(term: &Term) -> Result<bool, Unavailable> {
-    let removals = term.with_fleet(|fleet| fleet.due_removals());
-    if removals.is_empty() {
-        return Ok(true);
-    }
-    let cached = term.with_fleet(|fleet| RESOURCES.map(|name| (name, fleet.tombstone(&key(name)))));
-    let resources = &term.read(Service::Management).await?.resources;
-    let tombstones = &term.read(Service::Management).await?.tombstones;
-    let look_up = |name: Name| {
-        if let Some(resource) = resources.get(name).filter(|resource| !resource.terminating) {
-            return Found::Living(version(resource));
-        }
-        let Some((_, Some(cached))) = cached.iter().find(|(known, _)| *known == name) else {
-            return Found::Gone(None);
-        };
-        let stored = tombstones.get(name).map(|tombstone| stored_tombstone(name, *tombstone));
-        term.with_fleet(|fleet| fleet.correct_tombstone(&key(name), cached, stored.clone()));
-        Found::Gone(stored)
-    };
-    let found: Vec<_> = removals.iter().map(|(key, _)| look_up(name_of(&key.name))).collect();
-    let sites = &term.read(Service::Management).await?.sites;
-    let mut is_done = true;
-    for (removal, found) in removals.iter().zip(&found) {
-        let cluster = CLUSTERS.into_iter().find(|it| **it == *removal.1).unwrap();
-        let is_ordered = sites.get(cluster).is_some_and(|site| {
-            term.with_fleet(|fleet| fleet.check_removal(removal, found, &labels(cluster, site)))
-        });
-        is_done &= is_ordered;
-    }
-    Ok(is_done)
-}
-
-async fn erase_tombstones(term: &Term) -> Result<bool, Unavailable> {
-    for stored in term.with_fleet(|fleet| fleet.spent_tombstones()) {
-        let name = name_of(&stored.tombstone.name);
-        let erase = |truth: &mut Truth| {
-            let is_same = truth.tombstones.get(name).is_none_or(|it| stored_tombstone(name, *it) == stored);
-            is_same.then(|| truth.tombstones.remove(name)).is_some()
-        };
-        if !term.write(erase).await? {
-            return Ok(false);
-        }
-        term.world.note(format_args!("hub: has erased the tombstone of {name}"));
-        term.with_fleet(|fleet| fleet.correct_tombstone(&key(name), &stored, None));
-    }
-    Ok(true)
-}
-
-pub async fn keep_hold_stored(term: Arc<Term>) {
-    let due = term.with_fleet(|fleet| fleet.records_due());
-    loop {
-        let Some(chore) = term.with_fleet(|fleet| fleet.hold_chore()) else {
-            due.notified().await;
-            continue;
-        };
-        term.world.note(format_args!("hub: {chore:?}"));
-        let write = |truth: &mut Truth| match chore {
-            HoldChore::Store(hold)
-                if truth.hold.as_ref().is_some_and(|it| it.holds.as_ref() == Some(&hold)) => {}
-            HoldChore::Store(hold) => {
-                let approved = truth.hold.take().map(|stored| stored.approved).unwrap_or_default();
-                let resource_version = truth.serial.to_string();
-                truth.hold = Some(StoredHolds { holds: Some(hold), approved, resource_version });
-            }
-            HoldChore::Erase { resource_version } => {
-                truth.hold.take_if(|stored| stored.resource_version == resource_version);
-            }
-        };
-        sleep(if term.write(write).await.is_ok() { millis(250) } else { RETRY }).await;
     }
 }

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Planted, link,
-    truth::{NAMESPACES, Name, RESOURCES, name_of},
+    truth::{NAMES, NAMESPACES, Name, name_of},
     world::{Service, World},
     writes::{self, Ledger},
 };
@@ -69,7 +69,7 @@ impl Look {
 
     /// The resources that an agent keeps it for.
     pub fn holders(&self) -> impl Iterator<Item = Name> {
-        RESOURCES.into_iter().filter(|name| self.is_held_by(name))
+        NAMES.into_iter().filter(|name| self.is_held_by(name))
     }
 
     pub fn is_held_by(&self, name: Name) -> bool {

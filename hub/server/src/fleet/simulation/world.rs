@@ -46,6 +46,7 @@ pub enum Promise {
     TouchOnlyOurs,
     NoRollback,
     WavesKeepTheirOrder,
+    MistakeIsNotMultiplied,
     Convergence,
     NoPanic,
 }
@@ -66,6 +67,17 @@ pub enum Phase {
     Unchanged,
     /// Nor does anything restart, so nothing but heartbeats may be sent.
     Idle,
+}
+
+/// What users do in the storm of a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Storm {
+    /// Anything at any time.
+    Edits,
+    /// Every resource has waves, and only values change.
+    Waves,
+    /// One mistake at a time, which they then mend. With `pins`, no resource reads its key a second time.
+    Mistakes { pins: bool },
 }
 
 /// What can be out of reach for a time.
@@ -105,13 +117,14 @@ pub struct State {
     pub contents: BTreeMap<Vec<u8>, Vec<Object>>,
     /// When each cluster first got a value, in a run with waves.
     pub first_writes: BTreeMap<(Name, String), Instant>,
+    /// The latest mistake, while all that users have done is to make and mend those.
+    pub mistake: Option<Name>,
     pub violation: Option<Violation>,
 }
 
 pub struct World {
     pub planted: Option<Planted>,
-    /// Every resource has waves, and only values change.
-    pub has_waves: bool,
+    pub storm: Storm,
     /// Woken at each change of the truth.
     pub changed: Notify,
     pub violated: Notify,
@@ -126,7 +139,11 @@ impl World {
         let began = Instant::now();
         Self {
             planted,
-            has_waves: seed % 5 == 4,
+            storm: match seed % 5 {
+                3 => Storm::Mistakes { pins: seed % 10 == 8 },
+                4 => Storm::Waves,
+                _ => Storm::Edits,
+            },
             changed: Notify::new(),
             violated: Notify::new(),
             began,
@@ -151,6 +168,10 @@ impl World {
     pub fn now(&self) -> Now {
         let now = Instant::now();
         Now { instant: now.into_std(), wall: SystemTime::UNIX_EPOCH + (now - self.began) }
+    }
+
+    pub fn has_waves(&self) -> bool {
+        self.storm == Storm::Waves
     }
 
     pub fn has(&self, fault: Planted) -> bool {

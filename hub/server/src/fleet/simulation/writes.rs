@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::{
     link::PATIENCE,
-    truth::{Name, Policy, Resource, TENANT, TENANT_NAMESPACE, Truth},
+    truth::{Name, Policy, Resource, TENANT, TENANT_NAMESPACE, Truth, source},
     waves,
     workload::{Look, Workload},
     world::{LAG, Phase, Promise},
@@ -55,7 +55,14 @@ pub fn check(
     let (resource, applied) = match request {
         Request::Apply { manager, content, dry_run: false } => {
             let content = Look::of(content);
-            let resource = content.holders().next().unwrap();
+            let Some(resource) = content.holders().next() else {
+                // It takes a predecessor's fields away, once the successor has written its own.
+                let has_successor = after.is_some_and(|after| {
+                    after.owner.is_some_and(|owner| after.data.contains_key(source(owner)))
+                });
+                let otherwise = format_args!("{cluster} emptied {at}");
+                return world.require(has_successor, Promise::UnknownIsNeverDeleted, otherwise);
+            };
             ledger.managers.insert(manager.to_owned(), resource);
             (Some(resource), Some(content))
         }
@@ -77,6 +84,8 @@ pub fn check(
     // Keys that others added take an apply, and then a patch.
     let has_extras = before.as_ref().is_some_and(|look| look.owner.is_some() && look.data.len() > 1);
     write.require(before != after || has_extras, Promise::NoChangeNoWrite, "the write changed nothing");
+    let changes = before.as_ref().zip(after.as_ref());
+    let is_harmless = changes.is_some_and(|(old, new)| old.data == new.data && new.holders().next().is_some());
     let is_permitted = resource != TENANT || at.namespace == TENANT_NAMESPACE;
     write.require(is_permitted, Promise::OnlyItsOwn, "no grant allows the namespace");
     match (before, after, applied) {
@@ -96,13 +105,17 @@ pub fn check(
             let stake = (before.uid.clone(), resource);
             let owns = ledger.owners.contains(&stake);
             write.require(owns || ledger.guests.contains(&stake), Promise::TouchOnlyOurs, "it is not ours");
-            let keeps = |key: &String| after.data.contains_key(key) || (owns && key != resource);
+            let keeps = |key: &String| after.data.contains_key(key) || (owns && key != source(resource));
             write.require(before.data.keys().all(keeps), Promise::TouchOnlyOurs, "it removed a key");
             if before.is_held_by(resource) && !after.is_held_by(resource) {
                 write.check_removal(false);
             }
         }
         (None, ..) => {}
+    }
+    let mistake = world.state().mistake;
+    if let Some(mistake) = mistake {
+        write.require(is_harmless, Promise::MistakeIsNotMultiplied, &format!("the only cause was {mistake}"));
     }
 }
 
@@ -120,7 +133,9 @@ impl Write<'_> {
             ledger.directed.iter().rfind(|(name, time)| *name == self.resource && time.elapsed() > LAG);
         let since = self.workload.world.recent(given.map_or(Instant::now() - LAG, |(_, time)| *time));
         let mut resources = since.iter().filter_map(|truth| truth.resources.get(self.resource));
+        let mut predecessors = since.iter().filter_map(|truth| truth.predecessors.get(self.resource));
         let may = is_new
+            || predecessors.any(|old| ledger.owners.contains(&(after.uid.clone(), old)))
             || ledger.owners.contains(&stake)
             || (merges && ledger.guests.contains(&stake))
             || resources.any(|resource| resource.wish.policy == policy);
@@ -129,8 +144,8 @@ impl Write<'_> {
     }
 
     fn check_value(&self, ledger: &mut Ledger, applied: &Look, after: &Look) {
-        let value =
-            applied.data.get(self.resource).filter(|value| after.data.get(self.resource) == Some(value));
+        let source = source(self.resource);
+        let value = applied.data.get(source).filter(|value| after.data.get(source) == Some(value));
         let Some((key, version)) = value.and_then(|value| value.rsplit_once('/')) else {
             return self.require(
                 false,
@@ -141,7 +156,7 @@ impl Write<'_> {
         let (version, newest) =
             (version.parse().unwrap(), ledger.newest.entry((self.at.clone(), key.into())));
         let newest = newest.or_default();
-        let has_waves = self.workload.world.has_waves;
+        let has_waves = self.workload.world.has_waves();
         if has_waves {
             waves::check_write(self.workload, self.resource, self.at, &format!("{key}/{version}"));
         }
@@ -165,7 +180,7 @@ impl Write<'_> {
             let site = truth.sites.get(cluster);
             let Some(Resource { wish, terminating, .. }) = truth.resources.get(name) else {
                 let tombstone = truth.tombstones.get(name);
-                return site.is_some() && tombstone.is_some_and(|(on_removal, _)| suffices(*on_removal));
+                return site.is_some() && tombstone.is_some_and(|it| suffices(it.tombstone.on_removal));
             };
             let is_dropped = |other: &Arc<Truth>, site| {
                 let is_absent = world.was_read_absent(name, wish.region(site), *informed);
