@@ -195,9 +195,11 @@ impl Desired {
         self.predecessor.as_deref() == Some(&mark.owner) && mark.agent == self.mark.agent
     }
 
-    /// Whether a write would be the resource's first to an object of others that has values to protect.
+    /// Whether a write would take over an object that has values to protect. One that the resource has released
+    /// counts, as others may have written to it since.
     pub fn guards(&self, live: &Live) -> bool {
-        self.guard.is_some() && !live.marks.iter().any(|mark| mark.is_by(&self.mark) || self.inherits(mark))
+        self.guard.is_some()
+            && !live.holders().iter().any(|mark| mark.is_by(&self.mark) || self.inherits(mark))
     }
 
     /// The protected values of `live` that `manifest` would change or remove.

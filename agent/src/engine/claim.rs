@@ -182,7 +182,7 @@ impl Claim {
             return Verdict::FINE;
         }
         // An adoption counts from its write, as the policy may be withdrawn before that.
-        if mark.is_some_and(|mark| own.merged || !mark.merged) {
+        if mark.is_some_and(|mark| own.merged || !mark.merged) && !self.desired.guards(live) {
             self.uid = Some(live.uid.clone());
         }
         if self.confirmed != Some(live.version())

@@ -37,6 +37,16 @@ fn a_first_write_that_would_change_a_guarded_value_stops_and_names_the_keys() {
 }
 
 #[test]
+fn a_value_that_others_changed_after_a_release_is_guarded_again() {
+    let adopting = [guarded(&[], Ownership::Adopt, json!({"password": "ours"}))];
+    let mut rig = Rig::holding(adopting[0].clone());
+    rig.send(directive("db", Verb::Apply, Disposal::Release, &[]));
+    rig.edit("db", json!({"data": {"password": "theirs"}}));
+    rig.send(apply(&adopting));
+    assert_eq!((rig.problem(), rig.password()), (Some((State::Conflict, "ValuesDiffer")), json!("theirs")));
+}
+
+#[test]
 fn only_a_successor_takes_an_object_over_in_place() {
     let labelled = json!({"data": {"password": "a"}, "metadata": {"labels": {"old": "x"}}});
     let mut rig = Rig::holding(object(&Kind::secret(), "db", labelled));

@@ -35,12 +35,29 @@ pub fn parse(bytes: &[u8], booleans: Booleans) -> Result<Vec<(usize, Value)>, Fa
     {
         return Err(Fault { line: 1 + line_ends(&text[..end]), cause: "not UTF-8 text".to_owned() });
     }
-    if !text.trim_start().starts_with('{') {
-        return yaml(&text, booleans);
+    let mut documents = match text.trim_start().starts_with('{') {
+        // The parser that gets further is the one that the file was written for.
+        true => json(&text).or_else(|json| {
+            yaml(&text, booleans).map_err(|yaml| if yaml.line > json.line { yaml } else { json })
+        }),
+        false => yaml(&text, booleans),
+    }?;
+    documents.iter_mut().for_each(|(_, value)| drop_zero_fractions(value));
+    Ok(documents)
+}
+
+/// kubectl sends `1.0` and `1e3` as integers.
+fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Object(members) => members.values_mut().for_each(drop_zero_fractions),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok()) {
+                *value = whole.into();
+            }
+        }
+        _ => {}
     }
-    // The parser that gets further is the one that the file was written for.
-    json(&text)
-        .or_else(|json| yaml(&text, booleans).map_err(|yaml| if yaml.line > json.line { yaml } else { json }))
 }
 
 fn line_ends(text: &str) -> usize {

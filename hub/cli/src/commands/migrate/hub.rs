@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
 use keyfleet_api::{
     GROUP,
-    records::{Carried, ResourceRecord},
+    records::{Carried, ResourceRecord, Stamp},
     status::{DeliveryStatus, ready_condition},
 };
 use serde_json::Value;
@@ -93,7 +93,9 @@ impl Hub {
         if stored.as_ref().map(read).transpose()?.as_ref() != Some(carried) {
             let revise = |stored: Option<&Secret>| {
                 stored.map(read).transpose()?;
-                Ok(carried.to_secret(&subject))
+                // A running hub puts its own copy back over a record that is not stamped as later.
+                let stamp = Stamp::after(stored.map(Stamp::of), jiff::Timestamp::now());
+                Ok(carried.to_stamped_secret(&subject, &stamp))
             };
             management.revise_record(&name, revise).await?;
         }
