@@ -22,6 +22,10 @@ pub struct Snapshot(TempDir);
 
 impl Etcd {
     pub async fn start(dir: &WorkDir) -> Result<Arc<Self>> {
+        Self::start_as("etcd", dir).await
+    }
+
+    pub(crate) async fn start_as(name: &str, dir: &WorkDir) -> Result<Arc<Self>> {
         let program = Tool::Etcd.path().await?;
         let data = TempDir::with_prefix("keyfleet-etcd-")?;
         let (port, peer_port) = (Port::reserve()?, Port::reserve()?);
@@ -36,7 +40,7 @@ impl Etcd {
             .flag("--initial-cluster", format!("default={peer_url}"))
             // A lone member has to sit out one election before it serves.
             .args(["--heartbeat-interval=20", "--election-timeout=100", "--unsafe-no-fsync"]);
-        let process = Process::spawn("etcd", command)?;
+        let process = Process::spawn(name, command)?;
         let etcd = Self { process, data, _peer_port: peer_port, port, dir: dir.clone() };
         etcd.wait_healthy().await?;
         Ok(etcd.into())

@@ -202,7 +202,8 @@ impl FleetBuilder {
 
         let etcd = Etcd::start(&dir).await?;
         let start_management = async {
-            let etcd = if self.own_etcd { Etcd::start(&dir).await? } else { etcd.clone() };
+            let etcd =
+                if self.own_etcd { Etcd::start_as("etcd-management", &dir).await? } else { etcd.clone() };
             let cluster = Cluster::start(&etcd, "management").await?;
             self.install(Chart::Hub, &cluster, &self.hub_values).await?;
             cluster.wait_for_crds().await?;

@@ -99,8 +99,8 @@ async fn tokens_serve_once_and_a_certificate_names_one_membership() -> Result<()
         anyhow::bail!("the hub sent no welcome");
     };
     assert_eq!(welcome.cluster, "west");
-    fleet.target("db", "west", "REMOVING").await?;
-    fleet.cli("wait --all --timeout 0").await?;
+    fleet.target("db", "west", "REMOVAL_HELD").await?;
+    assert!(fleet.cli("status --cluster east").await?.starts_with("Everywhere"));
 
     kubectl(fleet.management(), "delete kfcluster/west").await?;
     while let Ok(Some(SyncResponse { message: Some(sync_response::Message::Update(update)) })) =

@@ -257,6 +257,11 @@ async fn an_outage_shows_and_only_absence_deletes(fleet: &Fleet, services: &Serv
 
     moto.call_in(ROLE_ACCOUNT, "secretsmanager.DeleteSecret", json!({"SecretId": "db"})).await?;
     notify(fleet, "aws db").await?;
+    assert!(message(&fleet.settles("aws", "SourceAbsent").await?).contains("scheduled for deletion"));
+    assert!(east.secret(NAMESPACE, "aws").await?.is_some());
+    let for_good = json!({"SecretId": "db", "ForceDeleteWithoutRecovery": true});
+    moto.call_in(ROLE_ACCOUNT, "secretsmanager.DeleteSecret", for_good).await?;
+    notify(fleet, "aws db").await?;
     goes(east, NAMESPACE, "aws").await?;
     assert_eq!(east.secret_value(NAMESPACE, "webhook", "password").await?, "hunter2-webhook");
     hook.server.mend();

@@ -191,8 +191,8 @@ async fn a_generated_value_replaces_none_that_keyfleet_did_not_write() -> Result
     crate::push_stores::vault_stores(&fleet).await?;
     let live = secret(NAMESPACE, "db", json!({"password": "live"}));
     fleet.create(&[live, resource("Password", NAMESPACE, "new", json!({}))]).await?;
-    fleet.deliver("db", with(generated(), json!({"placement": null, "target": {"adopt": true}}))).await?;
-    assert!(message(&fleet.settles("db", "Conflict").await?).contains("data.password"));
+    fleet.deliver("db", with(json!({"placement": null, "target": {"adopt": true}}), generated())).await?;
+    assert!(message(&fleet.settles("db", "ValuesDiffer").await?).contains("data.password"));
     assert_eq!(password(management, "db").await?, "live");
     fleet.cli("rotate -n keyfleet-system kfes/db").await?;
     fleet.settles("db", "Synced").await?;

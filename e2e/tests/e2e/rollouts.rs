@@ -136,8 +136,7 @@ async fn a_good_value_passes_three_waves_and_a_failover_and_a_bad_one_stops_at_t
         assert!(!hub.log()?.contains("bad-three"));
     }
     kubectl(fleet.management(), &format!("delete {DB}")).await?;
-    assert_eq!(records(&fleet).await?, 0);
-    Ok(())
+    eventually_eq("the record goes once the objects have", 0, || records(&fleet)).await
 }
 
 #[tokio::test]
@@ -196,6 +195,12 @@ async fn an_operator_steers_values_and_edits_while_clusters_come_and_go() -> Res
 
     // A removal is a change like any other.
     fleet.deliver("db", with(spec.clone(), json!({"placement": {"clusters": ["away"], "clusterSelector": {"matchLabels": {"no": "one"}}}}))).await?;
+    fleet.settles("db", "RemovalHeld").await?;
+    eventually("the hold is approved", || async {
+        ensure!(fleet.cli_json("approve --yes").await?["approved"] == true);
+        Ok(())
+    })
+    .await?;
     goes(clusters[0], "apps", "db").await?;
     reaches(&fleet, "PROGRESSING SOAKING QUEUED").await?;
     assert_eq!(passwords(&clusters[1..]).await?, ["one"]);

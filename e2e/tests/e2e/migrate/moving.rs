@@ -259,8 +259,7 @@ async fn values_that_cannot_be_read_again_stop_adoption_until_they_are_carried()
     assert_eq!((secrets(eu).await?, pushed().await?), (before.clone(), pushed_before));
 
     // Carrying again replaces nothing, and the password is an input that outlasts an edit of the template.
-    let records =
-        "get secrets -n keyfleet-system -l keyfleet.io/record=carried -o jsonpath={..resourceVersion}";
+    let records = "get secrets -n keyfleet-system -l keyfleet.io/record=carried -o jsonpath={.items[*].metadata.resourceVersion}";
     let versions = kubectl(fleet.management(), records).await?;
     keyfleet(&fleet, &format!("{migrate} --carry-values")).await?.success()?;
     assert_eq!(kubectl(fleet.management(), records).await?, versions);

@@ -18,7 +18,7 @@ use std::{
 
 use jiff::Timestamp;
 use keyfleet_api::placement::OnRemoval;
-use keyfleet_proto::v1::ResourceRef;
+use keyfleet_proto::v1::{ResourceRef, State};
 use tokio::sync::Notify;
 
 use self::rules::Tally;
@@ -29,7 +29,7 @@ pub use self::{
     stored::{HoldChore, StoredHolds},
 };
 use super::{
-    Fleet,
+    Fleet, Key,
     loss::{Cause, Loss},
     removal::Removal,
 };
@@ -149,7 +149,9 @@ impl Fleet {
     fn assign_losses(&mut self, is_burst_over: bool) {
         let is_free = |loss: &Loss| loss.can_be_held() && !loss.is_done && loss.hold.is_none();
         let free = self.losses.all.iter().filter(|(_, loss)| is_free(loss) && self.is_recent(loss));
-        let free = Vec::from_iter(free.map(|(removal, loss)| (removal.clone(), loss.finding, loss.counts())));
+        let free = Vec::from_iter(free.map(|(removal, loss)| {
+            (removal.clone(), loss.finding, loss.counts() && !self.awaits_namespaces(&removal.0, loss))
+        }));
         if free.is_empty() {
             return;
         }
@@ -196,13 +198,22 @@ impl Fleet {
         self.decide(key, name);
     }
 
+    /// Whether a cluster that is still to answer may have the namespaces that this one lacks.
+    fn awaits_namespaces(&self, key: &Key, loss: &Loss) -> bool {
+        let mut targets = self.resources.get(key).into_iter().flat_map(|it| it.targets.values());
+        loss.finding.cause == Cause::NoNamespace
+            && !self.gate.is_overdue(loss.since, self.now.instant)
+            && targets.any(|target| target.state() == State::Pending && target.loss.is_none())
+    }
+
     /// An absence stays unjudged until the other readers of its store have looked again.
     fn finish_judging(&mut self) {
         let unread = self.stores_being_read();
         let mut all = mem::take(&mut self.losses.all);
         for ((key, _), loss) in all.iter_mut().filter(|(_, loss)| !loss.is_judged) {
             let is_open = loss.finding.cause == Cause::Absence && loss.hold.is_none() && loss.counts();
-            loss.is_judged = !is_open || !self.stores_lacking_keys(key).any(|store| unread.contains(store));
+            loss.is_judged = !(is_open && self.stores_lacking_keys(key).any(|store| unread.contains(store)))
+                && (loss.hold.is_some() || !self.awaits_namespaces(key, loss));
         }
         self.losses.unjudged_since = all.values().filter(|loss| !loss.is_judged).map(|loss| loss.since).min();
         self.losses.all = all;

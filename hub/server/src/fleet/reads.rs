@@ -9,7 +9,7 @@ use std::{
 use keyfleet_api::records::StoreInstances;
 use keyfleet_proto::v1::ResourceRef;
 
-use super::{Fleet, Key, hold::FEW, loss::Cause, resource::Resource};
+use super::{Failure, Fleet, Key, hold::FEW, loss::Cause, resource::Resource};
 
 /// Beyond this many, the record drops the instances that nothing reads.
 const MAX_INSTANCES: usize = 5000;
@@ -126,10 +126,13 @@ impl Fleet {
         mem::take(&mut self.reads.to_ask)
     }
 
-    /// Those of which a reader has not answered yet, and still has time to.
+    /// Those of which a reader has no answer yet, and still has time to get one.
     pub(super) fn stores_being_read(&self) -> BTreeSet<ResourceRef> {
-        let is_behind =
-            |resource: &Resource, asked| resource.record.as_ref().is_some_and(|it| it.checked <= asked);
+        let is_behind = |resource: &Resource, asked| {
+            let variants = resource.published().into_iter().flat_map(|it| &it.publication.variants);
+            let mut failures = variants.filter_map(|variant| variant.outcome.as_ref().err());
+            resource.record.as_ref().is_some_and(|it| it.checked <= asked) || failures.any(Failure::may_pass)
+        };
         let open = self.reads.asked.iter().filter(|(store, asked)| {
             !self.gate.is_overdue(**asked, self.now.instant)
                 && self

@@ -161,7 +161,9 @@ impl Fleet {
             let has_its_own = target.holds && target.reported;
             match target.state() {
                 _ if matches!(target.role, Role::Forbidden) => false,
-                _ if target.is_blocked_by(old) => successor.as_ref().map_or_else(|| !has_rival(key), |it| it == *key),
+                _ if target.is_blocked_by(old) => {
+                    successor.as_ref().map_or_else(|| !has_rival(key), |it| it == *key)
+                }
                 // An agent that can't hand objects over does not say who has them either.
                 State::Conflict => !cluster.capabilities.predecessor,
                 State::Pending | State::Paused | State::Failed => resource.follows(old) || !has_its_own,

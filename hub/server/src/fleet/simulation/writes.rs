@@ -85,7 +85,8 @@ pub fn check(
     let has_extras = before.as_ref().is_some_and(|look| look.owner.is_some() && look.data.len() > 1);
     write.require(before != after || has_extras, Promise::NoChangeNoWrite, "the write changed nothing");
     let changes = before.as_ref().zip(after.as_ref());
-    let is_harmless = changes.is_some_and(|(old, new)| old.data == new.data && new.holders().next().is_some());
+    let is_harmless =
+        changes.is_some_and(|(old, new)| old.data == new.data && new.holders().next().is_some());
     let is_permitted = resource != TENANT || at.namespace == TENANT_NAMESPACE;
     write.require(is_permitted, Promise::OnlyItsOwn, "no grant allows the namespace");
     match (before, after, applied) {

@@ -137,6 +137,7 @@ fn a_restored_hold_waits_for_a_cluster_that_has_not_reported_unless_its_cause_is
     let record = rig.record();
     rig.fail_over();
     rig.fleet.set_stored_holds(Some(record));
+    rig.fleet.set_resource(&nth(0), "uid", false, &[]);
     rig.fleet.begin_judging();
     rig.edit(0, 2, typo());
     rig.fleet.now.instant += Duration::from_secs(1000);

@@ -93,6 +93,20 @@ fn an_edit_is_held_if_it_leaves_no_namespace_in_any_cluster() {
 }
 
 #[test]
+fn a_slow_cluster_that_has_the_namespace_is_waited_for() {
+    let mut rig = Rig::crowded();
+    rig.place(&nth(0), 2, prod(), Ok(delivery("b")));
+    rig.read("eu");
+    rig.complain_of(&nth(0), "eu", no_namespace());
+    rig.fleet.now.instant += LIMITS.quiet;
+    rig.check_unheld_removals();
+    assert!(rig.read("eu").is_empty() && rig.holds().is_empty());
+    rig.sync("us");
+    rig.check_unheld_removals();
+    assert!(!rig.read("eu")[0].spares_last_copy);
+}
+
+#[test]
 fn a_cluster_that_is_being_emptied_needs_no_approval() {
     let mut rig = Rig::crowded();
     let record = ClusterRecord::new("eu", env("prod"), Labels::new(), false);

@@ -77,3 +77,18 @@ fn an_approved_absence_also_goes_in_a_cluster_that_answers_later() {
     rig.check_unheld_removals();
     assert_eq!(gists(&rig.read("us")), [DELETE; 3]);
 }
+
+#[test]
+fn a_reader_that_the_store_did_not_answer_is_waited_for() {
+    let mut rig = Rig::reading(3);
+    rig.refresh(0, true, "first");
+    assert_eq!(rig.allowed_after(1), 0);
+    rig.fleet.now.instant += Duration::from_millis(1);
+    for index in 1..3 {
+        rig.place(&nth(index), 1, prod(), Err(Failure::new("StoreUnavailable", "sealed")));
+    }
+    assert_eq!(rig.allowed_after(10), 0);
+    (1..3).for_each(|index| rig.refresh(index, true, "first"));
+    assert_eq!(rig.allowed_after(5), 0);
+    assert_eq!(rig.holds(), ["vault"]);
+}
