@@ -149,6 +149,11 @@ impl Fleet {
         target.sent = Some(revision.try_into().unwrap_or_default());
         let is_undecided = matches!(target.role, Role::Undecided { .. });
         if fulfilled {
+            // Whatever an earlier hub allowed it to remove is gone by now.
+            if let Role::Deliver(order) = &target.role {
+                target.tailoring =
+                    target.sent.and_then(|it| Tailoring::of(it, order)).unwrap_or(target.tailoring);
+            }
             let has_arrived = target.details.is_some() && target.role.delivers(target.sent);
             (target.confirmed, target.reported, target.holds) = (target.sent, true, true);
             if target.details.take().is_some() {

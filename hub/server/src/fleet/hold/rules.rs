@@ -48,10 +48,23 @@ impl Tally {
                 cluster.lost += 1;
             }
         }
-        let living =
-            fleet.resources.iter().filter(|(_, resource)| !deleted.is_empty() && resource.is_living());
-        living.for_each(|(key, _)| tally.namespaces.entry(key.namespace.clone()).or_default().1 += 1);
+        for (key, resource) in fleet.resources.iter().take_while(|_| !deleted.is_empty()) {
+            // Its tombstone may be late, and must not split a burst.
+            let is_going = !deleted.contains(key) && resource.is_about_to_lose_objects();
+            if is_going || resource.is_living() {
+                let (deleted, living) = tally.namespaces.entry(key.namespace.clone()).or_default();
+                *(if is_going { deleted } else { living }) += 1;
+            }
+        }
         tally
+    }
+}
+
+impl Resource {
+    fn is_about_to_lose_objects(&self) -> bool {
+        let terms = self.published().filter(|_| !self.is_living()).and_then(|it| it.terms());
+        terms.is_some_and(|terms| terms.placement.on_removal == OnRemoval::Delete)
+            && self.targets.values().any(|target| target.holds)
     }
 }
 

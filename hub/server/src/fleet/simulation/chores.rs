@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     hub::{Term, labels},
@@ -125,6 +125,9 @@ pub async fn keep_hold_stored(term: Arc<Term>) {
             continue;
         };
         term.world.note(format_args!("hub: {chore:?}"));
+        if !matches!(&chore, HoldChore::Store(it) if it.holds.iter().any(|hold| hold.subject.is_empty())) {
+            term.world.state().hold_ended = Some(Instant::now());
+        }
         let write = |truth: &mut Truth| match chore {
             HoldChore::Store(hold)
                 if truth.hold.as_ref().is_some_and(|it| it.holds.as_ref() == Some(&hold)) => {}

@@ -119,6 +119,8 @@ pub struct State {
     pub first_writes: BTreeMap<(Name, String), Instant>,
     /// The latest mistake, while all that users have done is to make and mend those.
     pub mistake: Option<Name>,
+    /// When the hub last set out to store that the fleet has no hold. The record follows later.
+    pub hold_ended: Option<Instant>,
     pub violation: Option<Violation>,
 }
 

@@ -58,7 +58,7 @@ pub fn check(
             let Some(resource) = content.holders().next() else {
                 // It takes a predecessor's fields away, once the successor has written its own.
                 let has_successor = after.is_some_and(|after| {
-                    after.owner.is_some_and(|owner| after.data.contains_key(source(owner)))
+                    after.holders().any(|holder| after.data.contains_key(source(holder)))
                 });
                 let otherwise = format_args!("{cluster} emptied {at}");
                 return world.require(has_successor, Promise::UnknownIsNeverDeleted, otherwise);
@@ -198,7 +198,8 @@ impl Write<'_> {
             Promise::UnknownIsNeverDeleted,
             "nothing called for a removal",
         );
-        let is_held = recent.iter().all(|truth| truth.holds().any(|hold| hold.subject.is_empty()));
+        let is_held = recent.iter().all(|truth| truth.holds().any(|hold| hold.subject.is_empty()))
+            && world.state().hold_ended.is_none_or(|ended| ended + LAG < *informed);
         self.require(!is_held, Promise::UnknownIsNeverDeleted, "removals were held");
     }
 }

@@ -24,6 +24,14 @@ fn only_more_than_the_count_and_more_than_the_share_are_held() {
 }
 
 #[test]
+fn deletions_whose_tombstones_are_late_count_with_the_first() {
+    let mut rig = Rig::crowded();
+    rig.delete([0]);
+    (1..5).for_each(|index| rig.fleet.set_resource(&nth(index), "uid", true, &[]));
+    assert_eq!((rig.pass(1000), rig.holds().len()), (0, 1));
+}
+
+#[test]
 fn a_burst_is_judged_whole_and_goes_only_when_approved() {
     let mut rig = Rig::crowded();
     for index in 0..5 {
