@@ -53,6 +53,18 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     let choice = Choice::new(args.subject.or(args.cluster.map(Subject::cluster)), session).await?;
     let mut fleet = Fleet::new(session);
     let mut held = Held::read(&mut fleet, &choice).await?;
+    if let Choice::One(_, subject) = &choice
+        && held.holds.is_empty()
+        && held.any.is_some()
+        && args.output.format != Format::Json
+    {
+        let place = if subject.namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in namespace {}", subject.namespace)
+        };
+        return output::print(format!("No hold is on {}{place}. {LIST_THEM}", names::short(subject)));
+    }
     if args.dry_run || held.holds.is_empty() {
         return held.print(args.output.format);
     }
@@ -116,6 +128,7 @@ async fn await_release(fleet: &mut Fleet<'_>, choice: &Choice, approved: &[Remov
     }
 }
 
+const LIST_THEM: &str = "`keyfleet approve --dry-run` lists those that there are.";
 const APPROVED: &str = "Approved. `keyfleet status` lists the targets until they are gone.";
 
 #[derive(Default)]
@@ -171,10 +184,7 @@ impl Report for Held {
     fn text(&self, now: Timestamp) -> String {
         match (&self.holds[..], &self.any) {
             ([], None) => return "No removal is held.".to_owned(),
-            ([], Some(_)) => {
-                return "That has no hold. `keyfleet approve --dry-run` lists those that there are."
-                    .to_owned();
-            }
+            ([], Some(_)) => return format!("That has no hold. {LIST_THEM}"),
             _ => {}
         }
         let mut sections =

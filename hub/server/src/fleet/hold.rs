@@ -105,6 +105,10 @@ impl Fleet {
         let now = self.now.instant;
         let is_burst_over = self.losses.unjudged_since.is_some_and(|since| self.gate.has_waited(since, now));
         let have_changed = mem::take(&mut self.losses.have_changed);
+        if have_changed {
+            // What undoing a mistake takes away must not join the hold of that mistake.
+            self.end_needless_holds();
+        }
         if have_changed || is_burst_over {
             self.forget_old_losses();
             self.read_suspect_stores();

@@ -48,7 +48,13 @@ impl Fleet {
         let known = resource.and_then(|it| it.record.as_ref()).map(|record| record.proven.clone());
         let proven = publication.proofs(&known.unwrap_or_default());
         let published = Published::new(publication, &self.hash_key, key, self.now.wall);
-        let ordering = Ordering { key, hash_key: &self.hash_key, grants: &self.grants, proven: &proven };
+        let ordering = Ordering {
+            key,
+            hash_key: &self.hash_key,
+            grants: &self.grants,
+            proven: &proven,
+            may_miss_keys: false,
+        };
         let known = self.clusters.iter().filter(|(_, cluster)| cluster.record.is_some());
         let mut clusters = Vec::from_iter(known.filter_map(|(name, cluster)| {
             let before = match resource.and_then(|it| it.targets.get(name)).map(|it| (&it.role, it.holds)) {

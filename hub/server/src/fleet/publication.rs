@@ -59,6 +59,8 @@ pub struct Terms {
     pub spares_origins: bool,
     /// Whether an object that it no longer yields at all stays, whatever `placement` says.
     pub keeps_dropped: bool,
+    /// Whether it has no placement, and so goes to the management cluster.
+    pub is_local_by_default: bool,
 }
 
 /// Whether objects go beside their resource, in its namespace of the management cluster.
@@ -146,6 +148,7 @@ impl Terms {
             home,
             spares_origins: matches!(spec, Spec::PushSecret(_) | Spec::TsigKey(_)),
             keeps_dropped,
+            is_local_by_default: spec.placement().is_none(),
         }
     }
 
@@ -244,6 +247,8 @@ pub struct Ordering<'a> {
     pub hash_key: &'a HashKey,
     pub grants: &'a Grants,
     pub proven: &'a BTreeSet<String>,
+    /// Whether a `find` may lack keys that it once gave.
+    pub may_miss_keys: bool,
 }
 
 impl Published {
@@ -353,7 +358,8 @@ impl Published {
             let mut objects = objects.collect::<Option<Vec<_>>>()?;
             objects.shrink_to_fit();
             let awaits_workloads = self.staging().is_some_and(|staging| staging.progress.is_under_way());
-            let has_absence = !delivery.absent.is_empty() && disposal != Disposal::Refuse;
+            let has_absence =
+                (!delivery.absent.is_empty() || with.may_miss_keys) && disposal != Disposal::Refuse;
             Some(Order::apply(with.hash_key, with.key, objects, disposal, has_absence, awaits_workloads))
         };
         self.orders.borrow_mut().entry((position, access)).or_insert_with_key(make).clone()

@@ -7,7 +7,7 @@ use std::{
 };
 
 use keyfleet_api::records::StoreInstances;
-use keyfleet_proto::v1::ResourceRef;
+use keyfleet_proto::v1::{ResourceRef, State};
 
 use super::{Failure, Fleet, Key, hold::FEW, loss::Cause, resource::Resource};
 
@@ -21,8 +21,18 @@ pub struct StoreRead {
     /// Whether a key that is absent from the store would remove something.
     pub follows_absence: bool,
     pub has_absence: bool,
+    /// Whether it has a `find`, from whose result a key goes without being absent.
+    pub has_find: bool,
+    /// Set by the fleet where a `find` reads a store that was made anew, until no cluster has lost a key by that.
+    pub may_miss_keys: bool,
     /// Hashes of each place that was read, such as a Vault mount, and of the id that it has now.
     pub instances: Vec<(String, String)>,
+}
+
+impl StoreRead {
+    pub(super) fn lacks_keys(&self) -> bool {
+        self.has_absence || self.may_miss_keys
+    }
 }
 
 #[derive(Default)]
@@ -37,17 +47,43 @@ pub struct Reads {
 
 impl Fleet {
     /// Comes before the publication of what was read.
-    pub fn set_reads(&mut self, key: &ResourceRef, uid: &str, reads: Vec<StoreRead>) {
+    pub fn set_reads(&mut self, key: &ResourceRef, uid: &str, mut reads: Vec<StoreRead>) {
+        reads.iter_mut().for_each(|read| read.may_miss_keys = read.has_find && self.is_of_new_instance(read));
         let Some(record) = self.record(key, uid).filter(|record| record.reads != reads) else { return };
-        record.reads.clone_from(&reads);
-        for read in &reads {
+        (record.reads, record.reads_are_published) = (reads.clone(), false);
+        self.learn_instances(&reads);
+    }
+
+    /// Only the agents know which keys a `find` gave before. Once all have confirmed, it misses none.
+    pub(super) fn accept_finds(&mut self, key: &ResourceRef) -> Option<()> {
+        let Resource { record, counts, .. } = self.resources.get_mut(key)?;
+        let record = record.as_mut().filter(|it| it.reads.iter().any(|read| read.may_miss_keys))?;
+        if record.reads_are_published
+            && counts.total() == counts.of(State::Synced)
+            && counts.of(State::RemovalHeld) == 0
+        {
+            record.reads.iter_mut().for_each(|read| read.may_miss_keys = false);
+            let reads = record.reads.clone();
+            self.learn_instances(&reads);
+        }
+        Some(())
+    }
+
+    fn is_of_new_instance(&self, read: &StoreRead) -> bool {
+        read.instances
+            .iter()
+            .any(|(place, id)| self.reads.instances.get(place).is_some_and(|known| known != id))
+    }
+
+    fn learn_instances(&mut self, reads: &[StoreRead]) {
+        for read in reads {
             for (place, id) in &read.instances {
                 // A store that was made anew counts as the same once it has all the keys again.
                 let is_refilled = || {
                     self.readers(&read.store).all(|(_, _, other)| {
                         let mut there =
                             other.instances.iter().filter(|(other_place, _)| other_place == place);
-                        there.all(|(_, other_id)| other_id == id && !other.has_absence)
+                        there.all(|(_, other_id)| other_id == id && !other.lacks_keys())
                     })
                 };
                 if self.reads.instances.get(place).is_none_or(|known| known != id && is_refilled()) {
@@ -76,22 +112,20 @@ impl Fleet {
     pub(super) fn stores_lacking_keys(&self, key: &Key) -> impl Iterator<Item = &ResourceRef> {
         let reads =
             self.resources.get(key).and_then(|it| it.record.as_ref()).into_iter().flat_map(|it| &it.reads);
-        reads.filter(|read| read.has_absence).map(|read| &read.store)
+        reads.filter(|read| read.lacks_keys()).map(|read| &read.store)
     }
 
     pub(super) fn lacks_keys(&self, store: &ResourceRef) -> bool {
-        self.readers(store).any(|(_, _, read)| read.has_absence && read.follows_absence)
+        self.readers(store)
+            .any(|(_, _, read)| read.may_miss_keys || (read.has_absence && read.follows_absence))
     }
 
     pub(super) fn is_replaced(&self, store: &ResourceRef) -> bool {
-        let lacking = self.readers(store).filter(|(_, _, read)| read.has_absence);
-        lacking
-            .flat_map(|(_, _, read)| &read.instances)
-            .any(|(place, id)| self.reads.instances.get(place).is_some_and(|known| known != id))
+        self.readers(store).any(|(_, _, read)| read.lacks_keys() && self.is_of_new_instance(read))
     }
 
     pub(super) fn accept_instances(&mut self, store: &ResourceRef) {
-        let lacking = self.readers(store).filter(|(_, _, read)| read.has_absence);
+        let lacking = self.readers(store).filter(|(_, _, read)| read.lacks_keys());
         let instances = Vec::from_iter(lacking.flat_map(|(_, _, read)| read.instances.clone()));
         self.reads.instances.extend(instances);
     }

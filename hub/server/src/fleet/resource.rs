@@ -58,6 +58,8 @@ pub struct Record {
     /// When it was last published, changed or not.
     pub checked: Instant,
     pub reads: Vec<StoreRead>,
+    /// Whether what is published was made from `reads`.
+    pub reads_are_published: bool,
     pub approvals: Approvals,
     /// The object that its spec names, written `Kind/name`.
     pub named_target: Option<String>,
@@ -133,13 +135,11 @@ impl Resource {
             return (on_removal.map_or(Role::Orphaned, Role::unplaced), false);
         };
         let Some(published) = &record.published else { return (Role::Undecided { placed: false }, false) };
-        if cluster.is_being_emptied() {
-            return (
-                Role::unplaced(published.terms().map_or(OnRemoval::Keep, |it| it.placement.on_removal)),
-                false,
-            );
+        if let Some(terms) = published.terms().filter(|_| cluster.is_being_emptied()) {
+            return (Role::unplaced(terms.placement.on_removal), false);
         }
-        let ordering = Ordering { key, hash_key, grants, proven: &record.proven };
+        let may_miss_keys = record.reads.iter().any(|read| read.may_miss_keys);
+        let ordering = Ordering { key, hash_key, grants, proven: &record.proven, may_miss_keys };
         let wanted = published.role(name, cluster, &ordering);
         let Some(earlier) = published.earlier_in(name, cluster) else { return (wanted, false) };
         match (earlier.role(name, cluster, &ordering), wanted) {
@@ -172,6 +172,7 @@ impl Fleet {
                 proven: proven.iter().cloned().collect(),
                 checked: self.now.instant,
                 reads: Vec::new(),
+                reads_are_published: true,
                 approvals: Approvals::default(),
                 named_target: None,
                 predecessor: None,
@@ -229,7 +230,7 @@ impl Fleet {
         publication.variants.sort_by(Variant::compare);
         let Now { instant, wall: check_time } = self.now;
         let Some(record) = self.record(resource, &publication.version.uid) else { return };
-        record.checked = instant;
+        (record.checked, record.reads_are_published) = (instant, true);
         let is_edit =
             record.published.as_ref().is_some_and(|it| it.publication.version != publication.version);
         match &mut record.published {
@@ -239,6 +240,7 @@ impl Fleet {
                 self.republish(resource, publication, check_time);
             }
         }
+        self.accept_finds(resource);
         if is_edit && self.holds.exist() {
             self.note_edit(&HoldScope::Resource(resource.clone().into()));
         }

@@ -237,6 +237,7 @@ impl Fleet {
         let readiness = self.readiness(key, resource, &Scope::everything(), &counts);
         if readiness.ready {
             self.accept_absences(key, uid);
+            self.accept_finds(key);
         }
         let was_held = ready_condition(&stored.conditions).is_some_and(|ready| ready.reason == Hold::REASON);
         let shows_hold = readiness.reason == Hold::REASON;

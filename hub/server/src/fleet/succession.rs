@@ -143,6 +143,15 @@ impl Fleet {
         pairs.filter(is_due).map(|(old, new)| (old.clone(), new.clone())).collect()
     }
 
+    /// Whether the resource was sent to a cluster that has joined and may deliver there, or did so until now.
+    fn reaches(&self, resource: &Resource, name: &Name, target: &Target) -> bool {
+        let terms = resource.published().and_then(|published| published.terms());
+        let cluster = self.clusters.get(name).filter(|cluster| cluster.has_joined(name));
+        let is_chosen =
+            cluster.zip(terms).is_some_and(|(cluster, terms)| terms.chooses(name, cluster.facts()));
+        target.loss.is_some() || (is_chosen && !matches!(target.role, Role::Forbidden))
+    }
+
     /// The resource that may yet take over what a deleted one has in a cluster, so that this must stay.
     pub(super) fn awaited_successor(&self, old: &Key, name: &Name) -> Option<&Key> {
         let Candidates { all, successor } = self.removals.candidates.get(old)?;
@@ -155,12 +164,10 @@ impl Fleet {
             let Some(resource) = self.resources.get(*key) else { return false };
             let Some(target) = resource.targets.get(name).filter(|target| target.role.is_placed()) else {
                 // One that reaches no cluster at all may be mistyped, or not be resolved yet.
-                let has_joined = |name: &Name| self.clusters.get(name).is_some_and(|it| it.has_joined(name));
-                return !resource.targets.keys().any(has_joined);
+                return !resource.targets.iter().any(|(name, target)| self.reaches(resource, name, target));
             };
             let has_its_own = target.holds && target.reported;
             match target.state() {
-                _ if matches!(target.role, Role::Forbidden) => false,
                 _ if target.is_blocked_by(old) => {
                     successor.as_ref().map_or_else(|| !has_rival(key), |it| it == *key)
                 }

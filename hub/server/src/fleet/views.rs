@@ -274,7 +274,11 @@ impl Fleet {
             .flat_map(|object| object.namespaces.iter().map(|namespace| object.reference(namespace)));
         let unlisted = target.details.iter().flat_map(|details| details.objects.iter().cloned());
         let is_held = target.state() == State::RemovalHeld;
-        let held_objects: Vec<_> = if is_held && matches!(target.role, Role::Unplaced { .. }) {
+        let removal = (key.clone(), Name::from(name));
+        let later = self.hold_on_later_wave(&removal);
+        let held_objects: Vec<_> = if later.is_some() {
+            listed.clone().chain(unlisted.clone()).take(MAX_LISTED).collect()
+        } else if is_held && matches!(target.role, Role::Unplaced { .. }) {
             unlisted.clone().collect()
         } else {
             let problems = target.details.iter().flat_map(|details| &details.problems);
@@ -284,10 +288,10 @@ impl Fleet {
             });
             held.filter_map(|problem| problem.object.clone()).collect()
         };
-        let waits = is_held || !held_objects.is_empty();
+        let waits = later.is_none() && (is_held || !held_objects.is_empty());
         v1::Target {
             held_objects,
-            hold_ids: if waits { self.hold_ids(&(key.clone(), name.into())) } else { Vec::new() },
+            hold_ids: if waits { self.hold_ids(&removal) } else { Vec::from_iter(later) },
             resource: Some(ResourceRef::clone(key)),
             cluster: name.to_owned(),
             state: target.state().into(),

@@ -242,13 +242,16 @@ impl<'a> Sources<'a> {
     }
 
     async fn note_read(&self, source: &Source, store: &Store, found: &Found) -> Result<(), Failure> {
-        let instance = match self.follows_absence {
+        let is_find = matches!(source.lookup, Lookup::Find(_));
+        let instance = match self.follows_absence || is_find {
             true => store.instance(&source.lookup).await,
             false => Ok(None),
         };
         // An absence may delete only once it is known which store has said so.
         let instance = match instance {
-            Err(error) if found.is_nothing() => return Err(self.failure(&source.field, &error)),
+            Err(error) if found.is_nothing() && self.follows_absence => {
+                return Err(self.failure(&source.field, &error));
+            }
             instance => instance.ok().flatten(),
         };
         let hash = |text: &str| {
@@ -257,6 +260,7 @@ impl<'a> Sources<'a> {
         let mut reads = self.reads.lock();
         let read = reads.entry(self.store_key(source.store.kind, &source.store.name)).or_default();
         read.has_absence |= found.is_nothing();
+        read.has_find |= is_find;
         read.instances.extend(instance.map(|instance| (hash(&instance.place), hash(&instance.id))));
         read.instances.sort();
         read.instances.dedup();

@@ -20,7 +20,7 @@ use tonic::{Request, Status, Streaming};
 
 use super::{access::Access, connection::Peer};
 use crate::{
-    fleet::{Failure, Publication, Terms, Version},
+    fleet::{Failure, HoldScope, Publication, Terms, Version},
     hub::Hub,
     management::WORKLOAD_CLUSTERS,
     resolve::Resolver,
@@ -68,12 +68,22 @@ impl Planner {
             let object: DynamicObject = serde_json::from_slice(&text).map_err(|_| {
                 Status::invalid_argument("part: the parts are not a Kubernetes object in JSON")
             })?;
-            if is_cluster {
+            let approval = object.annotations().get(Hold::APPROVE_ANNOTATION).cloned();
+            let (mut plan, subject) = if is_cluster {
                 let (scope, labels) = (self.access.scope(&metadata, None).await?, object.labels().clone());
                 let plan = self.hub.fleet().forecast_relabel(&key.name, labels, &scope);
-                return Ok(PlanResponse { resource: Some(key), ..plan });
+                (PlanResponse { resource: Some(key.clone()), ..plan }, HoldScope::Cluster(key.name.into()))
+            } else {
+                (self.compare(&key, object).await, HoldScope::Resource(key.into()))
+            };
+            if !plan.holds.is_empty() && self.hub.fleet().would_approve(&subject, approval.as_ref()) {
+                plan.holds.clear();
+                plan.warnings.push(format!(
+                    "its new {} approves the removals, so no hold stops them",
+                    Hold::APPROVE_ANNOTATION
+                ));
             }
-            Ok(self.compare(&key, object).await)
+            Ok(plan)
         };
         let late =
             |_| Status::deadline_exceeded(format!("the plan took over {DEADLINE:?}; is a store slow?"));

@@ -45,8 +45,15 @@ impl Args {
             "cluster {name} is {}, so its objects can't be removed; without --with-objects they stay",
             if cluster.connected { "paused" } else { "not connected" }
         );
+        let held = fleet.targets(&filter, &[], UNLIMITED).await?;
+        let invalid = Vec::from_iter(held.iter().filter(|target| target.reason == "InvalidSpec").cloned());
+        if !invalid.is_empty() {
+            output::note(targets::render([].iter(), &invalid, Timestamp::now()));
+            bail!(
+                "nothing was removed: mend or delete these resources first, as the hub can't tell whether their objects may go"
+            );
+        }
         if !self.yes {
-            let held = fleet.targets(&filter, &[], UNLIMITED).await?;
             output::note(targets::render([].iter(), &held, Timestamp::now()));
             let question =
                 format!("Remove the objects of {} from cluster {name}?", count(held.len(), "resource"));

@@ -56,9 +56,7 @@ impl Resource {
 impl Fleet {
     /// Takes what an object says, after the fleet was told of the object itself.
     pub fn set_approvals(&mut self, scope: &HoldScope, mut latest: Approvals) {
-        let subject = scope.subject().unwrap_or_default();
-        let hash =
-            latest.value.as_ref().map(|value| self.hash_key.hex("approval", &subject, &[value.as_bytes()]));
+        let hash = latest.value.as_ref().map(|value| self.hash_approval(scope, value));
         let Some(known) = self.approvals_mut(scope) else { return };
         let is_first_sight = known.generation == 0;
         let earlier_generation = if is_first_sight { latest.observed_generation } else { known.generation };
@@ -66,7 +64,7 @@ impl Fleet {
             (latest.seen, latest.observed_generation) =
                 (std::mem::take(&mut known.seen), known.observed_generation);
         }
-        let new = hash.map(|hash| format!("{hash:.12}")).filter(|hash| !latest.seen.contains(hash));
+        let new = hash.filter(|hash| !latest.seen.contains(hash));
         // A value that an object is created with may be from long ago, and one that the hub finds several edits
         // later may have come with any of them.
         let approves = new.is_some() && earlier_generation > 0 && latest.generation <= earlier_generation + 1;
@@ -87,6 +85,19 @@ impl Fleet {
             }
             _ => {}
         }
+    }
+
+    fn hash_approval(&self, scope: &HoldScope, value: &str) -> String {
+        format!(
+            "{:.12}",
+            self.hash_key.hex("approval", &scope.subject().unwrap_or_default(), &[value.as_bytes()])
+        )
+    }
+
+    /// Whether an edit that came with this value of the annotation would be approved by it.
+    pub fn would_approve(&mut self, scope: &HoldScope, value: Option<&String>) -> bool {
+        let hash = value.map(|value| self.hash_approval(scope, value));
+        hash.zip(self.approvals_mut(scope)).is_some_and(|(hash, known)| !known.seen.contains(&hash))
     }
 
     fn approvals_mut(&mut self, scope: &HoldScope) -> Option<&mut Approvals> {

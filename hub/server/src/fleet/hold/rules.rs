@@ -83,9 +83,11 @@ pub fn for_resource(lost: usize, staying: usize, is_edited: bool) -> Option<Stri
 }
 
 impl Terms {
-    /// Whether the placement has the cluster for its own sake. The copy beside a `TSIGKey` is always there.
+    /// Whether the placement has the cluster for its own sake. The copy beside a `TSIGKey` is always there, and
+    /// the one of a resource without a placement may come of a block that was dropped.
     pub(in crate::fleet) fn chooses(&self, name: &str, facts: Option<&keyfleet_render::Cluster>) -> bool {
-        self.places(name, facts) && !(self.home == Home::Only && name == LOCAL_CLUSTER)
+        let is_unasked = name == LOCAL_CLUSTER && (self.home == Home::Only || self.is_local_by_default);
+        self.places(name, facts) && !is_unasked
     }
 }
 
@@ -136,6 +138,7 @@ impl Fleet {
             }
         }
         match for_resource(lost.len(), staying, is_edited)? {
+            _ if goal.is_local_by_default => Some("an edit leaves it with no placement".to_owned()),
             _ if lacks_namespaces && staying == 0 => Some("an edit leaves it in no namespace".to_owned()),
             cause => Some(cause),
         }

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use keyfleet_api::records;
+use keyfleet_api::{placement::OnRemoval, records};
 use keyfleet_proto::v1::{self, RemovalHold, Summary};
 
 use super::{Hold, HoldScope};
@@ -91,6 +91,15 @@ impl Fleet {
 
     pub(in crate::fleet) fn hold_ids(&self, removal: &Removal) -> Vec<String> {
         self.holds_on(removal).map(|(_, hold)| hold.id.clone()).collect()
+    }
+
+    /// The hold on an edit whose approval would also take the resource from a cluster of a later wave.
+    pub(in crate::fleet) fn hold_on_later_wave(&self, (key, name): &Removal) -> Option<String> {
+        let hold = self.holds.current.get(&HoldScope::Resource(key.clone()))?;
+        let (resource, cluster) = (self.resources.get(key)?, self.clusters.get(name)?);
+        let (goal, target) = (resource.published()?.terms()?, resource.targets.get(name)?);
+        let would_go = !goal.places(name, cluster.facts()) && goal.placement.on_removal == OnRemoval::Delete;
+        (would_go && target.is_behind && target.may_hold(cluster)).then(|| hold.id.clone())
     }
 
     /// `None` unless a hold stops the removal.

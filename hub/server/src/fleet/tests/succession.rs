@@ -82,3 +82,15 @@ fn a_successor_that_fails_or_is_misplaced_keeps_the_objects_until_someone_decide
         assert_eq!(gists(&rig.read("eu")), [DELETE]);
     }
 }
+
+#[test]
+fn a_successor_that_no_grant_allows_keeps_the_objects_too() {
+    let (mut rig, [old, new]) = (Rig::synced(), ["old", "new"].map(|name| key("apps", name)));
+    let grant = json!({"from": {"namespaces": ["apps"]}, "to": {"clusters": ["eu"]}});
+    rig.fleet.set_grant("eu", serde_json::from_value(grant).unwrap());
+    rig.place(&old, 1, json!({"clusters": ["eu"]}), Ok(delivery("a")));
+    assert_eq!(rig.sync("eu"), [APPLY]);
+    rig.place(&new, 1, json!({"clusters": ["us"]}), Ok(delivery("b")));
+    rig.bury(&old, OnRemoval::Delete, None);
+    assert_eq!((rig.handovers(), rig.read("eu")), (vec![], vec![]));
+}

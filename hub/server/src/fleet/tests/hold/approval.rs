@@ -54,6 +54,8 @@ fn an_annotation_approves_the_edit_that_it_comes_with_and_no_later_one() {
         rig.edit(0, generation + 1, typo());
         assert_eq!((rig.pass(1000), rig.holds()), (0, vec!["r0".to_owned()]), "generation {generation}");
     }
+    let planned = ["two", "three"].map(|value| rig.fleet.would_approve(&first(), Some(&value.to_owned())));
+    assert_eq!(planned, [false, true]);
     rig.annotate(&first(), "three", 8);
     assert_eq!(rig.pass(0), 1);
 }

@@ -130,3 +130,41 @@ fn a_plan_names_the_hold_that_an_edit_or_a_relabel_would_start() {
         assert_eq!((plan.lost.len(), plan.holds.len()), (lost, lost.min(1)));
     }
 }
+
+#[test]
+fn a_dropped_placement_is_held_and_holds_the_deletion_of_a_predecessor() {
+    for key in [nth(0), key("hub", "renamed")] {
+        let mut rig = Rig::crowded();
+        let mut publication = rig.fleet.resources[&nth(0)].published().unwrap().publication.clone();
+        let placement = keyfleet_api::placement::Placement::local();
+        publication.terms = Some(Terms { placement, is_local_by_default: true, ..Terms::default() });
+        rig.fleet.set_resource(&key, "uid", false, &[]);
+        rig.fleet.publish(&key, Publication { version: version(2), ..publication });
+        rig.sync("local");
+        if key != nth(0) {
+            (1..ALL).for_each(|index| rig.fleet.remove_resource(&nth(index)));
+            rig.delete([0]);
+        }
+        assert_eq!((rig.pass(1000), rig.holds()), (0, vec!["r0".to_owned()]), "{key}");
+    }
+}
+
+#[test]
+fn undoing_a_relabel_ends_its_hold_and_removes_what_it_brought() {
+    let mut rig = Rig::crowded();
+    rig.edit(ALL, 1, typo());
+    rig.label("eu", "prd");
+    assert_eq!((rig.pass(1000), rig.holds()), (0, vec!["eu".to_owned()]));
+    rig.label("eu", "prod");
+    assert_eq!((rig.pass(5), rig.holds().len()), (1, 0));
+}
+
+#[test]
+fn a_cluster_that_is_being_emptied_goes_on_listing_a_resource_that_is_invalid() {
+    let mut rig = Rig::synced();
+    rig.place(&db(), 2, Value::Null, Err(Failure::new("InvalidSpec", "spec.refreshInterval: no duration")));
+    let record = ClusterRecord::new("eu", env("prod"), Labels::new(), false);
+    rig.fleet.set_cluster("eu", Some(ClusterRecord { is_being_emptied: true, ..record }));
+    rig.check_removals();
+    assert_eq!((rig.sync("eu"), rig.states()), (vec![KEEP], vec![State::Held; 2]));
+}

@@ -9,7 +9,7 @@ impl Rig {
         self.fleet.set_reads(
             &nth(index),
             "uid",
-            vec![StoreRead { store, follows_absence: true, has_absence, instances }],
+            vec![StoreRead { store, follows_absence: true, has_absence, instances, ..StoreRead::default() }],
         );
         self.place(&nth(index), 1, prod(), if has_absence { absent("source") } else { Ok(delivery("a")) });
         self.read("eu");
@@ -91,4 +91,33 @@ fn a_reader_that_the_store_did_not_answer_is_waited_for() {
     (1..3).for_each(|index| rig.refresh(index, true, "first"));
     assert_eq!(rig.allowed_after(5), 0);
     assert_eq!(rig.holds(), ["vault"]);
+}
+
+#[test]
+fn a_find_in_a_store_that_was_made_anew_drops_no_key_until_it_is_whole_again() {
+    let find = |rig: &mut Rig, instance: &str, content: &str| {
+        let (store, instances) =
+            (ResourceRef::new("SecretStore", "hub", "vault"), vec![("mount".into(), instance.into())]);
+        rig.fleet.set_reads(
+            &nth(0),
+            "uid",
+            vec![StoreRead { store, has_find: true, instances, ..StoreRead::default() }],
+        );
+        rig.fleet.status_change(&nth(0), "uid", &DeliveryStatus::default());
+        rig.place(&nth(0), 1, prod(), Ok(delivery(content)));
+    };
+    let mut rig = Rig::crowded();
+    find(&mut rig, "first", "a");
+    find(&mut rig, "second", "fewer");
+    assert_eq!(rig.read("eu")[0].disposal(), Disposal::Refuse);
+    rig.complain_of(&nth(0), "eu", would_lose());
+    rig.fleet.now.instant += LIMITS.window;
+    assert_eq!(rig.holds(), ["vault"]);
+
+    find(&mut rig, "second", "a");
+    ["eu", "us"].into_iter().for_each(|name| drop(rig.sync(name)));
+    assert_eq!(rig.holds(), NONE);
+    find(&mut rig, "second", "a");
+    find(&mut rig, "second", "fewer");
+    assert_eq!(rig.sync("eu"), [APPLY], "it is the same store now");
 }

@@ -242,3 +242,18 @@ fn a_command_whose_annotation_comes_back_is_not_carried_out_again() {
     assert!(!it.step(resume));
     assert_eq!(it.progress.phase(), RolloutPhase::Undone);
 }
+
+#[test]
+fn the_hold_on_a_mistyped_selector_lists_the_later_waves_too() {
+    let mut it = Staged::new(json!({"clusters": ["eu"], "soak": "60s"}));
+    let mut typo = it.rig.fleet.resources[&db()].published().unwrap().publication.clone();
+    typo.terms.as_mut().unwrap().placement.cluster_selector.as_mut().unwrap().match_labels = env("prd");
+    it.rig.fleet.publish(&db(), typo);
+    assert_eq!(
+        (it.rig.holds(), it.rig.states()),
+        (vec!["db".to_owned()], vec![State::RemovalHeld, State::Staged])
+    );
+    let targets = it.rig.fleet.list_targets(&Scope::everything(), &[], None, 2);
+    let [(_, canary), (_, later)] = &targets[..] else { panic!("{targets:?}") };
+    assert_eq!((&later.hold_ids, later.held_objects.len()), (&canary.hold_ids, 1));
+}
