@@ -4,7 +4,6 @@ mod confined;
 mod kubernetes;
 #[cfg(any(test, feature = "testing"))]
 pub mod memory;
-mod refusal;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,11 +13,10 @@ use std::{
 
 use async_trait::async_trait;
 use keyfleet_proto::v1::ObjectRef;
+use keyfleet_runtime::{Refusal, watching::Watch};
 use serde_json::Value;
 
-use crate::watching::Watch;
-pub use kubernetes::{Kubernetes, in_time};
-pub use refusal::{Cause, Refusal};
+pub use kubernetes::Kubernetes;
 
 /// A kind at one version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -47,6 +45,25 @@ impl Kind {
 
     pub fn group(&self) -> &str {
         self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// `Kind.group`, or `Kind` for the core group.
+    pub fn qualified(&self) -> String {
+        format!("{}.{}", self.name(), self.group()).trim_end_matches('.').to_owned()
+    }
+
+    pub fn is_job(&self) -> bool {
+        (self.group(), self.name()) == ("batch", "Job")
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        (self.group(), self.name()) == ("", "Namespace")
+    }
+
+    /// Whether deleting an object of the kind would delete the objects of others with it.
+    pub fn contains_others(&self) -> bool {
+        self.is_namespace()
+            || (self.group(), self.name()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
     /// Secrets and ConfigMaps, which the API server stores as they are sent.
@@ -84,10 +101,20 @@ pub enum Request<'a> {
     MergePatch {
         manager: &'a str,
         patch: &'a Value,
+        dry_run: bool,
     },
     Delete {
         preconditions: &'a Value,
     },
+}
+
+/// What an agent must remember across a restart, and can't find out from its objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum List {
+    /// The kinds besides Secret of which the cluster may hold our objects.
+    Kinds,
+    /// The Jobs that have been started.
+    Jobs,
 }
 
 #[async_trait]
@@ -108,8 +135,21 @@ pub trait Cluster: Send + Sync + 'static {
     /// As it is now, whatever a watch has said.
     async fn namespace(&self, name: &str) -> Result<Namespace, Refusal>;
 
-    /// The kinds besides Secret of which the cluster may hold our objects.
-    async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal>;
+    /// Empty if nothing is stored.
+    async fn load(&self, list: List) -> Result<String, Refusal>;
 
-    async fn store_kinds(&self, kinds: &BTreeSet<Kind>) -> Result<(), Refusal>;
+    async fn store(&self, list: List, text: String) -> Result<(), Refusal>;
+}
+
+pub(crate) async fn load_kinds(cluster: &dyn Cluster) -> Result<BTreeSet<Kind>, Refusal> {
+    let lines = cluster.load(List::Kinds).await?;
+    Ok(lines
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .map(|(api_version, name)| Kind::new(api_version, name))
+        .collect())
+}
+
+pub(crate) async fn store_kinds(cluster: &dyn Cluster, kinds: &BTreeSet<Kind>) -> Result<(), Refusal> {
+    cluster.store(List::Kinds, kinds.iter().map(|kind| format!("{kind}\n")).collect()).await
 }

@@ -12,7 +12,7 @@ use crate::{
     Live,
     cluster::{Kind, Namespace},
     fields::{self, Path},
-    lineage,
+    inventory, lineage,
     marks::{self, Mark},
 };
 
@@ -24,6 +24,7 @@ pub struct Desired {
     pub ownership: Option<Ownership>,
     pub report_only: bool,
     pub immutable: bool,
+    pub may_be_cluster_scoped: bool,
     pub restart: Option<Arc<Restart>>,
     /// The deleted resource whose object it may take over.
     pub predecessor: Option<Box<ResourceRef>>,
@@ -54,6 +55,7 @@ impl Desired {
             ownership: object.ownership.try_into().ok(),
             report_only: object.report_only,
             immutable: object.immutable,
+            may_be_cluster_scoped: object.may_be_cluster_scoped,
             restart: object.restart.clone().map(Arc::from),
             predecessor: predecessor.cloned().map(Box::new),
             guard: object.guard.clone(),
@@ -88,7 +90,7 @@ impl Desired {
 
     /// Whether a change of a namespace can change anything for it.
     pub fn follows_namespaces(&self) -> bool {
-        self.fan_out.is_some() || self.permitted.iter().any(|set| set.selector.is_some())
+        self.fan_out.is_some() || (self.permitted.iter().any(|set| set.selector.is_some()) && !self.names(""))
     }
 
     /// Cuts a text that has field paths off before the first key that may be a secret value.
@@ -125,7 +127,11 @@ impl Desired {
     /// The manifest with its place and marks, as it is applied to `live`.
     pub fn content(&self, at: &ObjectRef, live: Option<&Live>) -> Option<Value> {
         let mut content = Value::Object(serde_json::from_slice(&self.manifest).ok()?);
+        let listing = (!self.owns_keys()).then(|| inventory::list(&content));
         if let Some(live) = live {
+            if !self.kind.holds_keys() {
+                fields::scaled(&live.content()).iter().for_each(|path| drop(path.remove_from(&mut content)));
+            }
             // Labels are no cause for a conflict between merging resources. The first to set one keeps it.
             for (_, path) in self.clashes(&content, live).iter().filter(|(_, path)| path.is_metadata()) {
                 path.remove_from(&mut content);
@@ -144,14 +150,22 @@ impl Desired {
             }
         }
         let mut metadata = self.mark.to_metadata(at);
-        // A new version of a record is not worth a write of its own.
-        let delivered = live.filter(|live| !self.lineages.is_empty() && live.holders().contains(&self.mark));
-        if let Some(mark) =
-            delivered.map_or_else(|| lineage::mark(&self.lineages), |it| self.lineage_mark(it))
-        {
-            metadata["annotations"][marks::lineage_annotation(&self.mark.owner)] = mark.into();
+        // Neither is worth a write of its own, so a revision that is there already keeps those that it has.
+        let delivered = live.filter(|live| live.holders().contains(&self.mark));
+        for (name, text) in [
+            (marks::lineage_annotation as fn(&_) -> _, lineage::mark(&self.lineages)),
+            (marks::inventory_annotation, listing),
+        ] {
+            let name = name(&self.mark.owner);
+            if let Some(text) =
+                text.and_then(|text| delivered.map_or(Some(text), |live| live.annotation(&name)))
+            {
+                metadata["annotations"][name] = text.into();
+            }
         }
-        metadata["namespace"] = at.namespace.as_str().into();
+        if !at.namespace.is_empty() {
+            metadata["namespace"] = at.namespace.as_str().into();
+        }
         metadata["name"] = at.name.as_str().into();
         fields::overlay(&mut content["metadata"], metadata);
         content["apiVersion"] = self.kind.api_version().into();
@@ -159,9 +173,18 @@ impl Desired {
         Some(content)
     }
 
-    fn lineage_mark(&self, live: &Live) -> Option<String> {
-        let name = marks::lineage_annotation(&self.mark.owner);
-        live.content()["metadata"]["annotations"][name].as_str().map(str::to_owned)
+    /// The keys of a Secret or ConfigMap that lack the manifest's value in `live`.
+    pub fn differing_keys(&self, manifest: &Value, live: &Value) -> Vec<Path> {
+        let mut paths = if self.kind.holds_keys() { fields::of_manifest(manifest) } else { Vec::new() };
+        paths.retain(|path| path.key().is_some());
+        fields::changed(paths, manifest, live)
+    }
+
+    /// Whether the reply to a write has other values than were sent. Other kinds are defaulted and normalised by right.
+    pub fn is_altered_in(&self, reply: &Live) -> bool {
+        let manifest =
+            self.kind.holds_keys().then(|| serde_json::from_slice(&self.manifest).unwrap_or_default());
+        manifest.is_some_and(|manifest| !self.differing_keys(&manifest, &reply.content()).is_empty())
     }
 
     /// A record of the hub that lacks the version which the object was written from.
@@ -169,7 +192,10 @@ impl Desired {
         if self.lineages.is_empty() || !live.marks.iter().any(|mark| mark.is_by(&self.mark)) {
             return None;
         }
-        lineage::unknown_record(&self.lineages, &self.lineage_mark(live)?)
+        lineage::unknown_record(
+            &self.lineages,
+            &live.annotation(&marks::lineage_annotation(&self.mark.owner))?,
+        )
     }
 
     /// Whether it adopts some objects of others, and passes over the rest.

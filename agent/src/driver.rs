@@ -1,9 +1,14 @@
 //! Runs the engine against a cluster.
 
-use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, panic::resume_unwind, sync::Arc};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use keyfleet_proto::v1::Reports;
+use keyfleet_runtime::{
+    Cause, Now,
+    backoff::Backoff,
+    watching::{Event, Stall, keep_watching},
+};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
@@ -13,11 +18,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Cluster, Engine, Live, Now,
-    backoff::Backoff,
-    cluster::{Cause, Kind},
+    Cluster, Engine, Live,
+    cluster::{Kind, load_kinds, store_kinds},
     metrics::METRICS,
-    watching::{Event, keep_watching},
 };
 
 const RETRY: Backoff = Backoff::millis(200, 10_000);
@@ -30,22 +33,17 @@ struct Shared {
     engine: Mutex<Engine>,
     work: Notify,
     kinds: Notify,
+    jobs: Notify,
     reports: Notify,
     restarts: Notify,
-}
-
-impl Now {
-    pub fn read() -> Self {
-        Self { instant: Instant::now().into_std(), wall: SystemTime::now() }
-    }
 }
 
 impl Agent {
     /// `name` tells this agent's objects from those of another in the same cluster.
     pub fn new(name: &str) -> Self {
         let engine = Mutex::new(Engine::new(name, Now::read()));
-        let (work, kinds, reports, restarts) = Default::default();
-        Self(Arc::new(Shared { engine, work, kinds, reports, restarts }))
+        let (work, kinds, jobs, reports, restarts) = Default::default();
+        Self(Arc::new(Shared { engine, work, kinds, jobs, reports, restarts }))
     }
 
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Engine) -> T) -> T {
@@ -61,6 +59,15 @@ impl Agent {
 
     pub(crate) async fn restart_news(&self) {
         self.0.restarts.notified().await;
+    }
+
+    /// For an agent that keeps its own state in `namespace`, and may deliver these cluster-scoped kinds.
+    pub fn installed(self, namespace: &str, cluster_kinds: &[String]) -> Self {
+        self.update(|engine| {
+            engine.reserve(namespace);
+            engine.allow_cluster_kinds(cluster_kinds.iter().cloned().collect());
+        });
+        self
     }
 
     /// See [`Engine::stand_down`].
@@ -84,6 +91,7 @@ impl Agent {
         self.update(|engine| engine.confine(cluster.allowed_namespaces()));
         let mut tasks = JoinSet::new();
         tasks.spawn(self.clone().keep_kinds(cluster.clone()));
+        tasks.spawn(self.clone().keep_jobs(cluster.clone()));
         tasks.spawn(self.clone().watch_namespaces(cluster.clone()));
         let mut watches = BTreeMap::<Kind, AbortHandle>::new();
         let mut under_way = FuturesUnordered::new();
@@ -111,10 +119,12 @@ impl Agent {
                 if engine.has_kinds_to_store() {
                     self.0.kinds.notify_one();
                 }
+                if engine.has_job_chore() {
+                    self.0.jobs.notify_one();
+                }
                 METRICS.objects.set(engine.object_count().try_into().unwrap_or(i64::MAX));
                 engine.next_timer().map(Instant::from_std)
             };
-            while tasks.try_join_next().is_some() {}
             self.0.reports.notify_one();
             // Biased, here and in the session, so that a simulation can replay a run.
             tokio::select! {
@@ -134,18 +144,29 @@ impl Agent {
                 () = self.0.work.notified() => {}
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
                 () = stopping.cancelled() => {}
+                // An agent that has lost a watch would go on confirming what it no longer sees.
+                Some(ended) = tasks.join_next() => {
+                    if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
+                        resume_unwind(panic);
+                    }
+                }
             }
         }
         while under_way.next().await.is_some() {}
     }
 
     async fn watch_kind(self, cluster: Arc<dyn Cluster>, kind: Kind) {
-        let observe = |event: Result<Event<_>, _>| match event {
-            Ok(event) => {
-                let event = event.map(|object| Live::new(&kind, &object));
-                self.update(|engine| engine.observe(&kind, event));
+        // Any tenant can name another kind, whose failure shows in that tenant's targets alone.
+        let mut stall = kind.is_secret().then(|| Stall::new(kind.name()));
+        let observe = |event: Result<Event<_>, _>| {
+            stall.iter_mut().for_each(|stall| _ = stall.note(&event));
+            match event {
+                Ok(event) => {
+                    let event = event.map(|object| Live::new(&kind, &object));
+                    self.update(|engine| engine.observe(&kind, event));
+                }
+                Err(refusal) => self.update(|engine| engine.watch_failed(&kind, refusal)),
             }
-            Err(refusal) => self.update(|engine| engine.watch_failed(&kind, refusal)),
         };
         keep_watching(kind.name(), || cluster.watch(&kind), observe).await;
     }
@@ -158,6 +179,23 @@ impl Agent {
         keep_watching("Namespace", || cluster.watch_namespaces(), observe).await;
     }
 
+    async fn keep_jobs(self, cluster: Arc<dyn Cluster>) {
+        let mut failures = 0u32;
+        loop {
+            let Some(chore) = self.inspect(Engine::start_job_chore) else {
+                self.0.jobs.notified().await;
+                continue;
+            };
+            let outcome = chore.perform(&*cluster).await;
+            self.update(|engine| engine.finish_job_chore(outcome.clone()));
+            failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
+            if let Err(refusal) = outcome {
+                tracing::warn!(%refusal, "the list of started Jobs can't be read or stored");
+                sleep(RETRY.jittered(failures)).await;
+            }
+        }
+    }
+
     /// Reads the stored list of kinds, and from then on stores it whenever it changes.
     async fn keep_kinds(self, cluster: Arc<dyn Cluster>) {
         let mut loaded = false;
@@ -165,8 +203,8 @@ impl Agent {
         loop {
             let due = self.0.engine.lock().start_storing_kinds();
             let outcome = match due {
-                _ if !loaded => cluster.load_kinds().await,
-                Some(kinds) => cluster.store_kinds(&kinds).await.map(|()| kinds),
+                _ if !loaded => load_kinds(&*cluster).await,
+                Some(kinds) => store_kinds(&*cluster, &kinds).await.map(|()| kinds),
                 None => {
                     self.0.kinds.notified().await;
                     continue;

@@ -2,9 +2,13 @@
 //!
 //! Directives, watch events, outcomes and the time go in. Actions, reports and the kinds to watch come out.
 
+mod alteration;
 mod claim;
+mod drift;
+mod jobs;
 mod kinds;
 mod namespaces;
+mod permission;
 mod placing;
 mod resource;
 mod restarts;
@@ -17,7 +21,7 @@ use std::{
     collections::{BTreeSet, VecDeque},
     hash::Hash,
     mem,
-    time::{Instant, SystemTime},
+    time::Instant,
 };
 
 use indexmap::IndexMap;
@@ -25,9 +29,11 @@ use keyfleet_proto::{
     AGENT_CHUNK_BYTES,
     v1::{Directive, Drift, Held, ObjectRef, Removal, Reports, ResourceRef, Update, Verb},
 };
+use keyfleet_runtime::{Now, Refusal, watching::Event};
 use prost::Message;
 
 use self::{
+    jobs::Jobs,
     kinds::Kinds,
     namespaces::Namespaces,
     resource::{Interest, Resource},
@@ -36,9 +42,8 @@ use self::{
 use crate::{
     Action, Live,
     action::{Outcome, Step},
-    cluster::{Kind, Refusal},
+    cluster::Kind,
     restart::Wish,
-    watching::Event,
 };
 
 /// How many repairs, and how many removals, are remembered while the hub is away.
@@ -63,12 +68,6 @@ fn remember<T>(untold: &mut VecDeque<T>, news: T) {
     untold.push_back(news);
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    pub instant: Instant,
-    pub wall: SystemTime,
-}
-
 pub struct Engine {
     /// Tells this agent's objects from those of another in the same cluster.
     name: String,
@@ -82,6 +81,9 @@ pub struct Engine {
     resources: Resources,
     slots: Index<ObjectRef, Slot>,
     kinds: Kinds,
+    /// The cluster-scoped kinds that may be delivered.
+    cluster_kinds: BTreeSet<String>,
+    jobs: Jobs,
     namespaces: Namespaces,
     /// The slots to decide on.
     queue: VecDeque<ObjectRef>,
@@ -115,6 +117,8 @@ impl Engine {
             resources: Index::default(),
             slots: Index::default(),
             kinds: Kinds::new(),
+            cluster_kinds: BTreeSet::new(),
+            jobs: Jobs::default(),
             namespaces: Namespaces::default(),
             queue: VecDeque::new(),
             timers: BTreeSet::new(),
@@ -129,6 +133,22 @@ impl Engine {
     /// Says which namespaces the watches cover, so that no other is reported as missing.
     pub fn confine(&mut self, namespaces: BTreeSet<String>) {
         self.namespaces.allowed = namespaces;
+    }
+
+    /// Each is written as [`Kind::qualified`] does.
+    pub fn allow_cluster_kinds(&mut self, kinds: BTreeSet<String>) {
+        self.cluster_kinds = kinds;
+    }
+
+    pub fn cluster_kinds(&self) -> Vec<String> {
+        self.cluster_kinds.iter().cloned().collect()
+    }
+
+    /// Says that keyfleet keeps its own state in this namespace.
+    pub fn reserve(&mut self, namespace: &str) {
+        if self.namespaces.reserved.insert(namespace.to_owned()) {
+            self.enqueue_all();
+        }
     }
 
     pub fn object_count(&self) -> usize {
@@ -205,6 +225,7 @@ impl Engine {
         match event {
             Event::ListStarted => self.kinds.list_started(kind),
             Event::Seen(live) => {
+                self.jobs.seen(&live, &self.name);
                 let at = live.at.clone();
                 let listed = self.kinds.note_listed(kind, &at);
                 if get_or_add(&mut self.slots, &at).seen(live, listed) {
@@ -213,6 +234,7 @@ impl Engine {
                 }
             }
             Event::Left(live) => {
+                self.jobs.left(&live);
                 if self.slots.get_mut(&live.at).is_some_and(|slot| slot.left(&live)) {
                     self.reindex(&live.at);
                     self.enqueue_first(&live.at);
@@ -287,6 +309,7 @@ impl Engine {
                 resolving: self.resolving,
                 kinds: &self.kinds,
                 namespaces: &self.namespaces,
+                jobs: &self.jobs,
             };
             let decision = slot.decide(&surroundings, &self.resources);
             self.has_decided_alone |= matches!(self.link, Link::Behind);
@@ -323,7 +346,7 @@ impl Engine {
             let (resource, object) = (Some(action.owner.clone()), Some(action.at.clone()));
             remember(&mut self.removals, Removal { resource, object, released });
         }
-        if let Some(repair) = slot.finish(&action, outcome, self.now) {
+        for repair in slot.finish(&action, outcome, self.now).into_iter().flatten() {
             remember(&mut self.repairs, repair);
         }
         self.reindex(&action.at);

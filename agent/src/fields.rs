@@ -22,7 +22,7 @@ impl Path {
         (!found.is_null() && found.as_array().is_none_or(|items| !items.is_empty())).then_some(found)
     }
 
-    fn is_in(&self, set: &Value) -> bool {
+    pub fn is_in(&self, set: &Value) -> bool {
         self.0.iter().try_fold(set, |set, step| set.get(step)).is_some()
     }
 
@@ -109,7 +109,7 @@ pub fn of_manifest(manifest: &Value) -> Vec<Path> {
     leaves(&fields)
 }
 
-fn managers(object: &Value) -> impl Iterator<Item = &Value> {
+pub fn managers(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
 
@@ -172,17 +172,38 @@ pub struct Author {
     pub time: Option<jiff::Timestamp>,
 }
 
-/// The latest manager but `own` to hold one of `fields`. A mere removal leaves no such record, so it is
-/// put down to a manager whose entry has changed since `before`, if there is one.
-pub fn author(fields: &[Path], before: Option<&Value>, live: &Value, own: &str) -> Option<Author> {
+/// A field that differs, and who made it so.
+pub struct Edit {
+    pub path: Path,
+    pub author: Option<Author>,
+    /// Whether the author holds the field. Otherwise it is a guess.
+    pub is_held: bool,
+}
+
+/// Each field's author is the latest manager but `own` to hold it. A mere removal leaves no such record, so it is put
+/// down to a manager whose entry has changed since `before`, if there is one.
+pub fn edits(fields: Vec<Path>, before: Option<&Value>, live: &Value, own: &str) -> Vec<Edit> {
     let others = || managers(live).filter(|entry| entry["manager"] != own && entry["subresource"].is_null());
     let time = |entry: &&Value| entry["time"].as_str()?.parse::<jiff::Timestamp>().ok();
-    let holders = others().filter(|entry| fields.iter().any(|path| path.is_in(&entry["fieldsV1"])));
-    let entry = holders.max_by_key(time).or_else(|| {
-        let before = before?;
+    let latest = before.and_then(|before| {
         others().filter(|entry| managers(before).all(|earlier| earlier != *entry)).max_by_key(time)
-    })?;
-    Some(Author { manager: entry["manager"].as_str()?.to_owned(), time: time(&entry) })
+    });
+    let edit = |path: Path| {
+        let holder = others().filter(|entry| path.is_in(&entry["fieldsV1"])).max_by_key(time);
+        let author = holder.or(latest).and_then(|entry| {
+            Some(Author { manager: entry["manager"].as_str()?.to_owned(), time: time(&entry) })
+        });
+        Edit { path, author, is_held: holder.is_some() }
+    };
+    fields.into_iter().map(edit).collect()
+}
+
+/// The fields that someone has written through the `scale` subresource, as an autoscaler does.
+pub fn scaled(object: &Value) -> Vec<Path> {
+    managers(object)
+        .filter(|entry| entry["subresource"] == "scale")
+        .flat_map(|entry| leaves(&entry["fieldsV1"]))
+        .collect()
 }
 
 /// Lays `overlay` over `base`, map by map.

@@ -5,25 +5,25 @@
 
 mod action;
 mod adoption;
-pub mod backoff;
 pub mod cluster;
 mod desired;
 mod driver;
 mod engine;
 mod fields;
+mod inventory;
 mod lineage;
 pub mod link;
 mod live;
 pub mod marks;
 pub mod metrics;
-pub mod process;
+mod obstacles;
 mod restart;
 pub mod session;
-pub mod watching;
+mod target;
 
 pub use action::Action;
 pub use cluster::Cluster;
 pub use driver::Agent;
-pub use engine::{Engine, Now};
+pub use engine::Engine;
 pub use live::Live;
 pub use restart::Restarter;

@@ -3,6 +3,7 @@
 mod identity;
 mod proxy;
 mod transport;
+mod whereabouts;
 
 use std::{
     convert::Infallible,
@@ -16,6 +17,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
 use keyfleet_proto::v1::{JoinRequest, JoinToken, RenewRequest};
+use keyfleet_runtime::backoff::Backoff;
 use tokio::{
     sync::{Notify, mpsc},
     time::{Instant, sleep, timeout},
@@ -23,16 +25,15 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
-pub use identity::{Identity, IdentityStore, Keeper, Stored};
-pub use proxy::Proxy;
-pub use transport::{Client, connect, connect_through};
-
+use self::whereabouts::Whereabouts;
 use crate::{
     Agent,
-    backoff::Backoff,
     metrics::METRICS,
     session::{self, Notice},
 };
+pub use identity::{Identity, IdentityStore, Keeper, Stored};
+pub use proxy::Proxy;
+pub use transport::{Client, connect, connect_through};
 
 const RECONNECT: Backoff = Backoff::millis(500, 15_000);
 const RENEW: Backoff = Backoff::millis(1000, 300_000);
@@ -69,10 +70,11 @@ impl Link {
     /// Returns only if the agent has never joined and can't.
     pub async fn run(mut self) -> Result<Infallible> {
         let mut stored = None;
+        let mut whereabouts = None;
         let mut failures = 0;
         loop {
             let started = Instant::now();
-            match self.attempt(&mut stored).await {
+            match self.attempt(&mut stored, &mut whereabouts).await {
                 Ok(()) => continue,
                 Err(Setback::Fatal(error)) => return Err(error),
                 Err(Setback::Passing(error)) => tracing::warn!("not connected to the hub: {error:#}"),
@@ -86,18 +88,26 @@ impl Link {
     }
 
     /// `Ok` when there is a new certificate to connect with.
-    async fn attempt(&mut self, stored: &mut Option<Stored>) -> Result<(), Setback> {
+    async fn attempt(
+        &mut self,
+        stored: &mut Option<Stored>,
+        whereabouts: &mut Option<Whereabouts>,
+    ) -> Result<(), Setback> {
+        let here = match whereabouts {
+            Some(here) => here,
+            None => whereabouts.insert(Whereabouts::new(self.keeper.cluster_uid().await?)?),
+        };
         let stored = match stored {
             Some(stored) => stored,
             None => stored.insert(self.keeper.load().await?),
         };
         let Some(identity) = stored.identity.clone() else {
-            return self.join(stored).await;
+            return self.join(stored, here).await;
         };
         METRICS.certificate_expiry.set(identity.expires.as_second());
         let is_for_another_hub = self.token.as_ref().is_some_and(|token| !identity.is_of_hub(&token.ca));
         if self.has_fresh_token(&identity) && is_for_another_hub {
-            return self.join(stored).await;
+            return self.join(stored, here).await;
         }
         let refusal = if identity.has_expired() {
             "this agent's certificate has expired".to_owned()
@@ -107,9 +117,13 @@ impl Link {
             let client = client.map_err(advise_on_trust)?;
             let asked_to_renew = Notify::new();
             let status = tokio::select! {
-                status = self.sync(client.clone(), &asked_to_renew) => status,
-                () = self.renew_when_due(client, stored, &identity, &asked_to_renew) => return Ok(()),
+                status = self.sync(client.clone(), here, &asked_to_renew) => status,
+                () = self.renew_when_due(client, here, stored, &identity, &asked_to_renew) => return Ok(()),
             };
+            // Its twin is told of changes, which this one would go on undoing.
+            if status.code() == Code::AlreadyExists {
+                self.agent.stand_down();
+            }
             if status.code() != Code::Unauthenticated {
                 return Err(describe(&status).into());
             }
@@ -118,7 +132,7 @@ impl Link {
             format!("the hub refused this agent's certificate: {}", status.message())
         };
         if self.has_fresh_token(&identity) {
-            return self.join(stored).await;
+            return self.join(stored, here).await;
         }
         Err(anyhow!("{refusal}; {HOW_TO_REJOIN}").into())
     }
@@ -134,7 +148,7 @@ impl Link {
         self.hub_url.as_ref().or(from_token).unwrap_or(&identity.hub_url)
     }
 
-    async fn join(&mut self, stored: &mut Stored) -> Result<(), Setback> {
+    async fn join(&mut self, stored: &mut Stored, here: &Whereabouts) -> Result<(), Setback> {
         let Some(token) = &self.token else {
             let advice = "this agent has not joined a hub: give it --join-token, from `keyfleet cluster add`";
             return Err(Setback::Fatal(anyhow!(advice)));
@@ -151,7 +165,7 @@ impl Link {
             secret: token.secret.clone(),
             certificate_request: joined.certificate_request()?,
         };
-        let credentials = match in_time(client.join(request)).await {
+        let credentials = match in_time(client.join(here.request(request))).await {
             Ok(reply) => reply.credentials.unwrap_or_default(),
             Err(status) if status.code() == Code::Unauthenticated => {
                 let error = anyhow!("the hub refused the join: {}; {HOW_TO_REJOIN}", status.message());
@@ -171,10 +185,11 @@ impl Link {
         Ok(())
     }
 
-    async fn sync(&self, mut client: Client, asked_to_renew: &Notify) -> Status {
+    async fn sync(&self, mut client: Client, here: &Whereabouts, asked_to_renew: &Notify) -> Status {
         let (outgoing, requests) = mpsc::channel(1);
-        let call =
-            async move { client.sync(ReceiverStream::new(requests)).await.map(tonic::Response::into_inner) };
+        let call = async move {
+            client.sync(here.request(ReceiverStream::new(requests))).await.map(tonic::Response::into_inner)
+        };
         let incoming = stream::once(call).try_flatten().boxed();
         let notify = |notice| match notice {
             Notice::Renew => asked_to_renew.notify_one(),
@@ -187,6 +202,7 @@ impl Link {
     async fn renew_when_due(
         &self,
         mut client: Client,
+        here: &Whereabouts,
         stored: &mut Stored,
         identity: &Identity,
         asked: &Notify,
@@ -199,7 +215,8 @@ impl Link {
             let renew = async {
                 let mut renewed = Stored::with_new_key()?;
                 let request = RenewRequest { certificate_request: renewed.certificate_request()? };
-                let reply = in_time(client.renew(request)).await.map_err(|status| describe(&status))?;
+                let reply =
+                    in_time(client.renew(here.request(request))).await.map_err(|status| describe(&status))?;
                 renewed.identity = Some(identity.renewed(reply.credentials.context("the reply is empty")?));
                 self.keeper.save(&renewed).await.map(|()| renewed)
             };

@@ -1,6 +1,7 @@
 //! An object as the API server last showed it.
 
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
+use keyfleet_runtime::decoding::UNREADABLE;
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,9 +18,17 @@ pub struct Live {
     /// Whether it has the label, and so whether the watch reports its changes.
     pub(crate) watched: bool,
     pub(crate) terminating: bool,
+    /// Whether it is a Job that has succeeded or failed.
+    pub(crate) has_ended: bool,
+    /// Whether some of its content could not be read, and so can't be compared.
+    pub(crate) is_unreadable: bool,
     pub(crate) marks: Vec<Mark>,
     /// As text it takes a fraction of the memory, and it is seldom read.
     json: Box<str>,
+}
+
+fn is_end(condition: &Value) -> bool {
+    (condition["type"] == "Complete" || condition["type"] == "Failed") && condition["status"] == "True"
 }
 
 impl Live {
@@ -38,6 +47,13 @@ impl Live {
             resource_version: text("resourceVersion"),
             watched: metadata["labels"][MANAGED] == "true",
             terminating: !metadata["deletionTimestamp"].is_null(),
+            is_unreadable: object
+                .as_object()
+                .into_iter()
+                .flatten()
+                .any(|(name, it)| it == UNREADABLE && name != "status"),
+            has_ended: kind.is_job()
+                && object["status"]["conditions"].as_array().into_iter().flatten().any(is_end),
             marks: Mark::read_all(object, &at),
             json: serde_json::to_string(object).unwrap_or_default().into(),
             at,
@@ -46,6 +62,10 @@ impl Live {
 
     pub(crate) fn content(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    pub(crate) fn annotation(&self, name: &str) -> Option<String> {
+        self.content()["metadata"]["annotations"][name].as_str().map(str::to_owned)
     }
 
     /// The marks that count. Without the label an object was released, and is no one's.

@@ -9,9 +9,9 @@ use keyfleet_agent::{
     cluster::Kubernetes,
     link::{IdentityStore, Link},
     metrics,
-    process::{Process, ProcessOptions},
 };
 use keyfleet_proto::v1::JoinToken;
+use keyfleet_runtime::process::{Process, ProcessOptions};
 
 /// Applies what a keyfleet hub sends, keeps it that way and reports drift.
 #[derive(Parser)]
@@ -56,7 +56,7 @@ impl Options {
 async fn run(options: &Options, Process { config, ready, stopping }: Process) -> Result<()> {
     let client = kube::Client::try_from(config)?;
     let namespace = &options.process.namespace;
-    let agent = Agent::new(&format!("agent/{namespace}"));
+    let agent = Agent::new(&format!("agent/{namespace}")).installed(namespace, &options.process.cluster_kind);
     let link = Link {
         agent: agent.clone(),
         keeper: Arc::new(IdentityStore::new(client.clone(), namespace)),
@@ -66,7 +66,8 @@ async fn run(options: &Options, Process { config, ready, stopping }: Process) ->
         ready,
     };
     let restarter = Restarter::new(agent.clone(), client.clone(), namespace, "keyfleet-agent-restarts");
-    let cluster = Kubernetes::new(client, namespace, "keyfleet-agent-kinds");
+    let cluster = Kubernetes::new(client, namespace, "keyfleet-agent-kinds")
+        .with_cluster_kinds(&options.process.cluster_kind);
     let cluster = cluster.confined_to(&options.target_namespace).context("--target-namespace")?;
     tokio::select! {
         () = agent.run(Arc::new(cluster), options.process.concurrency.into(), stopping) => Ok(()),

@@ -97,6 +97,11 @@ pub(crate) fn lineage_annotation(owner: &ResourceRef) -> String {
     format!("keyfleet.io/records-{}", short_hash(owner))
 }
 
+/// Its value lists the fields that the resource has set.
+pub(crate) fn inventory_annotation(owner: &ResourceRef) -> String {
+    format!("keyfleet.io/fields-{}", short_hash(owner))
+}
+
 /// On a pod template. Its value is a keyed hash of the object's data.
 pub(crate) fn restart_annotation(owner: &ResourceRef, at: &ObjectRef) -> String {
     format!("keyfleet.io/data-{}", short_hash(format_args!("{owner} {at}")))
@@ -114,8 +119,7 @@ pub(crate) fn field_manager(owner: &ResourceRef) -> String {
 /// The merge patch that takes an object out of a resource's care. An owner's annotations stay, so that the
 /// same resource may take the object back.
 pub(crate) fn release_patch(owner: &ResourceRef, marks: &[Mark]) -> Value {
-    let mut metadata =
-        json!({"annotations": {merged_annotation(owner): null, lineage_annotation(owner): null}});
+    let mut metadata = json!({"annotations": {merged_annotation(owner): null, lineage_annotation(owner): null, inventory_annotation(owner): null}});
     if marks.iter().all(|mark| mark.owner == *owner) {
         metadata["labels"] = json!({MANAGED: null});
     }

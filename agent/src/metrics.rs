@@ -2,30 +2,14 @@
 
 use std::sync::LazyLock;
 
-use prometheus_client::{
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::{Metric, Registry},
+use keyfleet_runtime::{
+    health,
+    metrics::{outcomes, register},
 };
-
-/// Metrics that differ in one label.
-pub type Labelled<M> = Family<[(&'static str, &'static str); 1], M>;
-
-pub fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
-    let metric = M::default();
-    registry.register(name, help, metric.clone());
-    metric
-}
-
-/// One counter for each outcome. They start at zero, so that the first increase is seen.
-pub fn outcomes<const N: usize>(
-    registry: &mut Registry,
-    name: &str,
-    help: &str,
-    outcomes: [&'static str; N],
-) -> [Counter; N] {
-    let family: Labelled<Counter> = register(registry, name, help);
-    outcomes.map(|outcome| family.get_or_create_owned(&[("outcome", outcome)]))
-}
+use prometheus_client::{
+    metrics::{counter::Counter, gauge::Gauge},
+    registry::Registry,
+};
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -40,6 +24,7 @@ pub(crate) struct Metrics {
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let mut registry = Registry::with_prefix("keyfleet_agent");
     let all = &mut registry;
+    health::register_metrics(all);
     let [writes, failed_writes] = outcomes(all, "writes", "Writes to targets", ["ok", "failed"]);
     Metrics {
         connected: register(all, "connected", "1 while the agent has a stream to the hub"),

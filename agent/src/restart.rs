@@ -15,6 +15,7 @@ use std::{
 };
 
 use keyfleet_proto::v1::{ObjectRef, Problem, ResourceRef, Restart, State};
+use keyfleet_runtime::{Cause, Refusal};
 use kube::Client;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -22,11 +23,7 @@ use self::{
     ledger::Ledger,
     workloads::{Tracked, Workloads},
 };
-use crate::{
-    Agent,
-    cluster::{Cause, Refusal},
-    marks,
-};
+use crate::{Agent, marks};
 
 /// Changes in one namespace that are this close together cost one roll.
 const QUIET: Duration = Duration::from_secs(5);
@@ -51,6 +48,14 @@ impl Wish {
     fn annotation(&self) -> String {
         marks::restart_annotation(&self.owner, &self.at)
     }
+}
+
+/// What has become of an object for which the ledger has an entry.
+pub enum Need {
+    /// Or the agent can't tell yet.
+    Restarts,
+    NoRestarts,
+    Gone,
 }
 
 struct Task {
@@ -138,7 +143,7 @@ impl Restarter {
                 tasks.retain(|_, task| engine.still_wishes(&task.wish));
                 !tasks.is_empty()
             });
-            self.ledger.prune(|owner, at| engine.may_restart_for(owner, at));
+            self.ledger.prune(|owner, at| engine.restart_need(owner, at));
             engine.is_paused()
         })
     }
@@ -178,9 +183,14 @@ impl Restarter {
         let (rests_until, problem) = if start > now {
             (start, problem(State::Restarting, "Restarting", "its workloads are about to be rolled"))
         } else {
-            match self.workloads.roll(namespace, &Vec::from_iter(due.iter().map(|task| &task.wish))).await {
+            let wishes =
+                Vec::from_iter(due.iter().map(|task| (&task.wish, self.ledger.changed_keys(&task.wish))));
+            match self.workloads.roll(namespace, &wishes).await {
                 Ok(()) => return due.iter().for_each(|task| self.ledger.note_rolled(&task.wish)),
-                Err(refusal) => (Instant::now() + RETRY, refused("its workloads can't be rolled", &refusal)),
+                Err(refusal) => {
+                    due.iter().for_each(|task| self.ledger.note_partly_rolled(&task.wish));
+                    (Instant::now() + RETRY, refused("its workloads can't be rolled", &refusal))
+                }
             }
         };
         for task in &mut due {

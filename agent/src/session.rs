@@ -70,6 +70,9 @@ async fn exchange(
     let heartbeat = heartbeat.unwrap_or(LONGEST_HEARTBEAT).clamp(SHORTEST_HEARTBEAT, LONGEST_HEARTBEAT);
     tracing::info!(cluster = welcome.cluster, "connected to the hub");
     METRICS.connected.set(1);
+    if !welcome.hub_namespace.is_empty() {
+        agent.update(|engine| engine.reserve(&welcome.hub_namespace));
+    }
     if welcome.renew {
         notify(Notice::Renew);
     }
@@ -109,9 +112,9 @@ async fn exchange(
 fn abridge(reports: &mut Reports) {
     let cut = |text: &mut String, length| text.truncate(text.floor_char_boundary(length));
     let problems = reports.reports.iter_mut().flat_map(|report| &mut report.problems);
-    let drifts = problems.filter_map(|problem| {
+    let drifts = problems.flat_map(|problem| {
         cut(&mut problem.message, MAX_PROBLEM_BYTES);
-        problem.drift.as_mut()
+        problem.drift.iter_mut().chain(&mut problem.other_drifts)
     });
     for drift in drifts.chain(&mut reports.repairs) {
         drift.fields.iter_mut().for_each(|field| cut(field, MAX_FIELD_BYTES));
@@ -123,6 +126,7 @@ fn hellos(agent: &Agent) -> Vec<Hello> {
         protocol_version: PROTOCOL_VERSION,
         capabilities: Capabilities::ALL.names(),
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
+        cluster_kinds: agent.inspect(|engine| engine.cluster_kinds()),
         ..Hello::default()
     };
     let mut held = agent.inspect(Engine::greet).into_iter().peekable();
@@ -171,6 +175,10 @@ mod tests {
         let problem = Problem {
             object: Some(object.clone()),
             message: "€".repeat(5000),
+            other_drifts: vec![
+                Drift { resource: None, object: None, fields: Vec::new(), ..drift.clone() };
+                5
+            ],
             drift: Some(drift),
             ..Problem::default()
         };

@@ -17,8 +17,10 @@ targetNamespaces: []
 genericTargets:
   enabled: false
   resources: []
+  # The cluster-scoped kinds that may be delivered, each {apiGroup, kind, resource}. A PlacementGrant must name them too.
+  clusterKinds: []
 
-# The rights that spec.restart takes: to patch Deployments, StatefulSets and DaemonSets, and to list pods.
+# The rights that spec.restart takes: to patch Deployments, StatefulSets, DaemonSets and Argo Rollouts, and to list pods.
 restart:
   enabled: false
 

@@ -13,12 +13,8 @@ use tokio::{sync::RwLock, task::JoinSet, time::sleep};
 
 use crate::{Cluster, Command, Process, Tool};
 
-const FLAGS: [&str; 4] = [
-    "--controllers=deployment,replicaset,statefulset,daemonset,serviceaccount",
-    "--leader-elect=false",
-    "--secure-port=0",
-    "--kube-api-qps=200",
-];
+const WORKLOADS: &str = "deployment,replicaset,statefulset,daemonset,serviceaccount";
+const FLAGS: [&str; 3] = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200"];
 const POLL: Duration = Duration::from_millis(250);
 
 /// A new pod becomes ready, unless a Secret that it has in `envFrom` has a password which starts with `bad`.
@@ -31,10 +27,7 @@ pub struct Controllers {
 impl Controllers {
     /// The cluster gets one node, for DaemonSets.
     pub async fn start(cluster: &Cluster) -> Result<Self> {
-        let command =
-            Command::new(cluster.dir(), Tool::KubeControllerManager.path().await?).with_lazy_collector();
-        let command = command.args(FLAGS).flag("--kubeconfig", cluster.kubeconfig());
-        let process = Process::spawn(&format!("controllers-{}", cluster.name()), command)?;
+        let process = Self::only(cluster, WORKLOADS).await?;
         let nodes = Api::<Node>::all(cluster.client());
         nodes
             .create(&Default::default(), &serde_json::from_value(json!({"metadata": {"name": "node"}}))?)
@@ -43,6 +36,15 @@ impl Controllers {
         let (gate, mut kubelet) = (Arc::<RwLock<()>>::default(), JoinSet::new());
         kubelet.spawn(keep_marking(cluster.client(), gate.clone()));
         Ok(Self { _kubelet: kubelet, _process: process, gate })
+    }
+
+    /// Just these controllers, such as `namespace,resourcequota`, and no kubelet.
+    pub async fn only(cluster: &Cluster, controllers: &str) -> Result<Process> {
+        let command =
+            Command::new(cluster.dir(), Tool::KubeControllerManager.path().await?).with_lazy_collector();
+        let command =
+            command.args(FLAGS).flag("--controllers", controllers).flag("--kubeconfig", cluster.kubeconfig());
+        Process::spawn(&format!("controllers-{}", cluster.name()), command)
     }
 
     /// No pod starts until this is dropped.

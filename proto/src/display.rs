@@ -33,7 +33,8 @@ impl fmt::Display for ResourceRef {
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dot = if self.group.is_empty() { "" } else { "." };
-        write!(f, "{}{dot}{} {}/{}", self.kind, self.group, self.namespace, self.name)
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{dot}{} {}{slash}{}", self.kind, self.group, self.namespace, self.name)
     }
 }
 

@@ -3,6 +3,7 @@
 mod capabilities;
 mod display;
 mod namespaces;
+mod restart;
 mod token;
 
 pub use capabilities::Capabilities;
@@ -53,3 +54,10 @@ pub const NO_NAMESPACE: &str = "NoNamespace";
 
 /// The reason of a problem: the directive refuses to remove an object or a key, which it would otherwise do.
 pub const UNPROVEN_ABSENCE: &str = "UnprovenAbsence";
+
+/// The metadata in which an agent says which cluster it runs in, and which process it is.
+pub const CLUSTER_UID_HEADER: &str = "keyfleet-cluster-uid";
+pub const INSTANCE_HEADER: &str = "keyfleet-agent-instance";
+
+/// The Namespace whose UID stands for its cluster.
+pub const IDENTIFYING_NAMESPACE: &str = "kube-system";

@@ -12,6 +12,11 @@ impl NamespaceSet {
         self.patterns.iter().any(|pattern| WildMatch::new(pattern).matches(namespace))
     }
 
+    /// Whether it has the very name, and not merely a pattern that matches.
+    pub fn spells(&self, namespace: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern == namespace)
+    }
+
     pub fn includes(&self, namespace: &str, labels: &BTreeMap<String, String>) -> bool {
         let selects = self.selector.as_ref().is_some_and(|selector| {
             selector.requirements.iter().all(|rule| {

@@ -9,10 +9,11 @@ use futures::{
     StreamExt,
     stream::{self, SelectAll},
 };
+use keyfleet_runtime::{
+    Cause, Refusal,
+    watching::{Event, Watch},
+};
 use tokio::time::sleep;
-
-use super::{Cause, Refusal};
-use crate::watching::{Event, Watch};
 
 const RETRY_FORBIDDEN: Duration = Duration::from_secs(10);
 

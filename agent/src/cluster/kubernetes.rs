@@ -1,32 +1,38 @@
 //! A real API server.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1 as core;
 use keyfleet_proto::v1::ObjectRef;
+use keyfleet_runtime::{
+    Cause, Refusal,
+    decoding::decode,
+    in_time,
+    watching::{Watch, watch},
+};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{
-        ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta, Patch, PatchParams, PostParams,
+        ApiResource, DynamicObject, GroupVersionKind, ListParams, PartialObjectMeta, Patch, PatchParams,
+        PostParams,
         ValidationDirective::{Ignore, Strict},
     },
-    runtime::watcher,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Cause, Cluster, Kind, Namespace, Refusal, Request, confined};
-use crate::{
-    marks::MANAGED_SELECTOR,
-    watching::{Watch, watch},
-};
+use super::{Cluster, Kind, List, Namespace, Request, confined};
+use crate::marks::MANAGED_SELECTOR;
 
-const DEADLINE: Duration = Duration::from_secs(30);
-const KINDS_KEY: &str = "kinds";
+/// Each has a key of the ConfigMap, and a field manager of its own so that an apply leaves the other.
+fn key_and_manager(list: List) -> (&'static str, &'static str) {
+    match list {
+        List::Kinds => ("kinds", "keyfleet"),
+        List::Jobs => ("jobs", "keyfleet-jobs"),
+    }
+}
 
 pub struct Kubernetes {
     client: Client,
@@ -35,16 +41,18 @@ pub struct Kubernetes {
     discovered: Mutex<HashMap<Kind, ApiResource>>,
     /// Empty for all.
     namespaces: BTreeSet<String>,
+    cluster_kinds: BTreeSet<String>,
 }
 
 impl Kubernetes {
-    /// The list of delivered kinds is kept in ConfigMap `kinds_name` of `namespace`.
+    /// Each [`List`] is kept in ConfigMap `kinds_name` of `namespace`.
     pub fn new(client: Client, namespace: &str, kinds_name: &str) -> Self {
         Self {
             config_maps: Api::namespaced(client.clone(), namespace),
             kinds_name: kinds_name.to_owned(),
             discovered: Mutex::default(),
             namespaces: BTreeSet::new(),
+            cluster_kinds: BTreeSet::new(),
             client,
         }
     }
@@ -53,6 +61,11 @@ impl Kubernetes {
     pub fn confined_to(self, namespaces: &[String]) -> Result<Self, Refusal> {
         namespaces.iter().try_for_each(|name| check_segment(name))?;
         Ok(Self { namespaces: namespaces.iter().cloned().collect(), ..self })
+    }
+
+    /// Each is written `Kind.group`, or `Kind` for the core group.
+    pub fn with_cluster_kinds(self, kinds: &[String]) -> Self {
+        Self { cluster_kinds: kinds.iter().cloned().collect(), ..self }
     }
 
     async fn discover(&self, kind: &Kind) -> Result<ApiResource, Refusal> {
@@ -75,11 +88,16 @@ impl Kubernetes {
         let found =
             served.resources.iter().find(|found| found.kind == kind.name() && !found.name.contains('/'));
         let found = found.ok_or_else(Refusal::kind_missing)?;
-        if !found.namespaced {
-            return Err(Refusal::new(
-                Cause::Invalid,
-                "the kind is cluster-scoped, and targets must be namespaced",
-            ));
+        if found.namespaced == self.cluster_kinds.contains(&kind.qualified()) {
+            let message = match found.namespaced {
+                true => {
+                    "the kind is namespaced, and must not be in the chart value genericTargets.clusterKinds"
+                }
+                false => {
+                    "the kind is cluster-scoped, and the chart value genericTargets.clusterKinds does not name it"
+                }
+            };
+            return Err(Refusal::new(Cause::Invalid, message));
         }
         let resource = ApiResource::from_gvk_with_plural(&gvk, &found.name);
         self.discovered.lock().insert(kind.clone(), resource.clone());
@@ -101,21 +119,17 @@ fn check_segment(name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// kube has no deadline of its own. Its futures are large, and unboxed they would swell every idle task.
-pub fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, Refusal>> {
-    let call = Box::pin(call);
-    async { Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| Refusal::timed_out())??) }
-}
-
 #[async_trait]
 impl Cluster for Kubernetes {
     async fn request(&self, kind: &Kind, at: &ObjectRef, request: Request<'_>) -> Result<Value, Refusal> {
         if let Some(refusal) = Refusal::outside(&self.namespaces, &at.namespace) {
             return Err(refusal);
         }
-        check_segment(&at.namespace)?;
+        let namespace =
+            Some(at.namespace.as_str()).filter(|_| !self.cluster_kinds.contains(&kind.qualified()));
+        namespace.into_iter().try_for_each(check_segment)?;
         check_segment(&at.name)?;
-        let collection = DynamicObject::url_path(&self.discover(kind).await?, Some(&at.namespace));
+        let collection = DynamicObject::url_path(&self.discover(kind).await?, namespace);
         let builder = kube::core::Request::new(collection);
         let request = match request {
             Request::Get => builder.get(&at.name, &Default::default()),
@@ -129,9 +143,11 @@ impl Cluster for Kubernetes {
             Request::TryCreate { content } => {
                 builder.create(&PostParams { dry_run: true, field_manager: None }, content.to_string().into())
             }
-            Request::MergePatch { manager, patch } => {
-                builder.patch(&at.name, &PatchParams::apply(manager), &Patch::Merge(patch))
-            }
+            Request::MergePatch { manager, patch, dry_run } => builder.patch(
+                &at.name,
+                &PatchParams { dry_run, ..PatchParams::apply(manager) },
+                &Patch::Merge(patch),
+            ),
             Request::Delete { preconditions } => {
                 builder.delete(&at.name, &Default::default()).map(|request| {
                     let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
@@ -140,16 +156,15 @@ impl Cluster for Kubernetes {
             }
         };
         let request = request.map_err(|_| Refusal::new(Cause::Invalid, "the request can't be built"))?;
-        in_time(self.client.request(request)).await
+        Ok(decode(&in_time(self.client.request_text(request)).await?)?)
     }
 
     async fn watch(&self, kind: &Kind) -> Result<Watch<Value>, Refusal> {
         // A CRD that comes back may have another plural or scope.
         self.discovered.lock().remove(kind);
         let (client, resource) = (self.client.clone(), self.discover(kind).await?);
-        let open =
-            |api| watch(api, watcher::Config::default().labels(MANAGED_SELECTOR), |object| json!(object));
-        if self.namespaces.is_empty() {
+        let open = |api| watch(&api, ListParams::default().labels(MANAGED_SELECTOR));
+        if self.namespaces.is_empty() || self.cluster_kinds.contains(&kind.qualified()) {
             return Ok(open(Api::<DynamicObject>::all_with(client, &resource)));
         }
         Ok(confined::watch_each(&self.namespaces, move |name| {
@@ -159,12 +174,13 @@ impl Cluster for Kubernetes {
 
     async fn watch_namespaces(&self) -> Result<Watch<Namespace>, Refusal> {
         let api = Api::<PartialObjectMeta<core::Namespace>>::all(self.client.clone());
+        let open = move |params| watch(&api, params).map_ok(|event| event.map(namespace)).boxed();
         if self.namespaces.is_empty() {
-            return Ok(watch(api, watcher::Config::default(), namespace));
+            return Ok(open(ListParams::default()));
         }
         // RBAC can limit a list to a name only if the request selects that name.
         Ok(confined::watch_each(&self.namespaces, move |name| {
-            watch(api.clone(), watcher::Config::default().fields(&format!("metadata.name={name}")), namespace)
+            open(ListParams::default().fields(&format!("metadata.name={name}")))
         }))
     }
 
@@ -177,19 +193,18 @@ impl Cluster for Kubernetes {
         in_time(Api::<core::Namespace>::all(self.client.clone()).get_metadata(name)).await.map(namespace)
     }
 
-    async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal> {
+    async fn load(&self, list: List) -> Result<String, Refusal> {
         let stored = in_time(self.config_maps.get_opt(&self.kinds_name)).await?;
-        let lines = stored.and_then(|stored| stored.data?.remove(KINDS_KEY)).unwrap_or_default();
-        let pairs = lines.lines().filter_map(|line| line.split_once(' '));
-        Ok(pairs.map(|(api_version, name)| Kind::new(api_version, name)).collect())
+        Ok(stored.and_then(|stored| stored.data?.remove(key_and_manager(list).0)).unwrap_or_default())
     }
 
-    async fn store_kinds(&self, kinds: &BTreeSet<Kind>) -> Result<(), Refusal> {
-        let lines: String = kinds.iter().map(|kind| format!("{kind}\n")).collect();
+    async fn store(&self, list: List, text: String) -> Result<(), Refusal> {
+        let (key, manager) = key_and_manager(list);
         let content = Patch::Apply(
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.kinds_name}, "data": {KINDS_KEY: lines}}),
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.kinds_name}, "data": {key: text}}),
         );
-        let params = PatchParams::apply("keyfleet").force();
-        in_time(self.config_maps.patch(&self.kinds_name, &params, &content)).await.map(drop)
+        in_time(self.config_maps.patch(&self.kinds_name, &PatchParams::apply(manager).force(), &content))
+            .await
+            .map(drop)
     }
 }

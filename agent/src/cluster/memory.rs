@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use futures::StreamExt;
 use keyfleet_proto::v1::ObjectRef;
+use keyfleet_runtime::{
+    Cause, Refusal,
+    watching::{Event, Watch},
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::{Cause, Cluster, Kind, Namespace, Refusal, Request};
-use crate::{
-    marks::MANAGED,
-    watching::{Event, Watch},
-};
+use super::{Cluster, Kind, List, Namespace, Request};
+use crate::marks::MANAGED;
 
 type Path = Vec<String>;
 type Watcher<T> = UnboundedSender<Result<Event<T>, Refusal>>;
@@ -27,8 +28,8 @@ pub enum Call {
     Patch,
     Delete,
     Watch,
-    LoadKinds,
-    StoreKinds,
+    Load,
+    Store,
 }
 
 /// A request about one object.
@@ -48,7 +49,9 @@ struct State {
     objects: BTreeMap<ObjectRef, Stored>,
     /// Whether each is terminating.
     namespaces: BTreeMap<String, Namespace>,
-    kinds: BTreeSet<Kind>,
+    lists: BTreeMap<List, String>,
+    /// A merge patch that admission lays over each write.
+    mutation: Value,
     log: Vec<Logged>,
     faults: BTreeMap<Call, Cause>,
     watchers: Vec<(Kind, Watcher<Value>)>,
@@ -218,6 +221,7 @@ impl State {
             // A create ignores the version, but not the UID.
             (None, Request::Apply { .. } | Request::TryCreate { .. }) => {
                 match self.namespaces.get(&at.namespace).map(|namespace| namespace.terminating) {
+                    None if at.namespace.is_empty() => {}
                     None => return Err(Refusal::namespace_missing()),
                     Some(true) => return Err(Refusal::namespace_terminating()),
                     Some(false) if preconditions["uid"].is_string() => return Err(changed()),
@@ -230,8 +234,16 @@ impl State {
             Request::Get => {}
             Request::Apply { manager, content, .. } => after.apply(manager, flatten(content)),
             Request::TryCreate { content } => after.fields = flatten(content),
-            Request::MergePatch { manager, patch } => after.patch((manager.into(), "Update"), flatten(patch)),
+            Request::MergePatch { manager, patch, .. } => {
+                after.patch((manager.into(), "Update"), flatten(patch))
+            }
             Request::Delete { .. } => after.terminating = true,
+        }
+        if !matches!(request, Request::Get | Request::Delete { .. }) {
+            for (path, value) in flatten(&self.mutation) {
+                after.fields.retain(|known, _| !known.starts_with(&path) || path.is_empty());
+                after.fields.extend((!value.is_null()).then_some((path, value)));
+            }
         }
         if let Some(before) = before.filter(|_| kind.holds_keys()) {
             let immutable = before.field(&["immutable"]) == true;
@@ -246,7 +258,9 @@ impl State {
 fn call(request: Request<'_>) -> Call {
     match request {
         Request::Get => Call::Get,
-        Request::Apply { dry_run: true, .. } | Request::TryCreate { .. } => Call::DryRun,
+        Request::Apply { dry_run: true, .. }
+        | Request::MergePatch { dry_run: true, .. }
+        | Request::TryCreate { .. } => Call::DryRun,
         Request::Apply { .. } => Call::Apply,
         Request::MergePatch { .. } => Call::Patch,
         Request::Delete { .. } => Call::Delete,
@@ -308,6 +322,11 @@ impl Memory {
         faults.extend(cause.map(|cause| (call, cause)));
     }
 
+    /// As a mutating webhook does, which no field manager is credited with.
+    pub fn mutate(&self, patch: Value) {
+        self.0.lock().mutation = patch;
+    }
+
     /// Holds back the events of objects until [`release_events`](Self::release_events).
     pub fn delay_events(&self) {
         self.0.lock().delayed.get_or_insert_default();
@@ -361,13 +380,13 @@ impl Cluster for Memory {
         Ok(watch)
     }
 
-    async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal> {
+    async fn load(&self, list: List) -> Result<String, Refusal> {
         let state = self.0.lock();
-        state.fault(Call::LoadKinds).map(|()| state.kinds.clone())
+        state.fault(Call::Load).map(|()| state.lists.get(&list).cloned().unwrap_or_default())
     }
 
-    async fn store_kinds(&self, kinds: &BTreeSet<Kind>) -> Result<(), Refusal> {
+    async fn store(&self, list: List, text: String) -> Result<(), Refusal> {
         let mut state = self.0.lock();
-        state.fault(Call::StoreKinds).map(|()| state.kinds.clone_from(kinds))
+        state.fault(Call::Store).map(|()| drop(state.lists.insert(list, text)))
     }
 }

@@ -1,37 +1,31 @@
 //! A resource's wish for one object, and how the object in the cluster compares.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant, SystemTime},
-};
+use std::sync::Arc;
 
 use keyfleet_proto::{
     MAX_LISTED, UNPROVEN_ABSENCE,
     v1::{Change, Drift, Ownership, Problem, Restart, State},
 };
-use serde_json::Value;
+use keyfleet_runtime::Now;
+use serde_json::{Map, Value};
 
 use super::{
-    Now,
-    resource::Resource,
+    alteration::Alteration,
+    drift::Drifting,
+    permission::restraint,
+    resource::{Resource, Standing},
     rolling::Rolling,
-    slot::{Presence, Surroundings, Verdict, problem},
+    slot::{Presence, Surroundings, Verdict},
 };
 use crate::{
     Live,
     action::Step,
     adoption::is_owned_by_eso,
-    backoff::Backoff,
     desired::Desired,
-    fields::{self, Author, Path},
+    fields::{self, Edit, Path},
+    inventory,
     marks::{Mark, field_manager},
 };
-
-/// Repairs beyond this many in a row are a fight with another controller, and slow down.
-const PROMPT_REPAIRS: u32 = 10;
-const FIGHT: Backoff = Backoff::millis(500, 60_000);
-/// An object that is left alone for this long is no longer fought over.
-const TRUCE: Duration = Duration::from_secs(30);
 
 pub struct Claim {
     pub desired: Arc<Desired>,
@@ -41,10 +35,8 @@ pub struct Claim {
     confirmed: Option<u64>,
     /// The object that was last delivered. It stays ours if someone strips its marks.
     uid: Option<String>,
-    /// A change that stands, and the version of the object that shows it.
-    drift: Option<Box<(u64, Drift)>>,
-    repairs: u32,
-    last_repair: Option<Instant>,
+    drifting: Option<Box<Drifting>>,
+    alteration: Option<Box<Alteration>>,
     rolling: Option<Box<Rolling>>,
 }
 
@@ -67,9 +59,8 @@ impl Claim {
                     uid,
                     baseline: None,
                     confirmed: None,
-                    drift: None,
-                    repairs: 0,
-                    last_repair: None,
+                    drifting: None,
+                    alteration: None,
                     rolling: None,
                 }
             }
@@ -86,8 +77,8 @@ impl Claim {
         if self.desired.ownership.is_none() {
             return Verdict::problem(State::Failed, "Unsupported", "this policy needs a later agent");
         }
-        if let Some(verdict) =
-            self.restraint(surroundings).or_else(|| Verdict::unless(surroundings.kinds.is_watched(kind)))
+        if let Some(verdict) = restraint(&self.desired, presence, surroundings)
+            .or_else(|| Verdict::unless(surroundings.kinds.is_watched(kind)))
         {
             return verdict;
         }
@@ -102,28 +93,9 @@ impl Claim {
         }
     }
 
-    /// Why the object is left as it is in this namespace, if it is.
-    fn restraint(&self, surroundings: &Surroundings) -> Option<Verdict> {
-        let (name, namespaces) = (&surroundings.at.namespace, surroundings.namespaces);
-        let namespace = namespaces.get(name);
-        if !self.desired.names(name) && namespace.is_some_and(|namespace| namespace.terminating) {
-            return Some(Verdict::FINE);
-        }
-        let permitted = &self.desired.permitted;
-        if permitted.is_empty() || permitted.iter().any(|set| set.names(name)) {
-            return None;
-        }
-        match namespace {
-            Some(namespace) if permitted.iter().any(|set| set.includes(name, &namespace.labels)) => None,
-            None if permitted.iter().any(|set| set.selector.is_some()) => {
-                Verdict::unless(namespaces.are_known()).or(namespaces.obstacle(name).map(Verdict::Refused))
-            }
-            _ => {
-                let message =
-                    format!("no PlacementGrant allows the namespace; one with to.namespaces: [{name}] would");
-                Some(Verdict::problem(State::Forbidden, "Forbidden", message))
-            }
-        }
+    fn set_confirmed(&mut self, version: Option<u64>) {
+        (self.confirmed, self.alteration) = (version, None);
+        self.drifting.iter_mut().for_each(|drifting| drifting.forget());
     }
 
     /// Whether it may be content with an object whose deletion no watch would show.
@@ -142,19 +114,26 @@ impl Claim {
         }
         if let Some(obstacle) = surroundings.namespaces.obstacle(&surroundings.at.namespace) {
             // It went with its namespace, which is no drift.
-            (self.confirmed, self.drift) = (None, None);
+            self.set_confirmed(None);
             return Verdict::Refused(obstacle);
         }
         if self.only_merges() {
-            (self.confirmed, self.drift) = (None, None);
+            self.set_confirmed(None);
             return Verdict::problem(State::Waiting, "TargetMissing", "there is no object to merge into yet");
+        }
+        if self.desired.kind.is_job() {
+            let has_run = || {
+                surroundings.jobs.has_started(&self.desired.mark, surroundings.at).then_some(Verdict::FINE)
+            };
+            if let Some(verdict) = Verdict::unless(surroundings.jobs.are_known()).or_else(has_run) {
+                return verdict;
+            }
         }
         let step = Step::Create(self.desired.clone());
         if self.confirmed.is_none() {
             return self.deliver(step, surroundings);
         }
-        self.note_drift(0, Change::Deleted, &[], None, surroundings);
-        self.repair(step, surroundings)
+        self.repair(step, 0, Change::Deleted, Vec::new(), surroundings)
     }
 
     fn judge_present(
@@ -185,13 +164,17 @@ impl Claim {
         if mark.is_some_and(|mark| own.merged || !mark.merged) && !self.desired.guards(live) {
             self.uid = Some(live.uid.clone());
         }
-        if self.confirmed != Some(live.version())
+        if (self.confirmed != Some(live.version()) || self.alteration.is_some())
             && let Some(verdict) = self.judge_content(live, resource, surroundings)
         {
             return verdict;
         }
-        (self.confirmed, self.drift) = (Some(live.version()), None);
-        if live.terminating {
+        self.set_confirmed(Some(live.version()));
+        if live.is_unreadable {
+            let message = "the object is nested too deeply to be compared with its manifest";
+            return Verdict::problem(State::Failed, "Unreadable", message);
+        }
+        if live.terminating && !live.has_ended {
             let message = "someone deleted the object, and it is made again once its finalizers let it go";
             return Verdict::problem(State::Waiting, "Terminating", message);
         }
@@ -232,6 +215,11 @@ impl Claim {
         surroundings: &Surroundings,
     ) -> Option<Verdict> {
         let update = Step::Update(self.desired.clone(), live.clone());
+        let is_of_other_revision = |mark: &Mark| mark.is_by(&self.desired.mark) && *mark != self.desired.mark;
+        // A second agent with this identity may have written it, and may know better.
+        if !resource.current && self.confirmed.is_some() && live.holders().iter().any(is_of_other_revision) {
+            return Some(Verdict::Stand(Standing::Pending));
+        }
         // An object that was released under this revision has not drifted.
         let is_undelivered = self.confirmed.is_none() && !live.holders().contains(&self.desired.mark);
         // A plain rotation needs no look at the content.
@@ -267,52 +255,79 @@ impl Claim {
             return Some(self.deliver(update, surroundings));
         }
 
+        self.judge_delivered(live, &manifest, &content, surroundings).filter(|_| !live.is_unreadable)
+    }
+
+    /// For an object that has been written from this revision. `None` if it still is as it should be.
+    fn judge_delivered(
+        &mut self,
+        live: &Arc<Live>,
+        manifest: &Value,
+        content: &Value,
+        surroundings: &Surroundings,
+    ) -> Option<Verdict> {
+        let [rehearse, update] =
+            [Step::Rehearse, Step::Update].map(|step| step(self.desired.clone(), live.clone()));
+        let (manager, holds_keys) = (field_manager(&self.desired.mark.owner), self.desired.kind.holds_keys());
         let baseline = self.baseline.as_ref().map(|baseline| baseline.content());
-        let reference = baseline.as_ref().unwrap_or(&manifest);
-        let holds_keys = self.desired.kind.holds_keys();
-        let ours = match &baseline {
-            Some(baseline) if !holds_keys => fields::applied_by(baseline, &manager),
-            _ => fields::of_manifest(&manifest),
-        };
-        let mut changed = fields::changed(ours, reference, &content);
-        changed.extend(self.desired.extras(reference, &content));
+        let reference = baseline.as_ref().unwrap_or(manifest);
+        let applied = baseline.as_ref().filter(|_| !holds_keys).map(|it| fields::applied_by(it, &manager));
+        let ours =
+            applied.filter(|applied| !applied.is_empty()).unwrap_or_else(|| fields::of_manifest(manifest));
+        let mut changed = fields::changed(ours, reference, content);
+        changed.extend(self.desired.extras(reference, content));
         if !self.desired.mark.merged
-            && is_owned_by_eso(&content)
+            && is_owned_by_eso(content)
             && (self.confirmed.is_none() || !is_owned_by_eso(reference))
         {
             changed.push(Path::of(&["metadata", "ownerReferences"]));
         }
+        // Whoever edits a field takes it from us. Admission changes it in our name.
+        let mut altered = self.desired.differing_keys(manifest, content);
+        altered.retain(|path| match &baseline {
+            Some(baseline) => path.find(baseline) == path.find(content),
+            None => fields::holders(content, path).any(|entry| entry["manager"] == manager),
+        });
+        let scaled = fields::scaled(content);
+        changed.retain(|path| !altered.contains(path) && !scaled.contains(path));
         if changed.is_empty() {
-            return None;
+            let keys = (!altered.is_empty()).then(|| self.name_all(&altered))?;
+            return Some(self.alteration.get_or_insert_default().judge(
+                &keys,
+                [rehearse, update],
+                surroundings,
+            ));
         }
         if !holds_keys && baseline.is_none() {
-            return Some(Verdict::Act(Step::Rehearse(self.desired.clone(), live.clone())));
+            return Some(Verdict::Act(rehearse));
         }
         let change = if live.watched { Change::Edited } else { Change::Unlabelled };
-        let author = fields::author(&changed, baseline.as_ref(), &content, &manager);
-        self.note_drift(live.version(), change, &changed, author, surroundings);
-        Some(self.repair(update, surroundings))
+        let edits = fields::edits(changed, baseline.as_ref(), content, &manager);
+        Some(self.repair(update, live.version(), change, edits, surroundings))
+    }
+
+    fn name_all(&self, paths: &[Path]) -> String {
+        Vec::from_iter(paths.iter().take(MAX_LISTED).map(|path| self.desired.redact(path.to_text())))
+            .join(", ")
     }
 
     fn refuse_to_change(&self, endangered: &[Path]) -> Verdict {
-        let names = endangered.iter().take(MAX_LISTED).map(|path| self.desired.redact(path.to_text()));
         let message = format!(
             "not taken over, as that would change {}, which can't be read again; `keyfleet migrate --carry-values` \
              keeps the values, and `keyfleet rotate` replaces them",
-            Vec::from_iter(names).join(", ")
+            self.name_all(endangered)
         );
         Verdict::problem(State::Conflict, "ValuesDiffer", message)
     }
 
     fn refuse_to_go_back(&self, record: &str, newer: &[Path]) -> Verdict {
-        let names = newer.iter().take(MAX_LISTED).map(|path| self.desired.redact(path.to_text()));
         let cure = match record {
             "rollout" => "it is updated when its wave starts",
             _ => "restore a later backup, or replace the values with `keyfleet rotate`",
         };
         let message = format!(
             "{} not changed, as the hub's {record} record was lost or restored from before the object was written; {cure}",
-            Vec::from_iter(names).join(", ")
+            self.name_all(newer)
         );
         Verdict::problem(State::Conflict, "ValuesNewer", message)
     }
@@ -320,6 +335,13 @@ impl Claim {
     fn drops_keys(&self, manifest: &Value, content: &Value, manager: &str) -> bool {
         !fields::dropped(fields::applied_by(content, manager), manifest).is_empty()
             || (self.desired.owns_keys() && !fields::extra_keys(manifest, content).is_empty())
+            || inventory::without_dropped(content, manifest, &self.desired.mark.owner).is_some_and(|rest| {
+                rest.as_object()
+                    .into_iter()
+                    .flatten()
+                    .any(|(name, it)| name != "metadata" && content[name] != *it)
+                    || rest.as_object().map(Map::len) != content.as_object().map(Map::len)
+            })
     }
 
     fn deliver(&self, step: Step, surroundings: &Surroundings) -> Verdict {
@@ -327,56 +349,22 @@ impl Claim {
         unstored.filter(|_| !surroundings.paused).unwrap_or_else(|| Verdict::write(step, surroundings))
     }
 
-    fn note_drift(
+    /// `version` is that of the object which shows the change.
+    fn repair(
         &mut self,
+        step: Step,
         version: u64,
         change: Change,
-        changed: &[Path],
-        author: Option<Author>,
+        edits: Vec<Edit>,
         surroundings: &Surroundings,
-    ) {
-        if self.drift.as_ref().is_some_and(|noted| noted.0 == version) {
-            return;
-        }
-        if self.last_repair.is_some_and(|last| surroundings.now.instant > last + TRUCE) {
-            self.repairs = 0;
-        }
-        let time =
-            author.as_ref().and_then(|author| author.time).map_or(surroundings.now.wall, SystemTime::from);
-        let drift = Drift {
-            resource: Some(self.desired.mark.owner.clone()),
-            object: Some(surroundings.at.clone()),
-            change: change.into(),
-            fields: changed.iter().take(MAX_LISTED).map(|path| self.desired.redact(path.to_text())).collect(),
-            manager: author.map(|author| author.manager).unwrap_or_default(),
-            time: Some(time.into()),
-            repair_time: None,
-        };
-        self.drift = Some(Box::new((version, drift)));
-    }
-
-    fn repair(&self, step: Step, surroundings: &Surroundings) -> Verdict {
-        let Some((_, drift)) = self.drift.as_deref() else { return Verdict::Act(step) };
-        let drifted = |reason, why| {
-            problem(State::Drifted, reason, format!("{}; {why}", describe(drift)), Some(drift.clone()))
-        };
-        if self.desired.report_only {
-            return Verdict::Stand(drifted("Drifted", "driftPolicy is Report"));
-        }
-        if surroundings.paused {
-            return Verdict::Stand(drifted("Drifted", "the cluster is paused"));
-        }
-        let due = self.repairs.checked_sub(PROMPT_REPAIRS).zip(self.last_repair);
-        match due.map(|(excess, last)| last + FIGHT.pause(excess)) {
-            Some(due) if due > surroundings.now.instant => {
-                Verdict::Until(due, drifted("Contested", "it keeps happening, so repairs have slowed down"))
-            }
-            _ => Verdict::Act(step),
-        }
+    ) -> Verdict {
+        let drifting = self.drifting.get_or_insert_default();
+        drifting.note(version, change, edits, &self.desired, surroundings);
+        drifting.repair(step, &self.desired, surroundings)
     }
 
     /// Takes the reply to a step, and gives the drift that the step repaired.
-    pub fn answered(&mut self, step: &Step, reply: Arc<Live>, now: Now) -> Option<Drift> {
+    pub fn answered(&mut self, step: &Step, reply: Arc<Live>, now: Now) -> Option<Vec<Drift>> {
         let (desired, before) = match step {
             Step::Create(desired) => (desired, None),
             Step::Update(desired, before) | Step::Rehearse(desired, before) => (desired, Some(before)),
@@ -397,25 +385,18 @@ impl Claim {
         {
             self.rolling.get_or_insert_default().note_write(before, &reply);
         }
-        let version = reply.version();
-        self.baseline = Some(reply);
+        let (version, is_altered) = (reply.version(), desired.is_altered_in(&reply));
+        if is_altered || (is_rehearsal && self.alteration.is_some()) {
+            self.alteration.get_or_insert_default().note(is_altered, now.instant);
+        }
+        if !is_rehearsal || !desired.kind.holds_keys() {
+            self.baseline = Some(reply);
+        }
         if is_rehearsal {
             return None;
         }
+        self.alteration.take_if(|_| !is_altered);
         self.confirmed = Some(version);
-        // A write that changed nothing shows that nothing was wrong.
-        let (_, drift) =
-            *self.drift.take().filter(|_| before.is_none_or(|before| before.version() != version))?;
-        self.repairs += 1;
-        self.last_repair = Some(now.instant);
-        Some(Drift { repair_time: Some(now.wall.into()), ..drift })
-    }
-}
-
-fn describe(drift: &Drift) -> String {
-    let author = if drift.manager.is_empty() { "someone" } else { &drift.manager };
-    match drift.change() {
-        Change::Deleted => format!("{author} deleted the object"),
-        _ => format!("{author} changed {}", drift.fields.join(", ")),
+        self.drifting.as_mut()?.written(before.is_none_or(|before| before.version() != version), now)
     }
 }

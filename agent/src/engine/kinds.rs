@@ -6,9 +6,10 @@ use std::{
 };
 
 use keyfleet_proto::v1::ObjectRef;
+use keyfleet_runtime::{Cause, Refusal};
 
 use super::namespaces::Namespaces;
-use crate::cluster::{Cause, Kind, Refusal};
+use crate::cluster::Kind;
 
 /// A watch may break this often in a row, as while the API server restarts, before it is reported.
 const TOLERATED_FAILURES: u32 = 4;

@@ -6,17 +6,17 @@ use std::{
 };
 
 use keyfleet_proto::v1::ObjectRef;
+use keyfleet_runtime::{Refusal, watching::Event};
 
 use super::kinds::{Readiness, is_tolerated};
-use crate::{
-    cluster::{Namespace, Refusal},
-    watching::Event,
-};
+use crate::cluster::Namespace;
 
 #[derive(Default)]
 pub struct Namespaces {
     /// Those to which the agent is confined. Empty for all.
     pub allowed: BTreeSet<String>,
+    /// Those in which a hub or this agent keeps its own state.
+    pub reserved: BTreeSet<String>,
     /// `None` while they are not watched.
     known: Option<HashMap<String, Namespace>>,
     listing: Option<HashMap<String, Namespace>>,
@@ -89,7 +89,7 @@ impl Namespaces {
 
     /// Why nothing can be created in a namespace, if that is known.
     pub fn obstacle(&self, name: &str) -> Option<Refusal> {
-        match self.known.as_ref()?.get(name) {
+        match self.known.as_ref().filter(|_| !name.is_empty())?.get(name) {
             None => Refusal::outside(&self.allowed, name).or(Some(Refusal::namespace_missing())),
             Some(namespace) => namespace.terminating.then(Refusal::namespace_terminating),
         }

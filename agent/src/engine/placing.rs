@@ -6,16 +6,18 @@ use std::{
 };
 
 use keyfleet_proto::v1::{Directive, ObjectRef, ResourceRef, Verb};
+use keyfleet_runtime::{Refusal, watching::Event};
 
 use super::{Engine, get_or_add, namespaces::Changed};
-use crate::{
-    cluster::{Namespace, Refusal},
-    desired::Desired,
-    watching::Event,
-};
+use crate::{cluster::Namespace, desired::Desired};
 
 impl Engine {
-    pub(super) fn direct(&mut self, directive: Directive) {
+    pub(super) fn direct(&mut self, mut directive: Directive) {
+        for object in
+            directive.objects.iter_mut().filter(|it| self.cluster_kinds.contains(&it.qualified_kind()))
+        {
+            (object.namespaces, object.fan_out, object.restart) = (vec![String::new()], None, None);
+        }
         let (verb, disposal) = (directive.verb(), directive.disposal());
         let Some(owner) = directive.resource else { return };
         let resource = get_or_add(&mut self.resources, &owner);
@@ -26,6 +28,9 @@ impl Engine {
         if matches!(verb, Verb::Apply | Verb::Leave) {
             let claims = claims.insert(BTreeMap::new());
             resource.followers.clear();
+            if verb == Verb::Apply {
+                self.jobs.follow(&owner, &directive.objects);
+            }
             for object in directive.objects.iter().filter(|_| verb == Verb::Apply) {
                 let desired =
                     Arc::new(Desired::new(object, &owner, directive.predecessor.as_ref(), &self.name));
@@ -59,6 +64,9 @@ impl Engine {
     }
 
     pub fn observe_namespace(&mut self, event: Event<Namespace>) {
+        if let Event::Left(namespace) = &event {
+            self.jobs.namespace_left(&namespace.name);
+        }
         let changed = self.namespaces.observe(event);
         self.follow(&changed);
     }

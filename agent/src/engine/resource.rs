@@ -13,10 +13,11 @@ use keyfleet_proto::{
     MAX_LISTED,
     v1::{Disposal, Object, ObjectRef, Problem, Report, ResourceRef, State, Verb},
 };
+use keyfleet_runtime::Refusal;
 use prost::Message;
 use ring::digest::{SHA256, digest};
 
-use crate::{cluster::Refusal, desired::Desired};
+use crate::desired::Desired;
 
 /// How one object stands for one resource.
 pub enum Standing {

@@ -5,7 +5,7 @@ use std::mem;
 use keyfleet_proto::v1::{ObjectRef, Problem, ResourceRef};
 
 use super::{Engine, Link};
-use crate::restart::Wish;
+use crate::restart::{Need, Wish};
 
 impl Engine {
     pub(crate) fn is_paused(&self) -> bool {
@@ -34,11 +34,12 @@ impl Engine {
         }
     }
 
-    /// False only if the object is gone, or its resource is known to ask for no restarts.
-    pub(crate) fn may_restart_for(&self, owner: &ResourceRef, at: &ObjectRef) -> bool {
-        let desired = self.slots.get(at).and_then(|slot| slot.desired(owner));
-        !matches!(self.link, Link::Complete)
-            || (self.resources.get(owner).is_some_and(|resource| resource.has(at))
-                && desired.is_none_or(|desired| desired.restart.is_some()))
+    pub(crate) fn restart_need(&self, owner: &ResourceRef, at: &ObjectRef) -> Need {
+        match self.slots.get(at).and_then(|slot| slot.desired(owner)) {
+            _ if !matches!(self.link, Link::Complete) => Need::Restarts,
+            _ if !self.resources.get(owner).is_some_and(|resource| resource.has(at)) => Need::Gone,
+            Some(desired) if desired.restart.is_none() => Need::NoRestarts,
+            _ => Need::Restarts,
+        }
     }
 }

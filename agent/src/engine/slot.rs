@@ -6,10 +6,12 @@ use keyfleet_proto::{
     NO_NAMESPACE, UNPROVEN_ABSENCE,
     v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, Restart, State},
 };
+use keyfleet_runtime::{Cause, Now, Refusal, backoff::Backoff};
 
 use super::{
-    Now, Resources,
+    Resources,
     claim::Claim,
+    jobs::Jobs,
     kinds::{Kinds, Readiness},
     namespaces::Namespaces,
     resource::{Interest, Resource, Standing},
@@ -17,8 +19,7 @@ use super::{
 use crate::{
     Action, Live,
     action::{Outcome, Step},
-    backoff::Backoff,
-    cluster::{Cause, Kind, Refusal},
+    cluster::Kind,
     desired::Desired,
     restart::Wish,
 };
@@ -74,6 +75,7 @@ pub struct Surroundings<'a> {
     pub resolving: bool,
     pub kinds: &'a Kinds,
     pub namespaces: &'a Namespaces,
+    pub jobs: &'a Jobs,
 }
 
 /// What follows for one stake.
@@ -91,7 +93,7 @@ impl Verdict {
     pub const FINE: Self = Self::Stand(Standing::Fine);
 
     pub fn problem(state: State, reason: &str, message: impl Into<String>) -> Self {
-        Self::Stand(problem(state, reason, message, None))
+        Self::Stand(problem(state, reason, message))
     }
 
     pub fn conflict(message: String, holder: Option<&ResourceRef>) -> Self {
@@ -118,9 +120,9 @@ impl Verdict {
     }
 }
 
-pub fn problem(state: State, reason: &str, message: impl Into<String>, drift: Option<Drift>) -> Standing {
+pub fn problem(state: State, reason: &str, message: impl Into<String>) -> Standing {
     let (state, reason, message) = (state.into(), reason.to_owned(), message.into());
-    Standing::Problem(Box::new(Problem { object: None, state, reason, message, drift, holder: None }))
+    Standing::Problem(Box::new(Problem { state, reason, message, ..Problem::default() }))
 }
 
 #[derive(Default)]
@@ -141,7 +143,7 @@ impl Decision {
         let waits = matches!(refusal.cause, Cause::NamespaceMissing | Cause::NamespaceTerminating);
         self.waits_for_namespace |= waits;
         let state = if waits { State::Waiting } else { State::Failed };
-        problem(state, &format!("{:?}", refusal.cause), &refusal.message, None)
+        problem(state, &format!("{:?}", refusal.cause), &refusal.message)
     }
 }
 
@@ -334,7 +336,7 @@ impl Slot {
     }
 
     /// Gives the drift that the action repaired, if any.
-    pub fn finish(&mut self, action: &Action, outcome: Outcome, now: Now) -> Option<Drift> {
+    pub fn finish(&mut self, action: &Action, outcome: Outcome, now: Now) -> Option<Vec<Drift>> {
         self.busy = false;
         let Action { at, owner, step } = action;
         let outcome = outcome.and_then(|reply| match (step, reply) {
@@ -409,7 +411,8 @@ fn dispose(
         _ => return Verdict::FINE,
     };
     // It may be unlisted only because its namespace is unknown.
-    if resource.fans_out() && surroundings.namespaces.get(&surroundings.at.namespace).is_none() {
+    let place = &surroundings.at.namespace;
+    if resource.fans_out() && !place.is_empty() && surroundings.namespaces.get(place).is_none() {
         return Verdict::FINE;
     }
     let owns = live.marks.iter().any(|mark| mark.owner == *owner && !mark.merged);
@@ -419,7 +422,7 @@ fn dispose(
             let message = "kept, because its source has never been found under this reference";
             return Verdict::problem(State::Held, UNPROVEN_ABSENCE, message);
         }
-        Disposal::Delete if !owns => Step::Release(live.clone()),
+        Disposal::Delete if !owns || live.kind.contains_others() => Step::Release(live.clone()),
         Disposal::Delete if live.terminating => {
             return Verdict::problem(State::Removing, "Terminating", "finalizers hold the object");
         }

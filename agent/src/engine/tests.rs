@@ -1,10 +1,13 @@
 //! Runs the engine against a cluster in memory, one step at a time and on a clock of its own.
 
+mod alteration;
 mod delivery;
 mod drift;
 mod fan_out;
+mod kinds;
 mod removal;
 mod reporting;
+mod reserved;
 mod restores;
 mod takeover;
 
@@ -12,17 +15,18 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use keyfleet_proto::v1::{Disposal, Object, Ownership, Report, State};
+use keyfleet_runtime::{Cause, watching::Watch};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::{
     Cluster,
     cluster::{
-        Cause, Namespace,
+        Namespace, load_kinds,
         memory::{Call, Memory},
+        store_kinds,
     },
     marks::MANAGED,
-    watching::Watch,
 };
 
 const NOTHING: [&str; 0] = [];
@@ -153,10 +157,14 @@ impl Rig {
                 }
             }
         }
+        if let Some(chore) = self.engine.start_job_chore() {
+            self.engine.finish_job_chore(done(chore.perform(&*self.cluster)));
+            heard = true;
+        }
         let outcome = match self.engine.start_storing_kinds() {
             _ if self.kinds_failed => return heard,
-            _ if !self.kinds_loaded => done(self.cluster.load_kinds()),
-            Some(kinds) => done(self.cluster.store_kinds(&kinds)).map(|()| kinds),
+            _ if !self.kinds_loaded => done(load_kinds(&*self.cluster)),
+            Some(kinds) => done(store_kinds(&*self.cluster, &kinds)).map(|()| kinds),
             None => return heard,
         };
         self.kinds_loaded |= outcome.is_ok();

@@ -5,8 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use keyfleet_proto::v1::{Credentials, JoinToken};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{Namespace, Secret},
+};
+use keyfleet_proto::{
+    IDENTIFYING_NAMESPACE,
+    v1::{Credentials, JoinToken},
+};
+use keyfleet_runtime::{Cause, Refusal, in_time};
 use kube::{
     Api,
     api::{Patch, PatchParams},
@@ -16,8 +23,6 @@ use ring::digest::{SHA256, digest};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use crate::cluster::in_time;
 
 const SECRET_NAME: &str = "keyfleet-agent-identity";
 const DOCUMENT_KEY: &str = "identity.json";
@@ -147,6 +152,8 @@ pub trait Keeper: Send + Sync {
     /// Gives a new key if nothing is stored.
     async fn load(&self) -> Result<Stored>;
     async fn save(&self, stored: &Stored) -> Result<()>;
+    /// Stands for the cluster in which the identity is kept. `None` if the agent may not know.
+    async fn cluster_uid(&self) -> Result<Option<String>>;
 }
 
 /// Keeps it in a Secret of the agent's namespace.
@@ -164,6 +171,18 @@ async fn call<T>(verb: &str, request: impl Future<Output = kube::Result<T>>) -> 
 
 #[async_trait]
 impl Keeper for IdentityStore {
+    async fn cluster_uid(&self) -> Result<Option<String>> {
+        let namespaces = Api::<Namespace>::all(self.0.clone().into_client());
+        match in_time(namespaces.get_metadata(IDENTIFYING_NAMESPACE)).await {
+            Ok(namespace) => Ok(namespace.metadata.uid),
+            Err(refusal @ Refusal { cause: Cause::Forbidden, .. }) => {
+                tracing::warn!(%refusal, "the hub can't tell this cluster from a clone; upgrade the agent's chart");
+                Ok(None)
+            }
+            Err(refusal) => Err(anyhow!("reading Namespace {IDENTIFYING_NAMESPACE}: {refusal}")),
+        }
+    }
+
     async fn load(&self) -> Result<Stored> {
         let secret = call("reading", self.0.get_opt(SECRET_NAME)).await?;
         match secret.and_then(|secret| secret.data?.remove(DOCUMENT_KEY)) {

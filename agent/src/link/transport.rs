@@ -4,6 +4,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use keyfleet_proto::{HUB_SERVER_NAME, MAX_MESSAGE_BYTES, v1::link_client::LinkClient};
+use keyfleet_runtime::process::crypto_provider;
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
@@ -16,7 +17,6 @@ use tokio::time::timeout;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 use super::{Identity, Proxy};
-use crate::process::crypto_provider;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
 

@@ -1,11 +1,13 @@
-//! What a Deployment, StatefulSet or DaemonSet uses, and how far its roll has got.
+//! What a workload uses, and how far its roll has got.
 
 use std::time::Duration;
 
 use keyfleet_proto::v1::ObjectRef;
 use serde_json::Value;
 
-pub const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+pub const KINDS: [&str; 4] = ["Deployment", "StatefulSet", "DaemonSet", ROLLOUT];
+/// Of Argo Rollouts, which a cluster may lack.
+pub const ROLLOUT: &str = "Rollout";
 /// Kubernetes' own default for a Deployment. The other kinds have no deadline.
 const PROGRESS_DEADLINE: Duration = Duration::from_secs(600);
 /// Reasons for which a container waits, and that waiting does not mend.
@@ -21,25 +23,33 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// A pull secret does not count, as running pods have no more use for it.
-pub fn references(workload: &Value, at: &ObjectRef) -> bool {
+/// The keys of the object that the workload's pods use, with `None` where they use all. A pull secret does not count, as
+/// running pods have no more use for it.
+pub fn used_keys<'a>(workload: &'a Value, at: &ObjectRef) -> Vec<Option<&'a str>> {
     let (source, key_source, volume) = match (at.group.as_str(), at.kind.as_str()) {
         ("", "Secret") => ("secretRef", "secretKeyRef", "secret"),
         ("", "ConfigMap") => ("configMapRef", "configMapKeyRef", "configMap"),
-        _ => return false,
+        _ => return Vec::new(),
     };
     let pod = &workload["spec"]["template"]["spec"];
     let mounted = items(&pod["volumes"]).flat_map(|it| {
-        let projected = items(&it["projected"]["sources"]).map(|source| &source[volume]["name"]);
-        let for_driver = (at.kind == "Secret").then(|| &it["csi"]["nodePublishSecretRef"]["name"]);
-        projected.chain([&it[volume]["secretName"], &it[volume]["name"]]).chain(for_driver)
+        let projected = items(&it["projected"]["sources"]).map(|source| &source[volume]);
+        projected
+            .chain([&it[volume]])
+            .chain((at.kind == "Secret").then(|| &it["csi"]["nodePublishSecretRef"]))
     });
     let in_environment =
         items(&pod["containers"]).chain(items(&pod["initContainers"])).flat_map(|container| {
-            let single = items(&container["env"]).map(|variable| &variable["valueFrom"][key_source]["name"]);
-            single.chain(items(&container["envFrom"]).map(|set| &set[source]["name"]))
+            let single = items(&container["env"]).map(|variable| &variable["valueFrom"][key_source]);
+            single.chain(items(&container["envFrom"]).map(|set| &set[source]))
         });
-    mounted.chain(in_environment).any(|name| *name == at.name)
+    let references =
+        mounted.chain(in_environment).filter(|it| it["name"] == at.name || it["secretName"] == at.name);
+    let keys = |reference: &'a Value| match Vec::from_iter(items(&reference["items"])) {
+        chosen if chosen.is_empty() => vec![reference["key"].as_str()],
+        chosen => chosen.into_iter().map(|item| item["key"].as_str()).collect(),
+    };
+    references.flat_map(keys).collect()
 }
 
 pub fn pod_annotation<'a>(workload: &'a Value, name: &str) -> &'a Value {
@@ -52,6 +62,11 @@ pub fn is_available(kind: &str, workload: &Value) -> bool {
     let count = |field: &str| status[field].as_u64().unwrap_or_default();
     if spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete" {
         return true;
+    }
+    if kind == ROLLOUT {
+        // Its controller writes the generation as text.
+        let observed = status["observedGeneration"].as_str().and_then(|text| text.parse().ok());
+        return status["phase"] == "Healthy" && observed >= workload["metadata"]["generation"].as_u64();
     }
     let wanted = spec["replicas"].as_u64().unwrap_or(1);
     let has_rolled = match kind {
@@ -79,6 +94,11 @@ pub fn progress(workload: &Value) -> [Option<u64>; 6] {
         "numberAvailable",
     ]
     .map(|field| workload["status"][field].as_u64())
+}
+
+/// An Argo Rollout may rest at a step for as long as its author likes.
+pub fn is_resting(workload: &Value) -> bool {
+    workload["status"]["phase"] == "Paused"
 }
 
 /// How long it may make no progress.
@@ -121,8 +141,23 @@ mod tests {
         ] {
             let workload = json!({"spec": {"template": {"spec": pod}}});
             let at = |kind: &str| ObjectRef { kind: kind.into(), name: "db".into(), ..ObjectRef::default() };
-            assert_eq!(["Secret", "ConfigMap"].map(|kind| references(&workload, &at(kind))), kinds, "{pod}");
+            assert_eq!(
+                ["Secret", "ConfigMap"].map(|kind| !used_keys(&workload, &at(kind)).is_empty()),
+                kinds,
+                "{pod}"
+            );
         }
+    }
+
+    #[test]
+    fn a_pod_uses_the_keys_that_it_names_or_else_all() {
+        let volumes = json!([{"secret": {"secretName": "db", "items": [{"key": "a"}, {"key": "b"}]}}]);
+        let env = json!([{"valueFrom": {"secretKeyRef": {"name": "db", "key": "c"}}}]);
+        let containers = json!([{"env": env}, {"envFrom": [{"secretRef": {"name": "db"}}]}]);
+        let workload =
+            json!({"spec": {"template": {"spec": {"volumes": volumes, "containers": containers}}}});
+        let at = ObjectRef { kind: "Secret".into(), name: "db".into(), ..ObjectRef::default() };
+        assert_eq!(used_keys(&workload, &at), [Some("a"), Some("b"), Some("c"), None]);
     }
 
     #[test]
@@ -145,6 +180,9 @@ mod tests {
                 counts(2, 1, 2),
                 true,
             ),
+            ("Rollout", 2, &two, json!({"observedGeneration": "2", "phase": "Healthy"}), true),
+            ("Rollout", 3, &two, json!({"observedGeneration": "2", "phase": "Healthy"}), false),
+            ("Rollout", 2, &two, json!({"observedGeneration": "2", "phase": "Paused"}), false),
             ("DaemonSet", 2, &json!({}), daemons(1), false),
             ("DaemonSet", 2, &json!({}), daemons(2), true),
         ] {

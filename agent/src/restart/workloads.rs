@@ -5,8 +5,9 @@ use keyfleet_proto::{
     WORKLOAD_RELAPSED,
     v1::{Problem, State},
 };
+use keyfleet_runtime::{Cause, Refusal, decoding::list, in_time};
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
     core::Selector,
 };
@@ -15,10 +16,11 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Wish, problem,
-    workload::{self, KINDS},
+    Wish,
+    ledger::Changed,
+    problem,
+    workload::{self, KINDS, ROLLOUT},
 };
-use crate::cluster::{Cause, Refusal, in_time};
 
 const PAGE_SIZE: u32 = 50;
 
@@ -36,7 +38,11 @@ pub struct Tracked {
 
 impl Workloads {
     fn api(&self, kind: &str, namespace: &str) -> Api<DynamicObject> {
-        let gvk = GroupVersionKind::gvk(if kind == "Pod" { "" } else { "apps" }, "v1", kind);
+        let gvk = match kind {
+            "Pod" => GroupVersionKind::gvk("", "v1", kind),
+            ROLLOUT => GroupVersionKind::gvk("argoproj.io", "v1alpha1", kind),
+            _ => GroupVersionKind::gvk("apps", "v1", kind),
+        };
         Api::namespaced_with(self.0.clone(), namespace, &ApiResource::from_gvk(&gvk))
     }
 
@@ -50,35 +56,66 @@ impl Workloads {
     ) -> Result<Vec<(String, T)>, Refusal> {
         let (api, mut params, mut found) = (self.api(kind, namespace), params.limit(PAGE_SIZE), Vec::new());
         loop {
-            let page = in_time(api.list(&params)).await?;
-            found.extend(
-                page.iter().filter_map(|it| Some((it.name_any(), pick(&it.name_any(), &json!(it))?))),
-            );
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let page = in_time(list::<Value>(&api, &params)).await?;
+            found.extend(page.items.iter().filter_map(|item| {
+                let name = item["metadata"]["name"].as_str()?;
+                Some((name.to_owned(), pick(name, item)?))
+            }));
+            params.continue_token = page.next;
             if params.continue_token.is_none() {
                 return Ok(found);
             }
         }
     }
 
+    /// Like [`Self::find`], over all of a kind. Argo Rollouts need not be there or allowed, unless one is named.
+    async fn find_workloads<'a, T>(
+        &self,
+        kind: &str,
+        namespace: &str,
+        mut wishes: impl Iterator<Item = &'a Wish>,
+        pick: impl Fn(&str, &Value) -> Option<T>,
+    ) -> Result<Vec<(String, T)>, Refusal> {
+        let is_optional = kind == ROLLOUT
+            && !wishes.any(|wish| wish.restart.workloads.iter().any(|it| it.starts_with(ROLLOUT)));
+        match self.find(kind, namespace, ListParams::default(), pick).await {
+            Err(Refusal { cause: Cause::KindMissing | Cause::Forbidden, .. }) if is_optional => {
+                Ok(Vec::new())
+            }
+            found => found,
+        }
+    }
+
     /// Changes each pod template once, and not at all if it has the data's revision already.
-    pub async fn roll(&self, namespace: &str, wishes: &[&Wish]) -> Result<(), Refusal> {
+    pub async fn roll(&self, namespace: &str, wishes: &[(&Wish, Changed)]) -> Result<(), Refusal> {
         let mut outcome = Ok(());
         for kind in KINDS {
             let lacking = |name: &str, workload: &Value| {
                 let title = format!("{kind}/{name}");
-                let concerned = wishes.iter().filter(|Wish { at, restart, .. }| {
-                    restart.workloads.contains(&title)
-                        || (restart.referencing && workload::references(workload, at))
+                let concerned = wishes.iter().filter(|(Wish { at, restart, .. }, changed)| {
+                    let (is_named, used) =
+                        (restart.workloads.contains(&title), workload::used_keys(workload, at));
+                    // One that is named and shows no use reads the object in a way of its own.
+                    (is_named && used.is_empty())
+                        || ((is_named || restart.referencing) && used.into_iter().any(|key| changed.has(key)))
                 });
                 let annotations =
-                    concerned.map(|wish| (wish.annotation(), json!(wish.restart.data_revision)));
+                    concerned.map(|(wish, _)| (wish.annotation(), json!(wish.restart.data_revision)));
                 let lacking: Map<_, _> = annotations
                     .filter(|(name, value)| workload::pod_annotation(workload, name) != value)
                     .collect();
-                (!lacking.is_empty()).then_some(lacking)
+                (!lacking.is_empty())
+                    .then_some((lacking, workload["spec"]["template"]["spec"]["containers"].is_array()))
             };
-            for (name, annotations) in self.find(kind, namespace, ListParams::default(), lacking).await? {
+            let found =
+                self.find_workloads(kind, namespace, wishes.iter().map(|(wish, _)| *wish), lacking).await?;
+            for (name, (annotations, has_template)) in found {
+                if !has_template {
+                    let message =
+                        format!("{kind} {name} has no pod template; name the workload that it refers to");
+                    outcome = outcome.and(Err(Refusal::new(Cause::Invalid, message)));
+                    continue;
+                }
                 let patch =
                     Patch::Merge(json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}));
                 let params = PatchParams::apply("keyfleet-restart");
@@ -86,7 +123,7 @@ impl Workloads {
                     Ok(_) => tracing::info!(kind, namespace, name, "rolled"),
                     Err(Refusal { cause: Cause::NotFound, .. }) => {}
                     // One that is refused does not keep the others from rolling.
-                    Err(Refusal { cause, message }) => {
+                    Err(Refusal { cause, message, .. }) => {
                         outcome = outcome.and(Err(Refusal::new(cause, format!("{kind} {name}: {message}"))));
                     }
                 }
@@ -109,7 +146,8 @@ impl Workloads {
             };
             let mut all = Vec::new();
             for kind in KINDS {
-                let found = self.find(kind, namespace, ListParams::default(), is_rolled).await?.into_iter();
+                let found =
+                    self.find_workloads(kind, namespace, [wish].into_iter(), is_rolled).await?.into_iter();
                 all.extend(found.map(|(name, ())| Tracked {
                     kind,
                     name,
@@ -142,10 +180,16 @@ impl Workloads {
             (progress.1, *available_at) = (Instant::now(), generation);
             return Ok(None);
         }
-        if progress.0 != workload::progress(&workload) {
+        if progress.0 != workload::progress(&workload) || workload::is_resting(&workload) {
             *progress = (workload::progress(&workload), Instant::now());
         }
         let failed = |why| Ok(problem(State::Failed, "WorkloadFailed", format!("{kind} {name}: {why}")));
+        if workload["status"]["phase"] == "Degraded"
+            && workload["status"]["observedGeneration"].as_str()
+                == generation.map(|it| it.to_string()).as_deref()
+        {
+            return failed("it is degraded".to_owned());
+        }
         let selector = LabelSelector::deserialize(&workload["spec"]["selector"]).ok();
         if let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) {
             let annotation = wish.annotation();

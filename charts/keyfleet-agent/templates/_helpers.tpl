@@ -31,6 +31,9 @@ labels:
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]
   verbs: [get, list, patch]
+- apiGroups: [argoproj.io]
+  resources: [rollouts]
+  verbs: [get, list, patch]
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]
@@ -40,6 +43,17 @@ labels:
 - apiGroups: [{{ quote .apiGroup }}]
   resources: {{ toJson .resources }}
   verbs: {{ toJson (.verbs | default $verbs) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The rights on cluster-scoped kinds. No Namespace or CRD is ever deleted. */}}
+{{- define "keyfleet-agent.clusterKindRules" -}}
+{{- if .enabled }}
+{{- range .clusterKinds }}
+- apiGroups: [{{ quote .apiGroup }}]
+  resources: [{{ quote .resource }}]
+  verbs: [get, list, watch, create, patch{{ if not (has .resource (list "namespaces" "customresourcedefinitions")) }}, delete{{ end }}]
 {{- end }}
 {{- end }}
 {{- end }}

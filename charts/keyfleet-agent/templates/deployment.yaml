@@ -14,7 +14,7 @@ metadata:
   name: keyfleet-agent
   {{- include "keyfleet-agent.metadata" . | nindent 2 }}
 spec:
-  # A second agent with the same identity would take the link from the first.
+  # The hub refuses a second agent with the same identity, which therefore never gets ready.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -45,6 +45,11 @@ spec:
             {{- end }}
             {{- range .Values.targetNamespaces }}
             - --target-namespace={{ . }}
+            {{- end }}
+            {{- if .Values.genericTargets.enabled }}
+            {{- range .Values.genericTargets.clusterKinds }}
+            - --cluster-kind={{ print .kind "." .apiGroup | trimSuffix "." }}
+            {{- end }}
             {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}

@@ -15,6 +15,14 @@ rules:
     resourceNames: {{ toJson . }}
     {{- end }}
     verbs: [get, list, watch]
+  {{- if $confined }}
+  # Its UID tells this cluster from a clone.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  {{- end }}
+  {{- include "keyfleet-agent.clusterKindRules" .Values.genericTargets | nindent 2 }}
   {{- if not $confined }}
   {{- include "keyfleet-agent.targetRules" .Values | nindent 2 }}
   {{- end }}

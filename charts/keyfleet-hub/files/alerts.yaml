@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: No keyfleet hub leads.
           description: Targets stay as they are, and nothing new is delivered. Read the logs of the hub's pods.
+      - alert: KeyfleetHubStalled
+        expr: max by (namespace) (keyfleet_hub_stalled_watches{namespace="RELEASE_NAMESPACE"} + keyfleet_hub_dead_workers) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The keyfleet hub has stopped following some of its resources.
+          description: Their status may be out of date. `keyfleet status` and the hub's /readyz name the watch or the worker.
       - alert: KeyfleetRemovalsHeld
         expr: max by (namespace) (keyfleet_hub_removals_held{namespace="RELEASE_NAMESPACE"}) > 0
         for: 1m

@@ -418,6 +418,7 @@ spec:
                               - Deployment
                               - StatefulSet
                               - DaemonSet
+                              - Rollout
                             type: string
                           name:
                             type: string
@@ -955,6 +956,7 @@ spec:
                               - Deployment
                               - StatefulSet
                               - DaemonSet
+                              - Rollout
                             type: string
                           name:
                             type: string
@@ -1567,6 +1569,7 @@ spec:
                               - Deployment
                               - StatefulSet
                               - DaemonSet
+                              - Rollout
                             type: string
                           name:
                             type: string
@@ -2115,6 +2118,7 @@ spec:
                               - Deployment
                               - StatefulSet
                               - DaemonSet
+                              - Rollout
                             type: string
                           name:
                             type: string
@@ -5392,7 +5396,9 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 kinds:
-                  description: "The kinds that may be delivered, as `Kind.group`, or `Kind` for the core group."
+                  description: |-
+                    The kinds that may be delivered, as `Kind.group`, or `Kind` for the core group. The agent's chart must name a
+                    cluster-scoped one too.
                   items:
                     type: string
                   type: array

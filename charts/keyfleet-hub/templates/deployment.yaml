@@ -57,6 +57,11 @@ spec:
             {{- if .Values.genericTargets.enabled }}
             - --allow-generic-targets
             {{- end }}
+            {{- if .Values.genericTargets.enabled }}
+            {{- range .Values.genericTargets.clusterKinds }}
+            - --cluster-kind={{ print .kind "." .apiGroup | trimSuffix "." }}
+            {{- end }}
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
             {{- range .Values.extraArgs }}

@@ -50,6 +50,7 @@ rules:
     verbs: [create]
   # To read credentials, and to deliver to the cluster `local`.
   {{- include "keyfleet-hub.targetRules" .Values | nindent 2 }}
+  {{- include "keyfleet-hub.clusterKindRules" .Values.genericTargets | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -412,8 +412,7 @@ async fn a_folder_becomes_a_bundle_that_survives_flux_and_kubectl() -> Result<()
     assert_eq!((&read["kind"], &read["metadata"]["namespace"]), (&json!("Bundle"), &json!("apps")));
 
     dir.write("export/v1.Namespace-apps.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: apps}}")?;
-    let refusal = keyfleet.run("bundle db -f export", "").await?.failure()?;
-    assert!(refusal.contains("v1.Namespace-apps.yaml:1") && refusal.contains("cluster-scoped"), "{refusal}");
+    assert!(keyfleet.run("bundle db -f export", "").await?.success()?.contains("kind: Namespace"));
     Ok(())
 }
 

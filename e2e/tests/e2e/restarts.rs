@@ -116,3 +116,53 @@ async fn workloads_roll_once_for_each_change_of_data_and_for_nothing_else() -> R
     })
     .await
 }
+
+#[tokio::test]
+async fn only_the_users_of_a_changed_key_roll_also_after_their_secret_was_away() -> Result<()> {
+    let fleet = Fleet::builder()
+        .agent_values(json!({"restart": {"enabled": true}}))
+        .cluster("east", &[])
+        .start()
+        .await?;
+    let east = fleet.cluster("east")?;
+    east.create_namespace("apps").await?;
+    // Argo's controller is not needed to see that a pod template has changed.
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let versions = json!([{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]);
+    let spec = json!({"group": "argoproj.io", "scope": "Namespaced", "names": {"kind": "Rollout", "plural": "rollouts"}, "versions": versions});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "rollouts.argoproj.io"}, "spec": spec});
+    east.apply_crds(&crd.to_string()).await?;
+    let user_of = |key: &str| {
+        workload(
+            "Deployment",
+            key,
+            &[],
+            json!({"volumes": [{"name": "it", "secret": {"secretName": "db", "items": [{"key": key, "path": key}]}}]}),
+        )
+    };
+    let argo =
+        with(workload("Rollout", "all", &["db"], json!({})), json!({"apiVersion": "argoproj.io/v1alpha1"}));
+    apply(east, &[user_of("password"), user_of("user"), argo]).await?;
+    let generations = async || {
+        fleet.cli("wait --all").await?;
+        kubectl(east, "get -n apps deployment/password deployment/user rollout/all -o jsonpath={.items[*].metadata.generation}").await
+    };
+    let template = json!({"template": {"mergePolicy": "Merge", "data": {"user": "app"}}});
+    let db = with(in_apps(json!({"referencing": true})), json!({"target": template}));
+    fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
+    fleet.deliver("db", db.clone()).await?;
+    assert_eq!(generations().await?, "1 1 1");
+    rotate(&fleet, "two").await?;
+    assert_eq!(generations().await?, "2 1 2");
+
+    kubectl(fleet.management(), &format!("delete kfes/db -n {NAMESPACE}")).await?;
+    let ledger = "get configmap/keyfleet-agent-restarts -n keyfleet-system -o jsonpath={.data.restarts}";
+    eventually_eq("the agent knows that it is gone", true, || async {
+        Ok(kubectl(east, ledger).await?.contains("gone="))
+    })
+    .await?;
+    fleet.create(&[fake_store(NAMESPACE, "three")]).await?;
+    fleet.deliver("db", db).await?;
+    assert_eq!(generations().await?, "3 1 3");
+    Ok(())
+}

@@ -1,7 +1,5 @@
 //! `Bundle`: whole manifests, with `${VAR}` filled in for each cluster.
 
-mod scope;
-
 use std::{collections::BTreeMap, fmt};
 
 use kube::CustomResource;
@@ -9,7 +7,6 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::scope::check_namespaced;
 use crate::{
     Invalid, Validate,
     delivering::validate_delivery,

@@ -21,7 +21,8 @@ use crate::{
 pub struct PlacementGrantSpec {
     pub from: Tenants,
     pub to: Destinations,
-    /// The kinds that may be delivered, as `Kind.group`, or `Kind` for the core group.
+    /// The kinds that may be delivered, as `Kind.group`, or `Kind` for the core group. The agent's chart must name a
+    /// cluster-scoped one too.
     #[serde(default = "default_kinds")]
     pub kinds: Vec<String>,
     /// Whether the tenant may take over, or merge into, objects of others.

@@ -26,6 +26,10 @@ pub trait Validate {
 pub fn parse_spec<T: DeserializeOwned + Validate>(spec: &Value) -> Result<T, Invalid> {
     let empty = Value::Object(Default::default());
     let spec = if spec.is_null() { &empty } else { spec };
+    // A string also takes the place of a spec that could not be decoded.
+    if spec.is_string() {
+        return Err(Invalid::new("spec", "must be an object, nested at most 126 levels deep"));
+    }
     let parsed: T = serde_path_to_error::deserialize(spec).map_err(|error| {
         let field = match error.path().iter().len() {
             0 => "spec".to_owned(),

@@ -28,6 +28,8 @@ pub enum WorkloadKind {
     Deployment,
     StatefulSet,
     DaemonSet,
+    /// Of Argo Rollouts.
+    Rollout,
 }
 
 impl Restart {

@@ -8,6 +8,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 const READY: &str = "Ready";
 
+const MAX_MESSAGE_BYTES: usize = 2048;
+
+/// Cuts a message that may quote a user's text, so that status, Events and replies stay small.
+pub fn abridge(mut message: String) -> String {
+    if message.len() > MAX_MESSAGE_BYTES {
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - 3));
+        message.push_str("...");
+    }
+    message
+}
+
 /// The status of a resource that is only valid or not.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
@@ -55,11 +66,11 @@ pub struct Readiness {
 
 impl Readiness {
     pub fn ready(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { ready: true, reason: reason.into(), message: message.into() }
+        Self { ready: true, reason: reason.into(), message: abridge(message.into()) }
     }
 
     pub fn failed(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { ready: false, reason: reason.into(), message: message.into() }
+        Self { ready: false, reason: reason.into(), message: abridge(message.into()) }
     }
 
     /// The conditions that follow `previous`. The transition time moves only when the answer flips.

@@ -166,25 +166,30 @@ impl StoreSpec {
     }
 
     /// Set if the store names no credential, and so has the hub's own identity.
+    ///
+    /// No arm has a guard or a wildcard, so that a new provider does not compile until it has answered.
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub fn hub_login(&self) -> Option<HubLogin> {
-        let (field, instead) = match self.provider.chosen().ok()? {
-            Provider::Aws(aws) if aws.auth.jwt.is_none() && aws.auth.secret_ref.is_none() => {
-                ("aws.auth", "jwt or secretRef")
+        let (is_hub, field, instead) = match self.provider.chosen().ok()? {
+            Provider::Aws(aws) => {
+                (aws.auth.jwt.is_none() && aws.auth.secret_ref.is_none(), "aws.auth", "jwt or secretRef")
             }
-            Provider::Azure(azure)
-                if matches!(azure.login(), Ok(AzureLogin::HubManaged | AzureLogin::HubWorkload)) =>
-            {
-                ("azurekv.authType", "ServicePrincipal, or WorkloadIdentity with a serviceAccountRef")
+            Provider::Azure(azure) => (
+                matches!(azure.login(), Ok(AzureLogin::HubManaged | AzureLogin::HubWorkload)),
+                "azurekv.authType",
+                "ServicePrincipal, or WorkloadIdentity with a serviceAccountRef",
+            ),
+            Provider::Gcp(gcp) => (
+                matches!(gcp.auth.login(), GcpLogin::Hub),
+                "gcpsm.auth",
+                "secretRef, workloadIdentity or workloadIdentityFederation",
+            ),
+            Provider::Vault(vault) => {
+                (vault.auth.is_hub(), "vault.auth.kubernetes", "serviceAccountRef or secretRef")
             }
-            Provider::Gcp(gcp) if matches!(gcp.auth.login(), GcpLogin::Hub) => {
-                ("gcpsm.auth", "secretRef, workloadIdentity or workloadIdentityFederation")
-            }
-            Provider::Vault(vault) if vault.auth.is_hub() => {
-                ("vault.auth.kubernetes", "serviceAccountRef or secretRef")
-            }
-            _ => return None,
+            Provider::Fake(_) | Provider::Kubernetes(_) | Provider::Webhook(_) => return None,
         };
-        Some(HubLogin { field, instead })
+        is_hub.then_some(HubLogin { field, instead })
     }
 
     /// Whether, as a ClusterSecretStore, its credential depends on the namespace of each consumer.

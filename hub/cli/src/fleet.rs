@@ -10,8 +10,8 @@ use futures::stream;
 use keyfleet_proto::v1::{
     Cluster, ClusterDrift, Filter, GetSummaryRequest, ListClustersRequest, ListDriftRequest,
     ListResourcesRequest, ListRolloutsRequest, ListStoresRequest, ListTargetsRequest, PlanRequest,
-    PlanResponse, RefreshKeyRequest, Resource, ResourceRef, Rollout, State, Store, Summary, Target,
-    WatchRequest, WatchResponse, events_client::EventsClient, fleet_client::FleetClient,
+    PlanResponse, RefreshKeyRequest, RefreshKeyResponse, Resource, ResourceRef, Rollout, State, Store,
+    Summary, Target, WatchRequest, WatchResponse, events_client::EventsClient, fleet_client::FleetClient,
 };
 use tonic::{Code, Request, Response, Status, Streaming, transport::Channel};
 
@@ -130,11 +130,11 @@ impl<'a> Fleet<'a> {
     }
 
     /// Gives the number of resources that read again.
-    pub async fn refresh_key(&mut self, store: ResourceRef, key: String) -> Result<u32> {
+    pub async fn refresh_key(&mut self, store: ResourceRef, key: String) -> Result<RefreshKeyResponse> {
         let request = RefreshKeyRequest { store: Some(store), key };
         let reply =
             self.call(request, async |hub, request| EventsClient::new(hub).refresh_key(request).await);
-        Ok(reply.await?.resources)
+        reply.await
     }
 
     pub async fn watch(&mut self, filter: &Filter) -> Result<Streaming<WatchResponse>> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use keyfleet_proto::v1::{Filter, ResourceRef};
+use keyfleet_runtime::decoding::list_metadata;
 use kube::api::{Api, DynamicObject, ListParams, ObjectMeta};
 
 use crate::{
@@ -123,7 +124,7 @@ async fn read_all(
     for kind in KINDS.iter() {
         let (api, mut params) = (api(management, kind, namespace), ListParams::default().limit(500));
         loop {
-            let page = call(api.list_metadata(&params)).await;
+            let page = call(list_metadata(&api, &params)).await;
             let page = page.with_context(|| format!("listing {}", kind.api.plural))?;
             let live = page.items.into_iter().filter(|object| object.metadata.deletion_timestamp.is_none());
             found.extend(live.filter_map(|object| {
@@ -131,7 +132,7 @@ async fn read_all(
                 let (namespace, name) = (metadata.namespace.as_ref()?, metadata.name.as_ref()?);
                 Some((ResourceRef::new(&kind.api.kind, namespace, name), metadata))
             }));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            params.continue_token = page.next;
             if params.continue_token.is_none() {
                 break;
             }

@@ -10,8 +10,8 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use keyfleet_agent::process::crypto_provider;
 use keyfleet_proto::{HUB_SERVER_NAME, v1::Credentials};
+use keyfleet_runtime::process::crypto_provider;
 use rcgen::{
     CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
     KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKey, PublicKeyData, SanType,

@@ -9,9 +9,9 @@ use std::{
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
-use keyfleet_agent::cluster::Refusal;
 use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::Refusal;
 use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
 

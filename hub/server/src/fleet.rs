@@ -9,6 +9,7 @@ mod drift;
 mod events;
 mod gate;
 mod grants;
+mod health;
 mod hold;
 mod limits;
 mod loss;
@@ -38,13 +39,13 @@ use std::{
     time::Duration,
 };
 
-use keyfleet_agent::Now;
 use keyfleet_api::{
     LOCAL_CLUSTER,
     grant::PlacementGrantSpec,
     placement::{Labels, OnRemoval},
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::Now;
 use tokio::sync::Notify;
 
 use self::{
@@ -98,6 +99,7 @@ pub struct Fleet {
     holds: Holds,
     reads: reads::Reads,
     events: events::Events,
+    health: health::Health,
     sessions_begun: u64,
 }
 
@@ -127,6 +129,7 @@ impl Fleet {
             holds: Holds::default(),
             reads: Default::default(),
             events: Default::default(),
+            health: Default::default(),
             sessions_begun: 0,
         };
         fleet.set_cluster(

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
-use keyfleet_agent::cluster::{Refusal, in_time};
 use keyfleet_api::records::{FleetRecord, Hold, Holds};
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::{Refusal, in_time};
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::sleep;
 

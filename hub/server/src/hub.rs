@@ -2,8 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use keyfleet_agent::Now;
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::Now;
 use keyfleet_stores::Stores;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Semaphore, watch};

@@ -9,7 +9,7 @@ use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use keyfleet_agent::Now;
+use keyfleet_runtime::Now;
 use kube::{Api, ResourceExt, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
 use tokio::{

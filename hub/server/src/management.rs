@@ -9,10 +9,6 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use keyfleet_agent::{
-    backoff::Backoff,
-    cluster::{Cause, Refusal, in_time},
-};
 use keyfleet_api::{
     FINALIZER,
     bundle::Bundle,
@@ -26,6 +22,7 @@ use keyfleet_api::{
     tsig_key::TsigKey,
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::{Cause, Refusal, backoff::Backoff, in_time};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
@@ -114,6 +111,7 @@ pub trait Own:
     + DeserializeOwned
     + std::fmt::Debug
     + Send
+    + Sync
     + 'static
 {
 }

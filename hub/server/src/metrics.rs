@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, LazyLock, Weak};
 
-use keyfleet_agent::metrics::{Labelled, outcomes, register};
 use keyfleet_proto::v1::HoldScope;
+use keyfleet_runtime::{
+    health,
+    metrics::{Labelled, outcomes, register},
+};
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, gauge::Gauge},
@@ -21,6 +24,7 @@ pub(crate) struct Metrics {
     targets: Labelled<Gauge>,
     removals_held: Gauge,
     holds: Labelled<Gauge>,
+    leftovers: Labelled<Gauge>,
     rollouts_halted: Gauge,
     ca_expiry: Gauge,
     last_check: Gauge,
@@ -31,12 +35,14 @@ pub(crate) struct Metrics {
     pub joins: Counter,
     pub refused_joins: Counter,
     pub throttled_joins: Counter,
+    pub refused_agents: Counter,
     pub evicted_connections: Counter,
 }
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let mut registry = Registry::with_prefix("keyfleet_hub");
     let all = &mut registry;
+    health::register_metrics(all);
     let [joins, refused_joins, throttled_joins] =
         outcomes(all, "joins", "Attempts to join", ["ok", "refused", "throttled"]);
     Metrics {
@@ -47,6 +53,11 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         targets: register(all, "targets", "Pairs of a resource and a cluster, by state"),
         removals_held: register(all, "removals_held", "1 while removals wait for keyfleet approve"),
         holds: register(all, "holds", "Holds on removals, by scope"),
+        leftovers: register(
+            all,
+            "leftovers",
+            "Tombstones and records that the hub still stores for resources which are gone",
+        ),
         rollouts_halted: register(all, "rollouts_halted", "Rollouts that a wave's failures have halted"),
         ca_expiry: register(all, "ca_expiry_timestamp_seconds", "When the hub's CA expires"),
         last_check: register(
@@ -67,6 +78,11 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         ),
         directives: register(all, "directives", "Directives sent to agents"),
         repairs: register(all, "repairs", "Repairs of drift that agents reported"),
+        refused_agents: register(
+            all,
+            "refused_agents",
+            "Calls of a clone, or of a second agent with the same identity",
+        ),
         evicted_connections: register(
             all,
             "evicted_connections",
@@ -86,7 +102,7 @@ pub fn registry() -> &'static Registry {
     match hub {
         Some(hub) => METRICS.measure(&hub),
         None => {
-            [&METRICS.clusters, &METRICS.resources, &METRICS.targets, &METRICS.holds]
+            [&METRICS.clusters, &METRICS.resources, &METRICS.targets, &METRICS.holds, &METRICS.leftovers]
                 .into_iter()
                 .for_each(Labelled::clear);
             METRICS.removals_held.set(0);
@@ -124,6 +140,8 @@ impl Metrics {
             ("resource", HoldScope::Resource),
         ]
         .map(|(label, scope)| (label, fleet.count_holds(scope)));
+        let leftovers =
+            [("tombstone", fleet.pending_deletions().count()), ("record", fleet.kept_records().count())];
         drop(fleet);
         self.removals_held.set(summary.removal_hold.is_some().into());
         let set = |family: &Labelled<Gauge>, label, values: &[(&'static str, u32)]| {
@@ -132,6 +150,11 @@ impl Metrics {
                 .for_each(|&(value, count)| _ = family.get_or_create(&[(label, value)]).set(count.into()));
         };
         set(&self.holds, "scope", &holds);
+        set(
+            &self.leftovers,
+            "kind",
+            &leftovers.map(|(kind, count)| (kind, count.try_into().unwrap_or(u32::MAX))),
+        );
         let (clusters, targets) = (summary.clusters.unwrap_or_default(), summary.targets.unwrap_or_default());
         let links = [
             ("connected", clusters.connected),

@@ -6,8 +6,8 @@ use std::{
 };
 
 use clap::Parser;
-use keyfleet_agent::process::ProcessOptions;
 use keyfleet_api::duration::GoDuration;
+use keyfleet_runtime::process::ProcessOptions;
 use keyfleet_stores::{AddressPolicy, UrlPattern};
 use url::Url;
 
@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long, env = "KEYFLEET_CA_SECRET", value_name = "NAME")]
     pub ca_secret: Option<String>,
     /// The only addresses that a SecretStore may name, such as https://*.corp.example. Repeatable.
-    /// Default: any but loopback and link-local ones
+    /// Default: any but loopback and link-local ones, and for a webhook store any but those and private ones
     #[arg(long, env = "KEYFLEET_ALLOW_STORE_URL", value_name = "PATTERN", value_delimiter = ',')]
     allow_store_url: Vec<UrlPattern>,
     /// Allow targets of kinds other than Secret

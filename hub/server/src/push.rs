@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
-use keyfleet_agent::cluster::in_time;
 use keyfleet_api::{
     external_secret::StoreRef,
     push_secret::{Push, PushDeletionPolicy, PushSecretSpec, UpdatePolicy},
     records::{Hold, PushedSecret},
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::in_time;
 use keyfleet_stores::Store;
 use kube::Api;
 use serde::Deserialize;

@@ -12,12 +12,12 @@ use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::{Cause, Refusal, in_time};
 use keyfleet_api::records::{
     Carried, Generated, Pins, Pushed, RECORD_LABEL, Record, ResourceRecord, Succession, UnreadableRecord,
     check_ours, object_name, subject,
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::{Cause, Refusal, decoding, in_time};
 use kube::api::ListParams;
 use parking_lot::Mutex;
 
@@ -90,7 +90,7 @@ pub fn dependency(key: &ResourceRef) -> ResourceRef {
 /// The records of one kind that can be read, each with its resource.
 pub async fn list<R: ResourceRecord>(hub: &Hub) -> Result<Vec<(ResourceRef, R)>, Refusal> {
     let params = ListParams::default().labels(&format!("{RECORD_LABEL}={}", R::LABEL));
-    let secrets = in_time(hub.management.own::<Secret>().list(&params)).await?;
+    let secrets = in_time(decoding::list(&hub.management.own::<Secret>(), &params)).await?.items;
     let read = |secret: &Secret| {
         let resource = subject(&secret.metadata)?;
         Some((ResourceRef::parse(resource)?, R::from_secret(secret, resource).ok()?))

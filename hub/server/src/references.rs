@@ -12,7 +12,7 @@ use k8s_openapi::{
     NamespaceResourceScope,
     api::core::v1::{ConfigMap, Secret, ServiceAccount},
 };
-use keyfleet_agent::{cluster::in_time, marks::owner_of};
+use keyfleet_agent::marks::owner_of;
 use keyfleet_api::{
     Invalid,
     external_secret::is_valid_name,
@@ -21,6 +21,7 @@ use keyfleet_api::{
     value::{SecretData, SecretValue},
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::in_time;
 use keyfleet_stores::{Error, ErrorKind, References};
 use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
@@ -138,12 +139,6 @@ impl Catalog {
             let entry = self.entries.lock().remove(key);
             entry.and_then(|entry| entry.upgrade()).inspect(|entry| entry.changed.cancel());
         }
-    }
-
-    /// For when a watch may have missed changes.
-    pub fn all_changed(&self, kind: &str) {
-        let keys: Vec<_> = self.entries.lock().keys().filter(|key| key.kind == kind).cloned().collect();
-        keys.iter().for_each(|key| self.changed(key));
     }
 
     pub fn reader(&self) -> Reader<'_> {

@@ -4,6 +4,7 @@ mod carried;
 mod generated;
 mod given;
 mod pinning;
+mod recent;
 mod revision;
 mod sources;
 mod variant;
@@ -24,6 +25,7 @@ use self::{
 pub use self::{
     given::owns_its_import,
     pinning::FORCE_SYNC_ANNOTATIONS,
+    recent::RecentStores,
     revision::{Rendition, Revision},
     sources::{Sources, failure_reason},
 };

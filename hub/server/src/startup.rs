@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use anyhow::Result;
-use keyfleet_agent::process::Process;
+use keyfleet_runtime::process::Process;
 use kube::Api;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::watch;

@@ -4,8 +4,8 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::ConfigMap;
-use keyfleet_agent::{Now, cluster::in_time};
 use keyfleet_api::records::hub_info;
+use keyfleet_runtime::{Now, in_time};
 use keyfleet_stores::{Stores, Variables};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;

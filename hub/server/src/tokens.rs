@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::{authentication::v1::TokenRequest, core::v1::ServiceAccount};
-use keyfleet_agent::cluster::{Cause, in_time};
 use keyfleet_api::{external_secret::is_valid_name, value::SecretValue};
+use keyfleet_runtime::{Cause, in_time};
 use keyfleet_stores::{ApiServer, Error, ErrorKind, Tokens};
 use kube::{Api, Client, Config};
 use serde_json::json;

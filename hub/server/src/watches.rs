@@ -1,8 +1,10 @@
 //! Feeds the fleet, the catalog and the workers from the management cluster.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     fmt::Debug,
+    mem,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
 
@@ -10,16 +12,15 @@ use k8s_openapi::{
     api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use keyfleet_agent::watching::{Event, keep_watching, watch};
 use keyfleet_api::{
-    GROUP,
+    GROUP, LOCAL_CLUSTER,
     records::{Enrolment, FleetRecord, Holds, RECORD_LABEL, Record, StoreInstances, Tombstone},
 };
-use keyfleet_proto::v1::ResourceRef;
+use keyfleet_proto::{IDENTIFYING_NAMESPACE, v1::ResourceRef};
+use keyfleet_runtime::watching::{Event, Stall, keep_watching, watch};
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta},
-    runtime::watcher::Config,
+    api::{DynamicObject, ListParams, PartialObjectMeta},
 };
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
@@ -38,8 +39,8 @@ use crate::{
 /// An object's namespace, which may be empty, and name.
 type Place = (String, String);
 
-trait Watchable: Resource + Clone + DeserializeOwned + Debug + Send + 'static {}
-impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watchable for K {}
+trait Watchable: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static {}
+impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Watchable for K {}
 
 fn place(object: &impl Resource) -> Place {
     (object.namespace().unwrap_or_default(), object.name_any())
@@ -89,17 +90,20 @@ impl Starter<'_> {
         &mut self,
         kind: String,
         api: Api<K>,
-        config: Config,
+        params: ListParams,
         mut observe: impl FnMut(Event<K>) + Send + 'static,
     ) {
-        let mut unlisted = Some(self.unlisted.clone());
+        let (hub, mut unlisted) = (self.hub.clone(), Some(self.unlisted.clone()));
         self.tasks.spawn(async move {
-            let open = move || std::future::ready(Ok(watch(api.clone(), config.clone(), |object| object)));
-            let observe = move |event| {
-                let Ok(event) = event else { return };
-                let has_listed = matches!(event, Event::ListEnded);
-                observe(event);
+            let open = move || std::future::ready(Ok(watch(&api, params.clone())));
+            let mut stall = Stall::new(&kind);
+            let observe = |event| {
+                let (is_news, has_listed) = (stall.note(&event), matches!(event, Ok(Event::ListEnded)));
+                event.map(&mut observe).ok();
                 unlisted.take_if(|_| has_listed);
+                if is_news {
+                    hub.fleet().set_stall(&kind, stall.message());
+                }
             };
             keep_watching(&kind, open, observe).await;
         });
@@ -110,10 +114,10 @@ impl Starter<'_> {
         &mut self,
         kind: &str,
         api: Api<K>,
-        config: Config,
+        params: ListParams,
         mut set: impl FnMut(Place, Option<K>) + Send + 'static,
     ) {
-        self.mirror_with_origin(kind, api, config, move |place, object, _| set(place, object));
+        self.mirror_with_origin(kind, api, params, move |place, object, _| set(place, object));
     }
 
     /// Also tells `set` whether it has the object from a listing, and not from the watch that follows.
@@ -121,19 +125,23 @@ impl Starter<'_> {
         &mut self,
         kind: &str,
         api: Api<K>,
-        config: Config,
+        params: ListParams,
         mut set: impl FnMut(Place, Option<K>, bool) + Send + 'static,
     ) {
-        let (mut known, mut unlisted, mut is_listing) = (HashSet::new(), HashSet::new(), true);
-        self.events(kind.to_owned(), api, config, move |event| match event {
+        let (mut known, mut unlisted, mut is_listing) = (HashMap::new(), HashMap::new(), true);
+        self.events(kind.to_owned(), api, params, move |event| match event {
             Event::ListStarted => {
                 unlisted.extend(known.drain());
                 is_listing = true;
             }
             Event::Seen(object) => {
-                unlisted.remove(&place(&object));
-                known.insert(place(&object));
-                set(place(&object), Some(object), is_listing);
+                let (place, version) = (place(&object), object.resource_version());
+                // Or else each new listing would have every resource read its store.
+                let is_unchanged = unlisted.remove(&place).is_some_and(|earlier| earlier == version);
+                known.insert(place.clone(), version);
+                if !is_unchanged {
+                    set(place, Some(object), is_listing);
+                }
             }
             Event::Left(object) => {
                 known.remove(&place(&object));
@@ -141,7 +149,7 @@ impl Starter<'_> {
             }
             Event::Withheld(..) => {}
             Event::ListEnded => {
-                unlisted.drain().for_each(|place| set(place, None, true));
+                mem::take(&mut unlisted).into_keys().for_each(|place| set(place, None, true));
                 is_listing = false;
             }
         });
@@ -161,10 +169,11 @@ impl Starter<'_> {
         self.mirror_with_origin(
             &kind.kind,
             hub.management.api(kind, ""),
-            Config::default(),
+            ListParams::default(),
             move |(namespace, name), object, is_listed| {
                 let key = ResourceRef::new(&kind.kind, namespace, name);
-                note(&hub, &key, object.as_ref());
+                // What makes it panic does the same to the object's worker, which then says so.
+                catch_unwind(AssertUnwindSafe(|| note(&hub, &key, object.as_ref()))).ok();
                 workers.set(key, object, is_listed);
             },
         );
@@ -173,7 +182,10 @@ impl Starter<'_> {
     fn namespaces(&mut self) {
         let hub = self.hub.clone();
         let api = Api::<PartialObjectMeta<Namespace>>::all(hub.management.client());
-        self.mirror("Namespace", api, Config::default(), move |(_, name), namespace| {
+        self.mirror("Namespace", api, ListParams::default(), move |(_, name), namespace| {
+            if name == IDENTIFYING_NAMESPACE {
+                hub.fleet().set_cluster_uid(LOCAL_CLUSTER, namespace.as_ref().and_then(ResourceExt::uid));
+            }
             hub.fleet().set_namespace(&name, namespace.map(|namespace| namespace.labels().clone()));
             hub.catalog.changed(&ResourceRef::new("Namespace", "", name));
         });
@@ -188,8 +200,8 @@ impl Starter<'_> {
     {
         let hub = self.hub.clone();
         let mut subjects = HashMap::new();
-        let config = Config::default().labels(&format!("{RECORD_LABEL}={record}"));
-        self.mirror(record, hub.management.own::<K>(), config, move |(_, name), object| {
+        let params = ListParams::default().labels(&format!("{RECORD_LABEL}={record}"));
+        self.mirror(record, hub.management.own::<K>(), params, move |(_, name), object| {
             match object.as_ref().map(read) {
                 Some(Some((subject, record))) => {
                     set(&hub, &subject, Some(record));
@@ -218,7 +230,10 @@ impl Starter<'_> {
                 let (invitation, membership) =
                     enrolment.map(|both| (both.invitation, both.membership)).unzip();
                 hub.invitations.set(cluster, invitation.flatten());
-                hub.fleet().set_membership(cluster, membership.flatten().map(|membership| membership.id));
+                let (id, uid) = membership.flatten().map(|it| (it.id, it.cluster_uid)).unzip();
+                let mut fleet = hub.fleet();
+                fleet.set_membership(cluster, id);
+                fleet.set_cluster_uid(cluster, uid.flatten());
             },
         );
     }
@@ -237,14 +252,14 @@ impl Starter<'_> {
     /// By name, so that it is seen whatever becomes of its label.
     fn fleet_record<R: FleetRecord>(&mut self, set: fn(&Hub, Option<ConfigMap>)) {
         let hub = self.hub.clone();
-        let config = Config::default().fields(&format!("metadata.name={}", R::CONFIG_MAP));
-        self.mirror(R::LABEL, hub.management.own::<ConfigMap>(), config, move |_, stored| set(&hub, stored));
+        let params = ListParams::default().fields(&format!("metadata.name={}", R::CONFIG_MAP));
+        self.mirror(R::LABEL, hub.management.own::<ConfigMap>(), params, move |_, stored| set(&hub, stored));
     }
 
     fn crds(&mut self) {
         let hub = self.hub.clone();
         let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(hub.management.client());
-        self.mirror("CustomResourceDefinition", api, Config::default(), move |(_, name), crd| {
+        self.mirror("CustomResourceDefinition", api, ListParams::default(), move |(_, name), crd| {
             if name.split_once('.').is_some_and(|(_, group)| group == GROUP) {
                 hub.fleet().set_crd(&name, crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()));
             }
@@ -255,23 +270,19 @@ impl Starter<'_> {
         let hub = self.hub.clone();
         let api =
             Api::<PartialObjectMeta<Secret>>::namespaced(hub.management.client(), &hub.management.namespace);
-        let config = Config::default().labels(&format!("{RECORD_LABEL} in ({})", records::LABELS.join(",")));
-        self.mirror("record", api, config, move |(_, name), secret| {
+        let params =
+            ListParams::default().labels(&format!("{RECORD_LABEL} in ({})", records::LABELS.join(",")));
+        self.mirror("record", api, params, move |(_, name), secret| {
             records::notice(&hub, name, secret.map(|secret| secret.metadata));
         });
     }
 
-    /// Watches only metadata, and keeps none of it.
+    /// Watches only metadata, and keeps only names and versions.
     fn references<K: Watchable + Resource<DynamicType = ()>>(&mut self) {
         let (hub, kind) = (self.hub.clone(), K::kind(&()));
         let api = Api::<PartialObjectMeta<K>>::all(hub.management.client());
-        self.events(kind.to_string(), api, Config::default(), move |event| match event {
-            Event::Seen(object) | Event::Left(object) => {
-                let (namespace, name) = place(&object);
-                hub.catalog.changed(&ResourceRef::new(kind.clone(), namespace, name));
-            }
-            Event::ListStarted | Event::Withheld(..) => {}
-            Event::ListEnded => hub.catalog.all_changed(&kind),
+        self.mirror(&kind.clone(), api, ListParams::default(), move |(namespace, name), _| {
+            hub.catalog.changed(&ResourceRef::new(kind.clone(), namespace, name));
         });
     }
 }

@@ -4,6 +4,7 @@
 
 mod approvals;
 pub mod cluster;
+mod crash;
 pub mod generator;
 pub mod grant;
 pub mod lifecycle;
@@ -14,7 +15,6 @@ pub mod store;
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
-use keyfleet_agent::cluster::{Cause, Refusal};
 use keyfleet_api::{
     Invalid,
     records::Hold,
@@ -22,6 +22,7 @@ use keyfleet_api::{
     status::{ConditionStatus, Readiness},
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::{Cause, Refusal, health::supervise};
 use kube::{ResourceExt, api::DynamicObject};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{sync::watch, time::Instant};
@@ -95,7 +96,7 @@ impl<F: Future<Output = ()> + Send + 'static> Workers<F> {
                 let run = self.run;
                 tokio::spawn(async move {
                     worker.hub.wait_listed().await;
-                    run(worker).await;
+                    supervise(|| run(worker.clone()), || crash::report(worker.clone())).await;
                 });
                 sender
             }
@@ -130,6 +131,14 @@ fn cascades(object: &DynamicObject) -> bool {
 /// tells of `--cascade=orphan` by then.
 fn is_unwatched(object: &DynamicObject) -> bool {
     object.data[UNWATCHED] == true
+}
+
+/// For an object that is being deleted, and that only the finalizers of others still hold.
+fn terminating(object: &DynamicObject, consequence: &str) -> Readiness {
+    Readiness::failed(
+        "Terminating",
+        format!("it is being deleted, {consequence}; {} still holds it", object.finalizers().join(", ")),
+    )
 }
 
 fn version(resource_version: &Option<String>) -> u64 {
@@ -213,6 +222,7 @@ impl Worker {
             loop {
                 let object = self.object();
                 let readiness = match check(&object.data["spec"]) {
+                    _ if is_terminating(&object) => terminating(&object, "so it no longer counts"),
                     Ok(()) => Readiness::ready("Valid", if_valid),
                     Err(invalid) => Readiness::failed("InvalidSpec", invalid.to_string()),
                 };

@@ -4,11 +4,12 @@ mod stale;
 
 use std::{
     collections::HashMap,
-    hash::Hash,
+    hash::{DefaultHasher, Hash, Hasher},
     sync::{Arc, Weak},
     time::Duration,
 };
 
+use keyfleet_api::value::SecretValue;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -79,12 +80,19 @@ impl Cache {
 
     pub async fn read(self: &Arc<Self>, key: Key, not_before: Instant) -> Read<Arc<dyn Secret>> {
         let (cache, slot) = (Arc::clone(self), self.secrets.slot(&key));
-        slot.get(not_before, &self.backoff, async move { cache.fetch(&key).await }).await
+        let name = key.name.clone();
+        slot.get(not_before, || self.backoff.admit(Some(&name)), async move { cache.fetch(&key).await }).await
     }
 
     pub async fn list(self: &Arc<Self>, folder: Folder, not_before: Instant) -> Read<Arc<Listing>> {
         let (cache, slot) = (Arc::clone(self), self.listings.slot(&folder));
-        slot.get(not_before, &self.backoff, async move { cache.all_pages(&folder).await }).await
+        let name = folder.backoff_key();
+        slot.get(
+            not_before,
+            || self.backoff.admit(Some(&name)),
+            async move { cache.all_pages(&folder).await },
+        )
+        .await
     }
 
     /// Reads in one call those of the keys that [`Self::read`] would fetch. Gives whether the store took it.
@@ -96,7 +104,9 @@ impl Cache {
             return true;
         }
         let keys = Vec::from_iter(slots.keys().copied());
-        let Read { outcome: Ok(secrets), started } = self.call(self.provider.fetch_batch(&keys)).await else {
+        let Read { outcome: Ok(secrets), started } =
+            self.call("a batch", self.provider.fetch_batch(&keys)).await
+        else {
             return false;
         };
         for (key, secret) in secrets.into_iter().filter(|(key, secret)| self.is_newest(key, &**secret)) {
@@ -111,6 +121,20 @@ impl Cache {
         self.listings.outdate(|_| true);
     }
 
+    /// Of the answers that are cached for these secrets.
+    pub fn digest(&self, names: &[&str]) -> u64 {
+        let slots = self.secrets.0.lock();
+        let slots = slots.iter().filter(|(key, _)| names.contains(&key.name.as_str()));
+        let secrets =
+            slots.filter_map(|(key, slot)| Some((key, slot.state.lock().entry.clone()?.outcome.ok()?)));
+        let digests = secrets.map(|(key, secret)| {
+            let mut hasher = DefaultHasher::new();
+            (key, secret.value("").ok().as_ref().map(SecretValue::expose)).hash(&mut hasher);
+            hasher.finish()
+        });
+        digests.fold(0, u64::wrapping_add)
+    }
+
     /// After a write. A read that is under way fills a slot that no later one finds.
     pub fn forget(&self, name: &str) {
         self.secrets.0.lock().retain(|key, _| key.name != name);
@@ -119,7 +143,8 @@ impl Cache {
 
     /// Each page is a call of its own, but only the whole is kept, as cursors expire.
     async fn all_pages(&self, folder: &Folder) -> Read<Arc<Listing>> {
-        let Read { outcome: first, started } = self.call(self.provider.list(folder, "")).await;
+        let name = folder.backoff_key();
+        let Read { outcome: first, started } = self.call(&name, self.provider.list(folder, "")).await;
         let all = async {
             let Page { mut listing, mut next } = first?;
             let mut pages = 1;
@@ -128,7 +153,7 @@ impl Cache {
                     let cause = format!("there are more than {MAX_LISTED} names or {MAX_PAGES} pages");
                     return Err(Error::invalid(cause));
                 }
-                let page = self.backoff.call(self.provider.list(folder, &cursor)).await;
+                let page = self.backoff.call(&name, self.provider.list(folder, &cursor)).await;
                 let page = page.map_err(Error::never_absent)?;
                 listing.secrets.extend(page.listing.secrets);
                 listing.folders.extend(page.listing.folders);
@@ -139,13 +164,19 @@ impl Cache {
         Read { outcome: all.await, started }
     }
 
-    async fn call<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Read<T> {
+    async fn call<T>(&self, key: &str, request: impl Future<Output = Result<T, Failure>>) -> Read<T> {
         let mut started = Instant::now();
         let request = async {
             started = Instant::now();
             request.await
         };
-        Read { outcome: self.backoff.call(request).await, started }
+        Read { outcome: self.backoff.call(key, request).await, started }
+    }
+}
+
+impl Folder {
+    fn backoff_key(&self) -> String {
+        format!("the listing of {:?} {}", self.path, self.selector)
     }
 }
 
@@ -193,7 +224,7 @@ impl<T: Clone + Send + 'static> Slot<T> {
     async fn get(
         self: Arc<Self>,
         not_before: Instant,
-        backoff: &Backoff,
+        admit: impl FnOnce() -> Result<(), Error>,
         fetch: impl Future<Output = Read<T>> + Send + 'static,
     ) -> Read<T> {
         let not_before = not_before.min(Instant::now());
@@ -204,7 +235,7 @@ impl<T: Clone + Send + 'static> Slot<T> {
         if let Some(entry) = self.reuse(not_before) {
             return entry;
         }
-        if let Err(error) = backoff.admit() {
+        if let Err(error) = admit() {
             return Read::failed(error);
         }
         // In a task, so that the read goes on for the others if this caller gives up.

@@ -34,7 +34,8 @@ impl Store {
     pub async fn draft<'a>(&'a self, place: &'a str) -> Result<Draft<'a>, Error> {
         let cache = &*self.0;
         let writer = cache.provider.writer()?;
-        let entry = cache.backoff.call(writer.inspect(place)).await.map_err(|error| about(error, place))?;
+        let entry =
+            cache.backoff.call(place, writer.inspect(place)).await.map_err(|error| about(error, place))?;
         let (members, has_properties) = (entry.members().cloned(), writer.has_properties());
         Ok(Draft { cache, place, members, entry, has_properties, has_other_changes: false })
     }
@@ -81,7 +82,11 @@ impl Draft<'_> {
 
     /// The same for one secret through whatever address it is reached.
     pub async fn identity(&self) -> Result<Option<String>, Error> {
-        self.cache.backoff.call(self.entry.identity()).await.map_err(|error| about(error, self.place))
+        self.cache
+            .backoff
+            .call(self.place, self.entry.identity())
+            .await
+            .map_err(|error| about(error, self.place))
     }
 
     /// The secret goes with its last property. One that lacks our marker is left alone.
@@ -118,7 +123,7 @@ impl Draft<'_> {
         let Cache { address, provider, backoff, .. } = self.cache;
         let turn = turn(address, self.place);
         let _turn = turn.lock().await;
-        let saved = backoff.call(self.entry.save(self.members.as_ref())).await;
+        let saved = backoff.call(self.place, self.entry.save(self.members.as_ref())).await;
         // Even a write that failed may have got through.
         self.cache.forget(provider.writer()?.key_name(self.place));
         saved.map_err(|error| about(error, self.place))

@@ -18,6 +18,8 @@ pub enum AddressPolicy {
     Unrestricted,
     /// Any that is not loopback, link-local or unspecified.
     Public,
+    /// Any that is not private either.
+    Internet,
     Listed(Vec<UrlPattern>),
 }
 
@@ -104,6 +106,27 @@ impl Guard {
         Self::new(AddressPolicy::Unrestricted)
     }
 
+    /// For a server to which a tenant's store may send any request, and whose reply the tenant can then read.
+    pub fn for_any_request(&self) -> Self {
+        match *self.0 {
+            AddressPolicy::Public => Self::new(AddressPolicy::Internet),
+            _ => self.clone(),
+        }
+    }
+
+    fn check_address(&self, address: IpAddr, place: &str) -> Result<(), Error> {
+        let what = match *self.0 {
+            AddressPolicy::Public | AddressPolicy::Internet if is_internal(address) => {
+                "a loopback, link-local or metadata"
+            }
+            AddressPolicy::Internet if is_private(address) => "a private",
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(format!(
+            "{place} is {what} address, which this SecretStore may use only if the hub's --allow-store-url lists it"
+        )))
+    }
+
     /// Checks all that can be known without resolving a name. The [`Resolve`] implementation does the rest.
     pub fn admit(&self, url: &Url) -> Result<(), Error> {
         if !is_web(url) {
@@ -111,29 +134,26 @@ impl Guard {
         }
         let origin = url.origin().ascii_serialization();
         match &*self.0 {
-            AddressPolicy::Public if literal_address(url).is_some_and(is_internal) => Err(internal(&origin)),
             AddressPolicy::Listed(patterns) if !patterns.iter().any(|pattern| pattern.matches(url)) => {
                 Err(Error::invalid(format!("{origin} matches no --allow-store-url of the hub")))
             }
-            _ => Ok(()),
+            _ => literal_address(url).map_or(Ok(()), |address| self.check_address(address, &origin)),
         }
     }
 
     /// Whether it has to see the addresses that names resolve to.
     pub fn checks_addresses(&self) -> bool {
-        matches!(*self.0, AddressPolicy::Public)
+        matches!(*self.0, AddressPolicy::Public | AddressPolicy::Internet)
     }
 }
 
 /// The client connects to the very addresses that were checked, so a name can't change in between.
 impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
-        let checks_addresses = self.checks_addresses();
+        let guard = self.clone();
         Box::pin(async move {
             let found: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            if checks_addresses && found.iter().any(|address| is_internal(address.ip())) {
-                return Err(internal(name.as_str()).into());
-            }
+            found.iter().try_for_each(|address| guard.check_address(address.ip(), name.as_str()))?;
             Ok(Box::new(found.into_iter()) as Addrs)
         })
     }
@@ -174,11 +194,32 @@ fn is_internal(address: IpAddr) -> bool {
     }
 }
 
-fn internal(place: &str) -> Error {
-    Error::invalid(format!(
-        "{place} is a loopback, link-local or metadata address, which a SecretStore may use only if the hub's \
-         --allow-store-url lists it"
-    ))
+/// Where networks and clusters put their own machines, pods and Services.
+fn is_private(address: IpAddr) -> bool {
+    let is_private_v4 = |v4: Ipv4Addr| {
+        // Carrier-grade NAT, two ranges for protocols and benchmarks, GKE's Services, and all above unicast.
+        v4.is_private()
+            || matches!(
+                v4.octets(),
+                [100, 64..128, ..]
+                    | [192, 0, 0, _]
+                    | [198, 18 | 19, ..]
+                    | [34, 118, 224..240, _]
+                    | [224..=255, ..]
+            )
+    };
+    match address {
+        IpAddr::V4(v4) => is_private_v4(v4),
+        IpAddr::V6(v6) => match v6.segments() {
+            // NAT64 leads to the IPv4 address at its end.
+            [0x64, 0xff9b, .., high, low] => {
+                let v4 = Ipv4Addr::from(u32::from(high) << 16 | u32::from(low));
+                is_private_v4(v4) || is_internal(v4.into())
+            }
+            [0xfc00..=0xffff, ..] => true,
+            _ => v6.to_ipv4().is_some_and(is_private_v4),
+        },
+    }
 }
 
 #[cfg(test)]
@@ -203,6 +244,29 @@ mod tests {
             assert!(admits(&AddressPolicy::Public, &format!("https://{host}")), "{host}");
         }
         assert!(!admits(&AddressPolicy::Unrestricted, "file:///token"));
+    }
+
+    #[test]
+    fn a_private_address_gets_any_request_only_if_it_is_listed() {
+        let admits = |policy: &AddressPolicy, host| {
+            Guard::new(policy.clone())
+                .for_any_request()
+                .admit(&format!("http://{host}").parse().unwrap())
+                .is_ok()
+        };
+        let hosts = "10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1 198.18.0.1 34.118.224.1 240.0.0.1 127.0.0.1 \
+                     [fd12::1] [fec0::1] [::ffff:10.0.0.1] [64:ff9b::10.0.0.1] [64:ff9b::169.254.7.7]";
+        for host in hosts.split(' ') {
+            let listed = AddressPolicy::Listed(vec![format!("http://{host}").parse().unwrap()]);
+            assert_eq!(
+                [&AddressPolicy::Public, &listed].map(|policy| admits(policy, host)),
+                [false, true],
+                "{host}"
+            );
+        }
+        for host in ["172.32.0.1", "100.128.0.1", "192.0.2.1", "[2001:db8::1]", "[64:ff9b::192.0.2.1]"] {
+            assert!(admits(&AddressPolicy::Public, host), "{host}");
+        }
     }
 
     #[test]

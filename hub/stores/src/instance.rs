@@ -85,7 +85,7 @@ impl Store {
         if let Some(instance) = instances.answer(address, &path, not_before) {
             return Ok(instance);
         }
-        self.0.backoff.call(provider.identify(&path)).await?;
+        self.0.backoff.call(&path, provider.identify(&path)).await?;
         Ok(instances.answer(address, &path, None).flatten())
     }
 }

@@ -95,6 +95,11 @@ impl Store {
         self.0.outdate(secret_name);
     }
 
+    /// Differs once a read has given another answer for the key. Makes no call.
+    pub fn digest(&self, key: &str) -> u64 {
+        self.0.digest(&[key, &self.secret_name(key).unwrap_or_default()])
+    }
+
     /// The same for handles that share a cache, while one of them lives.
     pub fn id(&self) -> usize {
         Arc::as_ptr(&self.0).addr()

@@ -169,7 +169,7 @@ fn a_paused_agent_reports_and_writes_nothing_until_it_resumes() {
         rig.send(apply(objects));
         assert_eq!(rig.problem(), Some((State::Paused, "Paused")));
     }
-    assert_eq!((rig.writes().len(), done(rig.cluster.load_kinds())), (0, Ok([].into())));
+    assert_eq!((rig.writes().len(), done(load_kinds(&*rig.cluster))), (0, Ok([].into())));
     rig.pause(false);
     assert_eq!(rig.writes(), ["Apply w", "Delete db"]);
 }
@@ -207,12 +207,12 @@ fn a_write_whose_reply_is_lost_is_not_repeated() {
 fn a_kind_is_watched_and_stored_from_its_first_object_to_its_last() {
     let mut rig = Rig::new();
     let kinds =
-        |rig: &Rig| (rig.engine.kinds_to_watch().len(), done(rig.cluster.load_kinds()).unwrap().len());
+        |rig: &Rig| (rig.engine.kinds_to_watch().len(), done(load_kinds(&*rig.cluster)).unwrap().len());
     assert_eq!(kinds(&rig), (1, 0));
-    rig.cluster.refuse(Call::StoreKinds, Some(Cause::Forbidden));
+    rig.cluster.refuse(Call::Store, Some(Cause::Forbidden));
     rig.send(apply(&[widget("v1")]));
     assert_eq!((rig.writes().len(), rig.problem()), (0, Some((State::Failed, "Forbidden"))));
-    rig.cluster.refuse(Call::StoreKinds, None);
+    rig.cluster.refuse(Call::Store, None);
     rig.wait(1);
     assert_eq!((rig.writes().len(), kinds(&rig)), (1, (2, 1)));
 

@@ -89,11 +89,8 @@ fn a_reconnect_does_not_confirm_what_the_lost_link_kept_from_being_delivered() {
 
 #[test]
 fn an_agent_that_can_not_look_says_so_and_confirms_no_removal() {
-    let cases = [
-        (Call::Watch, Cause::Forbidden),
-        (Call::Watch, Cause::Unavailable),
-        (Call::LoadKinds, Cause::Forbidden),
-    ];
+    let cases =
+        [(Call::Watch, Cause::Forbidden), (Call::Watch, Cause::Unavailable), (Call::Load, Cause::Forbidden)];
     for (call, cause) in cases {
         let mut rig = Rig::holding(widget("v1"));
         rig.cluster.refuse(call, Some(cause));

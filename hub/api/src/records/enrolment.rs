@@ -28,6 +28,9 @@ pub struct Invitation {
 pub struct Membership {
     pub id: String,
     pub joined: Timestamp,
+    /// The UID that stands for the cluster in which the agent runs. `None` until an agent has said so.
+    #[serde(default, rename = "clusterUID", skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -83,7 +86,7 @@ impl Enrolment {
             (Some(_), Some(membership)) => Ok(membership.id.clone()),
             _ => {
                 invitation.spent_by = Some(key_hash);
-                self.membership = Some(Membership { id: fresh_id.clone(), joined: now });
+                self.membership = Some(Membership { id: fresh_id.clone(), joined: now, cluster_uid: None });
                 Ok(fresh_id)
             }
         }

@@ -26,6 +26,9 @@ pub struct Pins {
     pub requests: BTreeMap<String, Vec<String>>,
     #[serde(default, skip_serializing_if = "Retired::is_empty")]
     pub retired: Retired,
+    /// Keyed hashes of the latest values of the annotation `keyfleet.io/unpin` that were acted on, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unpinned: Vec<String>,
 }
 
 /// What an edit has dropped from [`Pins`], kept in case the edit is undone.

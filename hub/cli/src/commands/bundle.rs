@@ -5,7 +5,7 @@ mod kustomize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use keyfleet_api::{GROUP, bundle::check_namespaced};
+use keyfleet_api::GROUP;
 use keyfleet_render::FluxReview;
 use serde_json::json;
 
@@ -50,8 +50,7 @@ pub fn run(args: Args, session: &Session) -> Result<()> {
             output::note(format!("note: skipped {}: it is meant for Kustomize alone", document.title()));
             continue;
         }
-        let mut review = FluxReview::of(&document.object);
-        review.faults.extend(check_namespaced(document.api_version(), document.kind()).err());
+        let review = FluxReview::of(&document.object);
         review.faults.iter().for_each(|fault| output::problem(&document.title(), fault));
         refused += usize::from(!review.faults.is_empty());
         needs_flux_rules |= review.needs_flux_rules;

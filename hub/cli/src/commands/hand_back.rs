@@ -10,6 +10,7 @@ use keyfleet_api::{
 };
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_render::{TemplateObjects, carry, template_objects};
+use keyfleet_runtime::decoding::list_metadata;
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions},
@@ -178,7 +179,7 @@ async fn targets_in(at: &Session, cluster: &str, wanted: &[(&ResourceRef, &str)]
     let (client, mut targets) = (&at.management().await?.client, Vec::new());
     for (resource, name) in wanted {
         let params = ListParams::default().fields(&format!("metadata.name={name}"));
-        for secret in call(Api::<Secret>::all(client.clone()).list_metadata(&params)).await? {
+        for secret in call(list_metadata(&Api::<Secret>::all(client.clone()), &params)).await?.items {
             let mut marks = secret.annotations().iter().filter(|(key, _)| key.starts_with("keyfleet.io/"));
             if marks.any(|(_, mark)| mark.split(' ').next() == Some(&resource.to_string())) {
                 let api = Api::namespaced(client.clone(), &secret.namespace().unwrap_or_default());

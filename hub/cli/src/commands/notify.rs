@@ -1,11 +1,14 @@
 //! `keyfleet notify`
 
-use anyhow::Result;
-use keyfleet_api::external_secret::StoreKind;
-use keyfleet_proto::v1::ResourceRef;
+use anyhow::{Result, ensure};
+use keyfleet_api::{UNPIN_ANNOTATION, external_secret::StoreKind};
+use keyfleet_proto::v1::{RefreshKeyResponse, ResourceRef};
+use serde_json::json;
 
+use super::refresh::{annotate_all, unique_value};
 use crate::{
     fleet::Fleet,
+    names,
     output::{self, count},
     session::Session,
 };
@@ -17,6 +20,9 @@ pub struct Args {
     store: (StoreKind, String),
     /// The key, as resources write it in remoteRef.key
     key: String,
+    /// Also replace the value in the resources that have pinned it. Takes the right to patch them
+    #[arg(long)]
+    replace_pinned: bool,
 }
 
 fn store(text: &str) -> Result<(StoreKind, String), &'static str> {
@@ -31,11 +37,27 @@ fn store(text: &str) -> Result<(StoreKind, String), &'static str> {
     }
 }
 
-pub async fn run(Args { store: (kind, name), key }: Args, session: &Session) -> Result<()> {
+pub async fn run(Args { store: (kind, name), key, replace_pinned }: Args, session: &Session) -> Result<()> {
     let namespace = if kind == StoreKind::SecretStore { session.namespace().await? } else { "" };
-    let store = ResourceRef::new(format!("{kind:?}"), namespace, name);
-    match Fleet::with_account(session, "keyfleet-notifier").refresh_key(store, key).await? {
-        0 => output::print("No resource follows that key."),
-        readers => output::print(format!("The hub reads again for {}.", count(readers as usize, "resource"))),
+    let store = ResourceRef::new(format!("{kind:?}"), namespace, &name);
+    let RefreshKeyResponse { resources, pinned, pinned_count } =
+        Fleet::with_account(session, "keyfleet-notifier").refresh_key(store, key.clone()).await?;
+    let unlisted = (pinned_count as usize).saturating_sub(pinned.len());
+    output::print(match resources {
+        0 => "No resource follows that key.".to_owned(),
+        readers => format!("The hub reads again for {}.", count(readers as usize, "resource")),
+    })?;
+    if replace_pinned {
+        let request = json!({UNPIN_ANNOTATION: format!("{} {kind:?}/{name} {key}", unique_value()?)});
+        annotate_all(session, "replace the pinned value of", &request, pinned).await?;
+        ensure!(unlisted == 0, "{unlisted} more have pinned it, which the hub does not list");
+    } else if !pinned.is_empty() {
+        let more = (unlisted > 0).then(|| format!("  ... and {unlisted} more"));
+        let lines =
+            Vec::from_iter(pinned.iter().map(|it| format!("  {}", names::full(it))).chain(more)).join("\n");
+        output::print(format!(
+            "These have pinned the old value, and keep it unless you add --replace-pinned:\n{lines}"
+        ))?;
     }
+    Ok(())
 }

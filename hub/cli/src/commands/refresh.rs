@@ -60,10 +60,21 @@ pub async fn ask(
     annotations: &[&str],
     resources: Vec<ResourceRef>,
 ) -> Result<()> {
-    let (management, value) = (session.management().await?, unique_value()?);
-    let annotations: Value = annotations.iter().map(|name| (*name, value.as_str())).collect();
+    let value = unique_value()?;
+    annotate_all(session, verb, &annotations.iter().map(|name| (*name, value.as_str())).collect(), resources)
+        .await
+}
+
+/// `verb` says what the annotations ask the hub to do to a resource.
+pub async fn annotate_all(
+    session: &Session,
+    verb: &str,
+    annotations: &Value,
+    resources: Vec<ResourceRef>,
+) -> Result<()> {
+    let management = session.management().await?;
     let mut requests = stream::iter(&resources)
-        .map(async |resource| (names::full(resource), annotate(management, resource, &annotations).await))
+        .map(async |resource| (names::full(resource), annotate(management, resource, annotations).await))
         .buffered(CONCURRENT_WRITES);
     let mut failures = 0;
     while let Some((name, outcome)) = requests.next().await {

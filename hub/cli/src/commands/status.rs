@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use keyfleet_proto::v1::{Filter, Resource, Store, Summary, Target};
+use keyfleet_proto::v1::{Filter, Notice, Resource, Store, Summary, Target};
 use serde_json::{Value, json};
 
 use crate::{
@@ -85,7 +85,9 @@ impl Status {
         if let Some(clusters) = self.summary.clusters.filter(|clusters| clusters.total > 0) {
             facts.push(format!("{} connected", share(clusters.connected, clusters.total, "cluster")));
         }
-        let answer = if self.resources.is_empty() {
+        let answer = if !self.summary.troubles.is_empty() {
+            "Unknown, as the hub is in trouble"
+        } else if self.resources.is_empty() {
             return format!("Nothing found: {}.", self.absence());
         } else if ready < self.resources.len() || counts.synced < counts.total {
             "Not everywhere"
@@ -155,10 +157,18 @@ impl Status {
     }
 }
 
+fn describe_notices(notices: &[Notice], count: u32) -> Option<String> {
+    let lines = notices.iter().map(|notice| format!("{}: {}.", notice.reason, notice.message));
+    let hidden = (count as usize).saturating_sub(notices.len());
+    let more = (hidden > 0).then(|| format!("... and {hidden} more: narrow with -n."));
+    (!notices.is_empty()).then(|| Vec::from_iter(lines.chain(more)).join("\n"))
+}
+
 impl Report for Status {
     fn text(&self, now: Timestamp) -> String {
         let mut sections = vec![self.verdict()];
-        let Summary { holds, hold_count, .. } = &self.summary;
+        let Summary { holds, hold_count, troubles, leftovers, leftover_count, .. } = &self.summary;
+        sections.extend(describe_notices(troubles, 0));
         if let Some(shown) = holds.chunks(SHOWN).next() {
             let hidden = (*hold_count as usize).saturating_sub(shown.len());
             let more = format!("\n... and {hidden} more: see `keyfleet approve --dry-run`.");
@@ -179,6 +189,7 @@ impl Report for Status {
         if !self.stores.is_empty() {
             sections.push(stores::render(&self.stores, self.all, now));
         }
+        sections.extend(describe_notices(leftovers, *leftover_count));
         sections.join("\n\n")
     }
 
@@ -280,5 +291,21 @@ apps        externalsecret/db   eu        Offline   Disconnected   3m    no agen
         let mut status = status(false, 5, 100);
         status.targets = vec![target(State::Pending); SHOWN];
         assert!(status.text(NOW).contains("... and 75 more: see them with --all"));
+    }
+
+    #[test]
+    fn a_hub_in_trouble_never_says_everywhere() {
+        let targets = Some(TargetCounts { total: 1, synced: 1, ..Default::default() });
+        let resources = vec![Resource { ready: true, targets, ..Default::default() }];
+        let mut status =
+            Status { summary: Summary { targets, ..Default::default() }, resources, ..Default::default() };
+        assert!(status.text(Timestamp::UNIX_EPOCH).starts_with("Everywhere"));
+        status.summary.troubles.push(Notice {
+            reason: "WatchStalled".into(),
+            message: "why".into(),
+            subject: None,
+        });
+        let text = status.text(Timestamp::UNIX_EPOCH);
+        assert!(text.starts_with("Unknown") && text.contains("\nWatchStalled: why.\n"), "{text}");
     }
 }

@@ -72,8 +72,10 @@ impl Route {
         let mut pods = call(self.pods.list(&params)).await?.items;
         // One that died a moment ago still counts as ready, and must not get every attempt.
         pods.shuffle(&mut rand::rng());
-        let mut failure = anyhow!("none of its pods is ready");
-        for (name, port) in pods.iter().filter_map(|pod| Some((pod.name_any(), ready_port(pod)?))) {
+        // A hub that has stalled is not ready, and can still say why.
+        pods.sort_by_key(|pod| !is_ready(pod));
+        let mut failure = anyhow!("none of its pods is running");
+        for (name, port) in pods.iter().filter_map(|pod| Some((pod.name_any(), running_port(pod)?))) {
             match self.pods.portforward(&name, &[port]).await {
                 Ok(mut forwarder) => return forwarder.take_stream(port).context("it gave no stream"),
                 Err(error) => failure = anyhow!("pods/portforward of {name}: {}", root_cause(&error)),
@@ -91,11 +93,14 @@ async fn dial(url: Uri) -> Result<TcpStream> {
     Ok(stream.into_inner())
 }
 
-fn ready_port(pod: &Pod) -> Option<u16> {
-    let conditions = pod.status.as_ref()?.conditions.as_ref()?;
-    let is_ready =
-        conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True");
-    if !is_ready || pod.metadata.deletion_timestamp.is_some() {
+fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+fn running_port(pod: &Pod) -> Option<u16> {
+    let is_running = is_ready(pod) || pod.status.as_ref()?.phase.as_deref() == Some("Running");
+    if !is_running || pod.metadata.deletion_timestamp.is_some() {
         return None;
     }
     let containers = &pod.spec.as_ref()?.containers;
@@ -118,7 +123,7 @@ mod tests {
                 "spec": {"containers": [{"name": "sidecar"}, {"name": "hub", "ports": ports}]},
                 "status": {"conditions": [{"type": "Ready", "status": ready}]},
             });
-            ready_port(&serde_json::from_value(pod).unwrap())
+            running_port(&serde_json::from_value(pod).unwrap())
         };
         let grpc = json!({"name": "grpc", "containerPort": 8443});
         let fleet = json!({"name": "fleet", "containerPort": 8444});

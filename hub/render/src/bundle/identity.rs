@@ -1,6 +1,6 @@
 //! What a manifest may be called, and where it may go.
 
-use keyfleet_api::{Invalid, bundle::check_namespaced, external_secret::is_valid_name};
+use keyfleet_api::{Invalid, external_secret::is_valid_name};
 use serde_json::Value;
 
 use crate::{Manifest, manifest::Kind};
@@ -43,7 +43,6 @@ pub(super) fn check(manifest: &Manifest) -> Result<(), Invalid> {
     if !is_label(&kind.to_ascii_lowercase()) {
         return Err(Invalid::new("kind", "must be the name of a kind"));
     }
-    check_namespaced(api_version, kind)?;
     // Other kinds have rules of their own: a Role's name may hold `:`.
     let is_valid = match Kind::of(api_version, kind) {
         Kind::Other => {

@@ -128,8 +128,6 @@ fn an_error_names_the_manifest_the_field_and_the_variable_but_no_value() {
         assert!(message.starts_with("spec.manifests[0] (\"Widget/") && message.contains(wanted), "{message}");
         assert!(!message.contains("unter2"), "{message}");
     }
-    let refusal = run_text("{apiVersion: v1, kind: Namespace, metadata: {name: a}}").err().unwrap();
-    assert!(refusal.contains("Namespace is cluster-scoped"), "{refusal}");
 }
 
 #[test]

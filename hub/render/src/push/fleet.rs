@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 use super::Pushes;
 use crate::manifest::{Checks, Manifest};
 
+/// One source can be pushed under any number of names. More than this could not be sent to a cluster anyway.
+const MAX_TOTAL_BYTES: usize = 4 << 20;
+
 pub(crate) fn manifests(pushes: &Pushes, adopt: bool) -> Result<Vec<Manifest>, Invalid> {
     let mut by_name = BTreeMap::<_, Vec<&Push>>::new();
     for push in pushes.all.iter().filter(|push| matches!(push.audience, Audience::All | Audience::Fleet)) {
@@ -52,5 +55,16 @@ pub(crate) fn manifests(pushes: &Pushes, adopt: bool) -> Result<Vec<Manifest>, I
             ..manifest.map_err(explain)?
         })
     };
-    by_name.into_iter().map(manifest).collect()
+    let mut bytes = 0;
+    let mut count = |manifest: Manifest| {
+        bytes += manifest.json.len();
+        let too_large = || {
+            Invalid::new(
+                "spec",
+                "its Secrets together exceed 4 MiB as JSON; push them with several resources",
+            )
+        };
+        (bytes <= MAX_TOTAL_BYTES).then_some(manifest).ok_or_else(too_large)
+    };
+    by_name.into_iter().map(|entries| count(manifest(entries)?)).collect()
 }

@@ -5,13 +5,17 @@ use std::{future::ready, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::{
-    cluster::in_time,
-    watching::{keep_watching, watch},
-};
 use keyfleet_api::records::hub_keys::{FORCE_RETIRE, NAME, REFUSAL, REQUEST, RETIRE, ROTATE};
 use keyfleet_proto::MAX_LISTED;
-use kube::{Api, ResourceExt, api::ObjectMeta, runtime::watcher::Config};
+use keyfleet_runtime::{
+    in_time,
+    watching::{keep_watching, watch},
+};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
+use serde::de::IgnoredAny;
 use tokio::sync::Notify;
 
 use super::{
@@ -45,8 +49,8 @@ impl Custodian {
     pub async fn changed(&self, behind: Behind<'_>) {
         let due = &Notify::new();
         let watches = [NAME].into_iter().chain(self.supplied.as_deref()).map(|name| {
-            let config = Config::default().fields(&format!("metadata.name={name}"));
-            let open = move || ready(Ok(watch(self.secrets.clone(), config.clone(), drop)));
+            let params = ListParams::default().fields(&format!("metadata.name={name}"));
+            let open = move || ready(Ok(watch::<_, IgnoredAny>(&self.secrets, params.clone())));
             keep_watching("Secret", open, |_| due.notify_one())
         });
         let settling = async {

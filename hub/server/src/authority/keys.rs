@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use keyfleet_agent::process::crypto_provider;
 use keyfleet_proto::HUB_SERVER_NAME;
+use keyfleet_runtime::process::crypto_provider;
 use rcgen::{BasicConstraints, IsCa, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256};
 use rustls::{
     client::{WebPkiServerVerifier, danger::ServerCertVerifier},

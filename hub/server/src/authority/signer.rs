@@ -1,7 +1,7 @@
 //! Signs with a CA, whichever tool made it.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use keyfleet_agent::process::crypto_provider;
+use keyfleet_runtime::process::crypto_provider;
 use rcgen::{
     BasicConstraints, DistinguishedName, DnType, DnValue, IsCa, Issuer, KeyIdMethod, KeyUsagePurpose,
     PublicKeyData, SignatureAlgorithm, SigningKey, SubjectPublicKeyInfo,

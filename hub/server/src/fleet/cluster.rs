@@ -1,9 +1,9 @@
 //! What the hub knows of a cluster.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{Arc, atomic::AtomicUsize},
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use keyfleet_api::{LOCAL_CLUSTER, placement::Labels};
@@ -11,6 +11,9 @@ use keyfleet_proto::{Capabilities, v1::Drift};
 use tokio::sync::Notify;
 
 use super::{Approvals, Fleet, HoldScope, Key, Name, loss::Cause, resource::Resource, sessions::Session};
+
+/// An agent that is refused tries again and again, which is news only this often.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(600);
 
 /// What a `WorkloadCluster` says.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +40,10 @@ pub struct Cluster {
     pub record: Option<ClusterRecord>,
     /// What the certificate of its agent must name.
     pub membership: Option<String>,
+    /// Stands for the cluster to which that membership is bound.
+    pub uid: Option<String>,
+    /// When the refusal of an agent was last told, by its reason.
+    pub refusals: BTreeMap<&'static str, Instant>,
     pub session: Option<Session>,
     /// The resources that have a target here.
     pub resources: BTreeSet<Key>,
@@ -50,6 +57,7 @@ pub struct Cluster {
     pub agent_version: String,
     /// Of the agent that connected last.
     pub capabilities: Capabilities,
+    pub cluster_kinds: Vec<String>,
     pub approvals: Approvals,
     /// Whether what its present labels take from it was approved along with them.
     pub labels_are_approved: bool,
@@ -77,6 +85,9 @@ impl Cluster {
         Self {
             record: None,
             membership: None,
+            uid: None,
+            refusals: BTreeMap::new(),
+            cluster_kinds: Vec::new(),
             session: None,
             resources: BTreeSet::new(),
             grace_until: None,
@@ -163,6 +174,23 @@ impl Fleet {
             self.decide_cluster(&name);
         }
         self.forget_cluster_if_unused(&name);
+    }
+
+    pub fn set_cluster_uid(&mut self, name: &str, uid: Option<String>) {
+        self.clusters.get_mut(name).into_iter().for_each(|cluster| cluster.uid.clone_from(&uid));
+    }
+
+    pub fn cluster_uid(&self, name: &str) -> Option<String> {
+        self.clusters.get(name)?.uid.clone()
+    }
+
+    /// Logs that an agent was refused, and records an Event.
+    pub fn note_refusal(&mut self, name: &str, reason: &'static str, message: &str) {
+        let (now, Some(cluster)) = (self.now.instant, self.clusters.get_mut(name)) else { return };
+        if cluster.refusals.get(reason).is_none_or(|last| now > *last + REFUSAL_PAUSE) {
+            cluster.refusals.insert(reason, now);
+            self.events.refusal(name, reason, message);
+        }
     }
 
     /// Ends the session, and forgets what the agent held: the next one may be in another cluster.

@@ -36,7 +36,7 @@ fn position(cluster: &str, drift: &Drift) -> String {
         format!("{:020}.{:010}", time.seconds.max(0), time.nanos.max(0))
     };
     let object = drift.object.clone().unwrap_or_default();
-    format!("{} {} {cluster} {object}", stamp(drift.time), stamp(drift.repair_time))
+    format!("{} {} {cluster} {object} {}", stamp(drift.time), stamp(drift.repair_time), drift.manager)
 }
 
 impl Fleet {
@@ -65,7 +65,9 @@ impl Fleet {
             troubled.flat_map(|(_, resource)| scope.targets(resource, None)).flat_map(|(name, target)| {
                 let problems =
                     target.details.iter().filter(|_| target.reported).flat_map(|details| &details.problems);
-                problems.filter_map(move |problem| Some((name, problem.drift.as_ref()?)))
+                problems
+                    .flat_map(|problem| problem.drift.iter().chain(&problem.other_drifts))
+                    .map(move |drift| (name, drift))
             });
         let repaired = scope.clusters(self, None).flat_map(|(name, cluster)| {
             let seen =

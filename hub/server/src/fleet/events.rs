@@ -43,6 +43,16 @@ impl Events {
         self.add(Event { about: scope.clone(), is_warning: false, reason, message });
     }
 
+    pub fn refusal(&mut self, cluster: &str, reason: &'static str, message: &str) {
+        tracing::warn!(cluster, "an agent was refused: {message}");
+        self.add(Event {
+            about: HoldScope::Cluster(cluster.into()),
+            is_warning: true,
+            reason,
+            message: message.to_owned(),
+        });
+    }
+
     fn add(&mut self, event: Event) {
         if self.holds.len() == MAX_WAITING {
             self.holds.pop_front();

@@ -25,8 +25,9 @@ pub struct Grants {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     pub is_local: bool,
-    /// `None` for the hub's own namespace, which needs none.
-    grants: Option<Vec<u64>>,
+    /// The hub's own namespace needs a grant only for a cluster-scoped kind.
+    is_administrator: bool,
+    grants: Vec<u64>,
 }
 
 pub fn namespace_set(patterns: &[String], selector: Option<&Selector>) -> NamespaceSet {
@@ -77,14 +78,12 @@ impl Grants {
     /// `None` if the resource may deliver nothing to the cluster, whatever it renders.
     pub fn access(&self, tenant: &str, terms: &Terms, cluster: &str, labels: &Labels) -> Option<Access> {
         let is_local = cluster == LOCAL_CLUSTER;
-        if tenant == self.hub_namespace {
-            return Some(Access { is_local, grants: None });
-        }
+        let is_administrator = tenant == self.hub_namespace;
         let applies = |grant: &PlacementGrantSpec| {
             grant.from.includes(tenant, self.namespace_labels.get(tenant))
                 && grant.to.includes_cluster(cluster, labels)
                 && terms.kind.as_ref().is_none_or(|kind| grant.kinds.contains(kind))
-                && (grant.adopt || !terms.adopt)
+                && (grant.adopt || !terms.adopt || is_administrator)
         };
         // In the order of their names, which a restart keeps.
         let grants: Vec<_> = self
@@ -93,25 +92,37 @@ impl Grants {
             .copied()
             .filter(|number| self.by_number.get(number).is_some_and(applies))
             .collect();
-        (is_local || !grants.is_empty()).then_some(Access { is_local, grants: Some(grants) })
+        (is_local || is_administrator || !grants.is_empty()).then_some(Access {
+            is_local,
+            is_administrator,
+            grants,
+        })
     }
 
     /// Tells the agent where the object may go, as only it knows the namespaces.
     /// `None` if that is nowhere, so that the cluster must not even see it.
     pub fn restrict(&self, tenant: &str, access: &Access, mut object: Object) -> Option<Object> {
-        let Some(grants) = &access.grants else { return Some(object) };
         let (kind, own) = (object.qualified_kind(), namespace_set(&[tenant.to_owned()], None));
-        let grants = grants.iter().filter_map(|number| self.by_number.get(number));
-        let granted = grants.filter(|grant| grant.kinds.contains(&kind)).map(|grant| match &grant.to {
+        let grants = access.grants.iter().filter_map(|number| self.by_number.get(number));
+        let grants = Vec::from_iter(grants.filter(|grant| grant.kinds.contains(&kind)));
+        // Only the agent knows a kind's scope.
+        object.may_be_cluster_scoped = !grants.is_empty() && !matches!(kind.as_str(), "Secret" | "ConfigMap");
+        if access.is_administrator {
+            return Some(object);
+        }
+        let granted = grants.iter().map(|grant| match &grant.to {
             to if to.namespaces.is_empty() && to.namespace_selector.is_none() => own.clone(),
             to => namespace_set(&to.namespaces, to.namespace_selector.as_ref()),
         });
         let permitted: Vec<_> = granted.chain(access.is_local.then(|| own.clone())).collect();
-        let is_named = |namespace: &String| permitted.iter().any(|set| set.names(namespace));
-        if object.fan_out.is_none() && object.namespaces.iter().all(is_named) {
+        // What only a pattern allows may be a namespace of keyfleet's own.
+        let is_spelt = |namespace: &String| permitted.iter().any(|set| set.spells(namespace));
+        if object.fan_out.is_none() && object.namespaces.iter().all(is_spelt) && kind != "Namespace" {
             return Some(object);
         }
-        let may_fit = object.namespaces.iter().any(is_named)
+        let is_named = |namespace: &String| permitted.iter().any(|set| set.names(namespace));
+        let may_fit = object.may_be_cluster_scoped
+            || object.namespaces.iter().any(is_named)
             || permitted.iter().any(|set| object.fan_out.is_some() || set.selector.is_some());
         object.permitted = permitted;
         may_fit.then_some(object)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use keyfleet_proto::{
-    Capabilities,
+    CHUNK_BYTES, Capabilities, MAX_MESSAGE_BYTES,
     v1::{Directive, Disposal, Lineage, Object, Ownership, ResourceRef, Verb},
 };
 use prost::Message;
@@ -12,6 +12,10 @@ use crate::hashing::{Hash, HashKey};
 
 /// No agent knows this ownership. Each answers it by leaving the object alone, and by asking for a later agent.
 const UNKNOWN_OWNERSHIP: i32 = i32::MAX;
+
+/// What one resource's objects may take on the link. The rest of a message is for the directives that came before it
+/// and for its own other fields.
+pub const MAX_OBJECTS_BYTES: usize = MAX_MESSAGE_BYTES - 2 * CHUNK_BYTES;
 
 /// How the directive for one cluster differs from the shared order.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -87,6 +91,13 @@ impl Order {
         let revision = if awaited > 0 { key.hash("awaited", owner, &[&content]) } else { content };
         let guards_merge = objects.iter().any(guards_merge);
         Arc::new(Self { revision, content, verb: Verb::Apply, disposal, objects, has_absence, guards_merge })
+    }
+
+    /// Whether its directive can be sent, however it is tailored. A larger one would end the stream for every resource.
+    pub fn fits(&self) -> bool {
+        // A tag, a length, and an unknown ownership.
+        const FRAMING: usize = 10;
+        self.objects.iter().map(|object| object.encoded_len() + FRAMING).sum::<usize>() <= MAX_OBJECTS_BYTES
     }
 
     /// Has no field that an agent with these capabilities would pass over.

@@ -70,7 +70,7 @@ impl Fleet {
                     let grant = missing_grant(&key.namespace, &published.publication, "CLUSTER");
                     After::Failure(Failure::new("Forbidden", grant.unwrap_or_default()))
                 }
-                _ => After::Failure(published.failure(cluster.facts()).cloned().unwrap_or_else(|| {
+                _ => After::Failure(published.obstacle(cluster.facts()).unwrap_or_else(|| {
                     Failure::new("Pending", "the cluster changed while the plan was made")
                 })),
             };

@@ -3,7 +3,6 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::SystemTime,
 };
 
@@ -12,6 +11,7 @@ use keyfleet_api::{
     external_secret::CreationPolicy,
     placement::{Labels, OnRemoval, Placement},
     push_secret::PushDeletionPolicy,
+    status::abridge,
 };
 use keyfleet_proto::v1::{Disposal, Object, ObjectRef, Ownership, ResourceRef};
 use keyfleet_render::{Cluster, ClusterReads};
@@ -101,7 +101,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
+        Self { reason, message: abridge(message.to_string()) }
     }
 
     /// Whether the sources answer, with something that gives no objects.
@@ -226,14 +226,14 @@ impl Publication {
     }
 }
 
-type Orders = foldhash::HashMap<(usize, Access), Option<Arc<Order>>>;
+type Roles = foldhash::HashMap<(usize, Access), Role>;
 
 pub struct Published {
     pub publication: Publication,
     /// Where to find each variant in `publication`.
     positions: BTreeMap<ClusterReads, BTreeMap<Vec<u8>, usize>>,
-    /// Made when first needed. `None` where the access does not suffice.
-    orders: RefCell<Orders>,
+    /// For each variant and access, made when first needed.
+    roles: RefCell<Roles>,
     /// A keyed hash of all its objects. Empty if nothing was rendered.
     pub revision: String,
     pub check_time: SystemTime,
@@ -274,7 +274,7 @@ impl Published {
         Self {
             earlier: earlier.map(|(number, it)| (number, Self::new(it, hash_key, key, check_time))).collect(),
             positions,
-            orders: RefCell::default(),
+            roles: RefCell::default(),
             revision: revision.unwrap_or_default(),
             check_time,
             publication,
@@ -308,9 +308,7 @@ impl Published {
             return Role::Forbidden;
         };
         match self.outcome(cluster.facts()) {
-            Some((position, Ok(delivery))) => {
-                self.order(position, delivery, access, with).map_or(Role::Forbidden, Role::Deliver)
-            }
+            Some((position, Ok(delivery))) => self.order(position, delivery, access, with),
             Some((_, Err(_))) => Role::Held { placed: true },
             None => Role::Undecided { placed: true },
         }
@@ -330,15 +328,20 @@ impl Published {
         self.outcome(cluster)?.1.as_ref().err()
     }
 
-    /// The order for the delivery at a position. `None` if the access does not suffice for it.
-    fn order(
-        &self,
-        position: usize,
-        delivery: &Delivery,
-        access: Access,
-        with: &Ordering,
-    ) -> Option<Arc<Order>> {
-        let make = |(_, access): &(usize, Access)| {
+    /// Why a cluster whose role is to be held gets nothing.
+    pub fn obstacle(&self, cluster: Option<&Cluster>) -> Option<Failure> {
+        let too_large = || {
+            Failure::new(
+                "TooLarge",
+                "its objects together exceed 4 MiB, which is the most that one resource can send to a cluster",
+            )
+        };
+        Some(self.outcome(cluster)?.1.as_ref().err().cloned().unwrap_or_else(too_large))
+    }
+
+    /// The order for the delivery at a position, if the access suffices for it and it can be sent.
+    fn order(&self, position: usize, delivery: &Delivery, access: Access, with: &Ordering) -> Role {
+        let make = |access: &Access| {
             let terms = self.terms()?;
             let disposal = match terms.placement.on_removal {
                 _ if !delivery.absent.is_subset(with.proven) => Disposal::Refuse,
@@ -362,6 +365,11 @@ impl Published {
                 (!delivery.absent.is_empty() || with.may_miss_keys) && disposal != Disposal::Refuse;
             Some(Order::apply(with.hash_key, with.key, objects, disposal, has_absence, awaits_workloads))
         };
-        self.orders.borrow_mut().entry((position, access)).or_insert_with_key(make).clone()
+        let role = |(_, access): &(usize, Access)| match make(access) {
+            Some(order) if order.fits() => Role::Deliver(order),
+            Some(_) => Role::Held { placed: true },
+            None => Role::Forbidden,
+        };
+        self.roles.borrow_mut().entry((position, access)).or_insert_with_key(role).clone()
     }
 }

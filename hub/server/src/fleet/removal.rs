@@ -120,7 +120,7 @@ impl Fleet {
     }
 
     /// An enrolment counts without its `WorkloadCluster`, which a restore may bring back later.
-    fn unheard_clusters(&self) -> impl Iterator<Item = &Name> {
+    pub(super) fn unheard_clusters(&self) -> impl Iterator<Item = &Name> {
         let members =
             self.clusters.iter().filter(|(name, it)| it.has_joined(name) || it.membership.is_some());
         members.filter(|(_, cluster)| !cluster.surveyed).map(|(name, _)| name)

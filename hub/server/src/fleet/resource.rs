@@ -6,9 +6,9 @@ use std::{
     time::Instant,
 };
 
-use keyfleet_agent::Now;
 use keyfleet_api::placement::{OnRemoval, Placement};
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::Now;
 use tokio::sync::Notify;
 
 use super::{

@@ -84,6 +84,9 @@ pub struct Greeting {
     pub agent_version: String,
     pub capabilities: Capabilities,
     pub certificate_is_current: bool,
+    /// Whether it runs in the management cluster.
+    pub is_beside_hub: bool,
+    pub cluster_kinds: Vec<String>,
     pub held: Vec<Held>,
 }
 
@@ -126,6 +129,7 @@ impl Fleet {
         cluster.since = self.now.wall;
         cluster.agent_version = clean_text(&greeting.agent_version);
         cluster.capabilities = greeting.capabilities;
+        cluster.cluster_kinds = greeting.cluster_kinds;
         cluster.certificate_is_current = greeting.certificate_is_current;
         cluster.status_due.notify_one();
         for held in greeting.held {
@@ -312,7 +316,13 @@ impl Fleet {
             problem.message = clean_text(&problem.message);
             problem.holder.take_if(|holder| !holder.is_well_formed());
             problem.object.iter_mut().for_each(clean_object);
-            problem.drift.iter_mut().for_each(|drift| super::drift::clean(drift, &key));
+            problem.other_drifts.truncate(MAX_LISTED);
+            problem.other_drifts.iter_mut().for_each(|drift| drift.object.clone_from(&problem.object));
+            problem
+                .drift
+                .iter_mut()
+                .chain(&mut problem.other_drifts)
+                .for_each(|drift| super::drift::clean(drift, &key));
         }
         let since = since.and_then(|since| SystemTime::try_from(since).ok());
         let had_details = target.details.take().is_some();

@@ -110,8 +110,8 @@ impl Fleet {
             (Role::Forbidden, Some(published), ..) => {
                 ("Forbidden", missing_grant(&key.namespace, &published.publication, name).unwrap_or_default())
             }
-            (Role::Held { .. }, Some(published), ..) if let Some(failure) = published.failure(facts) => {
-                (failure.reason, failure.message.clone())
+            (Role::Held { .. }, Some(published), ..) if let Some(failure) = published.obstacle(facts) => {
+                (failure.reason, failure.message)
             }
             _ if target.state() == State::RemovalHeld => {
                 (Hold::REASON, self.describe_hold(&(Key::new(key.clone()), name.into())).unwrap_or_default())

@@ -1,10 +1,12 @@
 //! Plays the workers and the agents against the fleet. After each step the counts must equal a recount.
 
 mod capabilities;
+mod health;
 mod hold;
 mod removal;
 mod rollout;
 mod sessions;
+mod sizes;
 mod status;
 mod succession;
 mod views;

@@ -131,7 +131,13 @@ impl Fleet {
 
     /// Also gives a number that grows whenever a resource or store in scope changes.
     pub fn summary(&self, scope: &Scope) -> (Summary, u64) {
-        let mut summary = self.summarise_holds(scope);
+        let (leftovers, leftover_count) = self.leftovers(scope);
+        let mut summary = Summary {
+            troubles: self.troubles(scope),
+            leftovers,
+            leftover_count,
+            ..self.summarise_holds(scope)
+        };
         let (mut all, mut changed) = (Counts::default(), 0);
         for (key, resource) in self.resources_in(scope, None) {
             let counts = scope.counts(resource);
@@ -269,9 +275,12 @@ impl Fleet {
             Role::Deliver(order) => &order.objects[..],
             _ => &[],
         };
-        let listed = listed
-            .iter()
-            .flat_map(|object| object.namespaces.iter().map(|namespace| object.reference(namespace)));
+        let cluster_kinds = self.clusters.get(name).map_or(&[][..], |cluster| &cluster.cluster_kinds);
+        let listed = listed.iter().flat_map(|object| {
+            let is_cluster_scoped = cluster_kinds.contains(&object.qualified_kind());
+            let namespaces = object.namespaces.iter().map(String::as_str).filter(move |_| !is_cluster_scoped);
+            namespaces.chain(is_cluster_scoped.then_some("")).map(|namespace| object.reference(namespace))
+        });
         let unlisted = target.details.iter().flat_map(|details| details.objects.iter().cloned());
         let is_held = target.state() == State::RemovalHeld;
         let removal = (key.clone(), Name::from(name));

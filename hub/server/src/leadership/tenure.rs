@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use keyfleet_agent::Now;
+use keyfleet_runtime::Now;
 use kube::client::{Body, ClientBuilder};
 use tokio::sync::{Notify, watch};
 use tower::filter::FilterLayer;
@@ -34,7 +34,7 @@ impl PartialEq for Tenure {
 }
 
 impl Tenure {
-    pub(super) fn new(begun: Now, length: Duration) -> Self {
+    pub fn new(begun: Now, length: Duration) -> Self {
         Self(Arc::new(Shared { length, renewed: watch::Sender::new(Some(begun)), wanted: Notify::new() }))
     }
 

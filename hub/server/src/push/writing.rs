@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::{backoff::Backoff, cluster::in_time};
 use keyfleet_api::{
     external_secret::StoreRef,
     push_secret::{Push, SecretSelection},
     records::{Claims, PushedSecret},
 };
+use keyfleet_runtime::{backoff::Backoff, decoding::list_metadata, in_time};
 use keyfleet_stores::{Draft, Saved, Store};
 use kube::{Api, api::ListParams};
 use serde_json::json;
@@ -254,10 +254,10 @@ impl<'a> Writing<'a> {
         };
         let secrets =
             Api::<Secret>::namespaced(self.sources.hub.management.client(), &self.sources.key.namespace);
-        let list = in_time(secrets.list_metadata(&params)).await;
+        let list = in_time(list_metadata(&secrets, &params)).await;
         let list =
             list.map_err(|refusal| Failure::new("Unavailable", format!("reading the source: {refusal}")))?;
-        Ok(list.into_iter().filter_map(|secret| secret.metadata.uid).collect())
+        Ok(list.items.into_iter().filter_map(|secret| secret.metadata.uid).collect())
     }
 }
 

@@ -4,9 +4,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use keyfleet_agent::cluster::in_time;
 use keyfleet_api::records::{ResourceRecord, Stamp, UnreadableRecord, subject};
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::in_time;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
@@ -100,6 +100,8 @@ pub fn notice(hub: &Arc<Hub>, name: String, metadata: Option<ObjectMeta>) {
     let mut watched = hub.records.watched.lock();
     watched.remove(&name);
     watched.extend(metadata.as_ref().map(|_| name.clone()));
+    drop(watched);
+    hub.fleet().set_record(&name, metadata.as_ref().and_then(subject).and_then(ResourceRef::parse));
     // Until then no worker runs, and each reads its records when it starts.
     if !*hub.listed.borrow() {
         return;

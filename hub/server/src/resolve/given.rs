@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::{
-    cluster::{Refusal, in_time},
-    marks::owner_of,
-};
+use keyfleet_agent::marks::owner_of;
 use keyfleet_api::{
     Spec,
     external_secret::{DeletionPolicy, is_valid_name},
@@ -17,6 +14,7 @@ use keyfleet_api::{
 };
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
 use keyfleet_render::{Given, SourceSecret};
+use keyfleet_runtime::{Refusal, decoding::list, in_time};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},
@@ -129,8 +127,8 @@ async fn read(sources: &Sources<'_>, selection: &SecretSelection) -> Result<Vec<
     sources.depend_on(&every("Secret", &key.namespace));
     let query = format!("{selector},!{RECORD_LABEL}");
     let params = ListParams::default().labels(query.trim_start_matches(',')).limit(MAX_SELECTED);
-    let mut list = in_time(secrets.list(&params)).await.map_err(unavailable)?;
-    if list.metadata.continue_.is_some_and(|more| !more.is_empty()) {
+    let mut list = in_time(list::<Secret>(&secrets, &params)).await.map_err(unavailable)?;
+    if list.next.is_some() {
         let message = format!("spec.selector.secret.selector matches more than {MAX_SELECTED} Secrets");
         return Err(Failure::new("InvalidReference", message));
     }

@@ -2,6 +2,7 @@
 
 mod loss;
 mod requests;
+mod unpin;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,10 +16,12 @@ use keyfleet_api::{
 use keyfleet_proto::v1::ResourceRef;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use self::{
     loss::{Loss, revision_of},
     requests::{Parts, Request},
+    unpin::Unpin,
 };
 use super::{
     carried::{Carrying, Overlay},
@@ -27,6 +30,7 @@ use super::{
 use crate::{
     fleet::Failure,
     hub::Hub,
+    notices::LOOKING,
     records::{self, Slot},
 };
 
@@ -44,6 +48,8 @@ pub struct Pinning<'a> {
     /// Whether a plan has been made.
     has_begun: bool,
     loss: Option<Box<Loss>>,
+    /// When a key was last unpinned. It stays so while the hub looks for a new value that is late.
+    unpinned_at: Option<Instant>,
 }
 
 /// How one refresh treats what is pinned.
@@ -56,6 +62,7 @@ pub struct Plan {
     /// These take the place of `values`, and are pinned.
     pub carried: BTreeMap<String, CarriedReply>,
     pub overlay: Overlay,
+    pub unpin: Option<Unpin>,
     refreshed: Timestamp,
     trigger: String,
     requests: requests::Requests,
@@ -107,7 +114,15 @@ fn failure(why: impl std::fmt::Display) -> Failure {
 
 impl<'a> Pinning<'a> {
     pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
-        Self { hub, key, slot: Slot::new(hub, key), pins: Box::default(), has_begun: false, loss: None }
+        Self {
+            hub,
+            key,
+            slot: Slot::new(hub, key),
+            pins: Box::default(),
+            has_begun: false,
+            loss: None,
+            unpinned_at: None,
+        }
     }
 
     /// `None` if nothing is pinned.
@@ -164,7 +179,13 @@ impl<'a> Pinning<'a> {
         // A resource that was just created may have lost its record, and its clusters may have other values.
         let is_first_of_own =
             self.pins.is_empty() && (is_window_open || object.metadata.generation > Some(1));
-        if is_refreshed || is_accepted || is_first_of_own {
+        let is_open = |unpin: &Unpin| {
+            !self.pins.unpinned.contains(&unpin.id)
+                || self.unpinned_at.is_some_and(|at| at.elapsed() < LOOKING)
+        };
+        plan.unpin =
+            Unpin::read(object, |text| hash(text.into())).filter(|unpin| policy.is_some() && is_open(unpin));
+        if is_refreshed || is_accepted || is_first_of_own || (plan.unpin.is_some() && !self.pins.is_empty()) {
             plan.replaces_before = i64::MAX;
         }
         if policy.is_some() && !carrying.replies().is_empty() {
@@ -207,6 +228,9 @@ impl<'a> Pinning<'a> {
                 stored = self.slot.replace(&new, plan.replaces_before).await;
             }
             stored.map_err(failure)?;
+        }
+        if new.unpinned != self.pins.unpinned && !self.pins.is_empty() {
+            self.unpinned_at = Some(Instant::now());
         }
         (*self.pins, self.loss) = (new, None);
         Ok(())
@@ -264,7 +288,8 @@ fn pins_after<'a>(old: &Pins, plan: &Plan, variants: impl Iterator<Item = &'a Re
     let uses_clock = holds_clock || rendered.iter().any(|resolved| resolved.usage.clock);
     let refreshed = if uses_clock { plan.now } else { plan.refreshed };
     let (trigger, requests) = (plan.trigger.clone(), plan.requests.clone());
-    let mut pins = Pins { refreshed, trigger, requests, uses_clock, ..Pins::default() };
+    let mut pins =
+        Pins { refreshed, trigger, requests, uses_clock, unpinned: old.unpinned.clone(), ..Pins::default() };
     if !failed.is_empty() {
         // What those need is unknown, so nothing that still holds is dropped.
         (pins.values, pins.issue_dates) = (plan.values.clone(), plan.issue_dates.clone());
@@ -275,7 +300,12 @@ fn pins_after<'a>(old: &Pins, plan: &Plan, variants: impl Iterator<Item = &'a Re
             pins.issue_dates.extend([resolved.dated.clone()]);
         }
     }
-    pins.retired = retired(old, &pins, plan, !failed.is_empty());
+    match &plan.unpin {
+        None => pins.retired = retired(old, &pins, plan, !failed.is_empty()),
+        // Nothing is retired, so that undoing an edit can't bring the old value back.
+        Some(unpin) if failed.is_empty() => unpin.remember(&mut pins.unpinned),
+        Some(_) => {}
+    }
     (!rendered.is_empty()).then_some(pins)
 }
 

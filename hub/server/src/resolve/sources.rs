@@ -21,6 +21,7 @@ use keyfleet_stores::{Error, ErrorKind, Read, References, Store};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
+use super::RecentStores;
 use crate::{
     fleet::{Failure, StoreRead},
     hub::Hub,
@@ -41,6 +42,8 @@ pub struct Sources<'a> {
     alarm: Arc<Notify>,
     /// The namespaces of the stores that read the management cluster.
     local_stores: Mutex<HashMap<StoreRef, String>>,
+    /// They stand in for those that are gone, or whose credential is.
+    pub recent: RecentStores,
     /// Whether an absent key would remove something.
     pub follows_absence: bool,
     reads: Mutex<BTreeMap<ResourceRef, StoreRead>>,
@@ -69,6 +72,7 @@ impl<'a> Sources<'a> {
             stores: Mutex::default(),
             alarm,
             local_stores: Mutex::default(),
+            recent: RecentStores::default(),
             follows_absence: false,
             reads: Mutex::default(),
             oldest_read: Mutex::new(Instant::now()),
@@ -152,7 +156,22 @@ impl<'a> Sources<'a> {
         ResourceRef::new(format!("{kind:?}"), namespace, name)
     }
 
+    pub fn open_stores(&self) -> Vec<(StoreRef, Store)> {
+        self.stores
+            .lock()
+            .iter()
+            .map(|(reference, interest)| (reference.clone(), interest.store.clone()))
+            .collect()
+    }
+
     pub async fn open(&self, reference: &StoreRef) -> Result<Store, Failure> {
+        self.open_present(reference).await.or_else(|failure| {
+            let is_gone = matches!(failure.reason, "StoreNotFound" | "InvalidStore");
+            self.recent.get(reference).filter(|_| is_gone).ok_or(failure)
+        })
+    }
+
+    async fn open_present(&self, reference: &StoreRef) -> Result<Store, Failure> {
         if let Some(open) = self.stores.lock().get(reference) {
             return Ok(open.store.clone());
         }
@@ -185,7 +204,7 @@ impl<'a> Sources<'a> {
         self.local_stores
             .lock()
             .extend(self.local_namespace(spec).map(|namespace| (reference.clone(), namespace)));
-        let listen = || self.hub.notices.listen(&key, store, self.alarm.clone());
+        let listen = || self.hub.notices.listen(&key, store, self.key, self.alarm.clone());
         Ok(self.stores.lock().entry(reference.clone()).or_insert_with(listen).store.clone())
     }
 
@@ -239,6 +258,10 @@ impl<'a> Sources<'a> {
         let found = outcome.map_err(|error| self.failure(&source.field, &error))?;
         self.note_read(source, store, &found).await?;
         Ok(found)
+    }
+
+    pub(super) fn note_pinned(&self, source: &Source) {
+        self.stores.lock().get(&source.store).inspect(|interest| interest.note_pinned(&source.lookup));
     }
 
     async fn note_read(&self, source: &Source, store: &Store, found: &Found) -> Result<(), Failure> {

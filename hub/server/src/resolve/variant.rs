@@ -19,6 +19,7 @@ use keyfleet_render::{
     Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage,
     carry::{self, Irreplaceable},
 };
+use ring::digest::{SHA256, digest};
 use serde_json::{json, value::RawValue};
 
 use super::{
@@ -294,6 +295,9 @@ impl<'a> Attempt<'a> {
             let reference = hash("reference", store.address(), &identity);
             let carried = self.plan.carried.get(&Carried::reply_key(&source.store, &source.lookup));
             let found = match (carried, self.plan.values.get(&reference)) {
+                _ if self.plan.unpin.as_ref().is_some_and(|unpin| unpin.covers(&source, &store)) => {
+                    self.sources.read(&source, &store).await?
+                }
                 (Some(carried), _) if carried.coverage == Coverage::Whole => carried.found.clone(),
                 (Some(carried), _) => {
                     let present = self.sources.read(&source, &store).await?;
@@ -305,6 +309,9 @@ impl<'a> Attempt<'a> {
                 (None, Some(pinned)) => pinned.clone(),
                 (None, None) => self.sources.read(&source, &store).await?,
             };
+            if self.plan.pins(&found) {
+                self.sources.note_pinned(&source);
+            }
             let origins = self.sources.origins(&source, &found).into_iter().map(Into::into).collect();
             Ok((key, Reply { reference, found, origins }))
         };
@@ -377,12 +384,23 @@ impl<'a> Attempt<'a> {
     fn restart(&self, manifest: &Manifest) -> Option<Box<Restart>> {
         let restart =
             self.inputs.spec.restart().filter(|it| it.is_on() && manifest.api_version != "apps/v1")?;
-        Some(Box::new(Restart {
+        let mut restart = Box::new(Restart {
             data_revision: self.hub.hash("data", self.key, &[&data_of(&manifest.json)?]),
             referencing: restart.referencing,
             workloads: restart.workloads.iter().map(|it| format!("{:?}/{}", it.kind, it.name)).collect(),
-            awaited: false,
-        }))
+            ..Restart::default()
+        });
+        if manifest.api_version == "v1" && matches!(manifest.kind.as_str(), "Secret" | "ConfigMap") {
+            restart.set_key_revisions(
+                carry::values(&serde_json::from_slice(&manifest.json).ok()?).iter().map(|(name, value)| {
+                    (
+                        hex::encode(digest(&SHA256, name.as_bytes())),
+                        self.hub.hash("key", self.key, &[name.as_bytes(), value.expose()]),
+                    )
+                }),
+            );
+        }
+        Some(restart)
     }
 
     /// The namespaces that an object waits for, and those that it follows.

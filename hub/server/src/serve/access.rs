@@ -11,9 +11,9 @@ use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
     authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
 };
-use keyfleet_agent::cluster::{Refusal, in_time};
 use keyfleet_api::{GROUP, TOKEN_AUDIENCE, external_secret::is_valid_name};
 use keyfleet_proto::v1::{Filter, ResourceRef};
+use keyfleet_runtime::{Refusal, in_time};
 use kube::Api;
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};

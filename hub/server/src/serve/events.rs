@@ -8,8 +8,10 @@ use tonic::{Request, Response, Status};
 use super::{access::Access, connection::Peer};
 use crate::{
     hub::Hub,
-    notices::{NOTICES_PER_SECOND, Refusal},
+    notices::{NOTICES_PER_SECOND, Readers, Refusal},
 };
+
+const MAX_PINNED: usize = 1000;
 
 pub struct Events {
     pub hub: Arc<Hub>,
@@ -32,14 +34,25 @@ impl events_server::Events for Events {
             return Err(Status::invalid_argument("key: is required"));
         }
         let title = format!("{} {}", store.kind, store.name);
-        let resources = self.hub.notices.announce(&store, &key).map_err(|refusal| match refusal {
-            Refusal::NoStore => Status::not_found(format!("{title} does not exist")),
-            Refusal::TooFast => {
-                Status::resource_exhausted(format!("{title} takes {NOTICES_PER_SECOND} notices a second"))
-            }
-            Refusal::BadKey(error) => Status::invalid_argument(format!("key: {error}")),
-        })?;
-        tracing::debug!(%store, resources, "a key is read again");
-        Ok(Response::new(RefreshKeyResponse { resources: resources.try_into().unwrap_or(u32::MAX) }))
+        let (Readers { following, pinned }, before) =
+            self.hub.notices.announce(&store, &key).map_err(|refusal| match refusal {
+                Refusal::NoStore => Status::not_found(format!("{title} does not exist")),
+                Refusal::TooFast => {
+                    Status::resource_exhausted(format!("{title} takes {NOTICES_PER_SECOND} notices a second"))
+                }
+                Refusal::BadKey(error) => Status::invalid_argument(format!("key: {error}")),
+            })?;
+        tracing::debug!(%store, resources = following.len(), "a key is read again");
+        let [resources, pinned_count] =
+            [&following, &pinned].map(|all| all.len().try_into().unwrap_or(u32::MAX));
+        if resources > 0 || pinned_count > 0 {
+            let hub = self.hub.clone();
+            tokio::spawn(async move { hub.notices.look_again(&store, &key, before).await });
+        }
+        Ok(Response::new(RefreshKeyResponse {
+            resources,
+            pinned: pinned.into_iter().take(MAX_PINNED).collect(),
+            pinned_count,
+        }))
     }
 }

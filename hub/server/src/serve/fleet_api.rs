@@ -8,6 +8,7 @@ use keyfleet_proto::v1::{
     ListRolloutsResponse, ListStoresRequest, ListStoresResponse, ListTargetsRequest, ListTargetsResponse,
     PlanRequest, PlanResponse, ResourceRef, State, WatchRequest, WatchResponse, fleet_server,
 };
+use prost::Message;
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
@@ -24,6 +25,8 @@ use crate::{fleet::Scope, hub::Hub};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
+/// A page ends once it holds this much, since most clients refuse a message of 4 MiB.
+const MAX_PAGE_BYTES: usize = 2 << 20;
 /// A watcher is told of changes at most this often.
 const WATCH_PAUSE: Duration = Duration::from_millis(100);
 
@@ -55,9 +58,15 @@ impl FleetApi {
 }
 
 /// Gives a page and the token of the next. `list` is asked for one entry more, to see whether there is one.
-fn page<T>(size: u32, list: impl FnOnce(usize) -> Vec<(String, T)>) -> (Vec<T>, String) {
+fn page<T: Message>(size: u32, list: impl FnOnce(usize) -> Vec<(String, T)>) -> (Vec<T>, String) {
     let size = if size == 0 { DEFAULT_PAGE_SIZE } else { MAX_PAGE_SIZE.min(size as usize) };
-    let mut entries = list(size + 1);
+    let (mut entries, mut bytes) = (list(size + 1), 0);
+    let fits = |(_, entry): &&(String, T)| {
+        let has_room = bytes < MAX_PAGE_BYTES;
+        bytes += entry.encoded_len();
+        has_room
+    };
+    let size = entries.iter().take(size).take_while(fits).count();
     let has_more = entries.len() > size;
     entries.truncate(size);
     let token = entries.last().filter(|_| has_more).map(|(token, _)| token.clone()).unwrap_or_default();
@@ -178,5 +187,21 @@ impl fleet_server::Fleet for FleetApi {
             }
         });
         Ok(Response::new(ReceiverStream::new(responses)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_ends_at_its_count_or_at_its_bytes() {
+        for (asked, length, expected) in
+            [(1000, 1, 1000), (1001, 1, 1000), (10, MAX_PAGE_BYTES - 10, 2), (10, MAX_PAGE_BYTES, 1)]
+        {
+            let entry = |number: usize| (number.to_string(), "x".repeat(length));
+            let (entries, token) = page(asked, |limit| (1..=limit).map(entry).collect());
+            assert_eq!((entries.len(), token), (expected, expected.to_string()));
+        }
     }
 }

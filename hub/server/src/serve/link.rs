@@ -6,12 +6,18 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::{Refusal, in_time};
-use keyfleet_api::records::{Enrolment, JoinRefusal};
-use keyfleet_proto::v1::{
-    Credentials, JoinRequest, JoinResponse, RenewRequest, RenewResponse, SyncRequest, SyncResponse,
-    link_server,
+use keyfleet_api::{
+    LOCAL_CLUSTER,
+    records::{Enrolment, JoinRefusal},
 };
+use keyfleet_proto::{
+    CLUSTER_UID_HEADER, IDENTIFYING_NAMESPACE, INSTANCE_HEADER,
+    v1::{
+        Credentials, JoinRequest, JoinResponse, RenewRequest, RenewResponse, SyncRequest, SyncResponse,
+        link_server,
+    },
+};
+use keyfleet_runtime::{Refusal, in_time};
 use rcgen::{PublicKey, PublicKeyData};
 use tokio::{
     sync::{Semaphore, mpsc},
@@ -19,7 +25,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Extensions, Request, Response, Status, Streaming, metadata::MetadataMap};
 
 use super::{
     connection::{Credential, Peer},
@@ -48,11 +54,25 @@ pub struct Link {
     joins: Semaphore,
     /// One for each cluster, so that hellos can't pile up and an agent can't reconnect in a tight loop.
     streams: PerName<Seats>,
+    /// The process that has the stream, for each membership.
+    instances: PerName<Option<String>>,
 }
 
 fn unavailable(refusal: Refusal) -> Status {
-    tracing::warn!(%refusal, "a join failed");
+    tracing::warn!(%refusal, "an enrolment can't be read or stored");
     Status::unavailable("the hub can't use its API server")
+}
+
+fn removed(member: &Member) -> Status {
+    Status::unauthenticated(format!("cluster {} was removed or enrolled anew", member.cluster))
+}
+
+/// One that is no plain word counts as missing.
+fn header(metadata: &MetadataMap, name: &str) -> Option<String> {
+    let is_plain = |text: &&str| {
+        (1..=64).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-')
+    };
+    metadata.get(name)?.to_str().ok().filter(is_plain).map(str::to_owned)
 }
 
 fn public_key(certificate_request: &[u8]) -> Result<PublicKey, Status> {
@@ -70,12 +90,17 @@ impl Link {
             heartbeat,
             joins: Semaphore::new(JOINS_AT_ONCE),
             streams: PerName::default(),
+            instances: PerName::default(),
         }
     }
 
     /// The caller's certificate, and how long it still lasts.
-    fn caller<T>(&self, request: &Request<T>) -> Result<(Credential, Duration), Status> {
-        let credential = request.extensions().get::<Arc<Peer>>().and_then(|peer| peer.credential.clone());
+    async fn caller(
+        &self,
+        metadata: &MetadataMap,
+        extensions: &Extensions,
+    ) -> Result<(Credential, Duration), Status> {
+        let credential = extensions.get::<Arc<Peer>>().and_then(|peer| peer.credential.clone());
         let credential =
             credential.ok_or_else(|| Status::unauthenticated("this call needs an agent's certificate"))?;
         let Credential { member, expires, .. } = &credential;
@@ -83,12 +108,54 @@ impl Link {
             .duration_since(SystemTime::now())
             .map_err(|_| Status::unauthenticated("it has expired"))?;
         if !self.hub.fleet().admits(&member.cluster, &member.membership) {
-            return Err(Status::unauthenticated(format!(
-                "cluster {} was removed or enrolled anew",
-                member.cluster
-            )));
+            return Err(removed(member));
+        }
+        if let Some(uid) = header(metadata, CLUSTER_UID_HEADER) {
+            self.check_place(member, &uid).await?;
         }
         Ok((credential, left))
+    }
+
+    /// An identity from before agents said where they run is bound to the first cluster that says so.
+    async fn check_place(&self, member: &Member, uid: &str) -> Result<(), Status> {
+        let known = self.hub.fleet().cluster_uid(&member.cluster);
+        let bound = match known {
+            Some(known) => known,
+            None => self.bind(member, uid).await?,
+        };
+        let name = &member.cluster;
+        if bound != uid {
+            let message = format!(
+                "the identity of cluster {name} was copied to another cluster, whose Namespace {IDENTIFYING_NAMESPACE} has \
+                 the UID {uid} and not {bound}; give a clone a name of its own with `keyfleet cluster add`, and move \
+                 {name} there with `keyfleet cluster token {name}`"
+            );
+            return Err(self.refuse(name, "CloneRefused", Status::unauthenticated(message)));
+        }
+        Ok(())
+    }
+
+    /// Gives the UID that the identity is bound to afterwards.
+    async fn bind(&self, member: &Member, uid: &str) -> Result<String, Status> {
+        let _permit = self.joins.acquire().await;
+        let (secrets, name) = (self.hub.management.own::<Secret>(), Enrolment::secret_name(&member.cluster));
+        let mut stored = in_time(secrets.get(&name)).await.map_err(unavailable)?;
+        let mut enrolment = Enrolment::from_secret(&stored).map_err(|_| removed(member))?;
+        let membership = enrolment.membership.as_mut().filter(|it| it.id == member.membership);
+        let membership = membership.ok_or_else(|| removed(member))?;
+        if let Some(bound) = &membership.cluster_uid {
+            return Ok(bound.clone());
+        }
+        membership.cluster_uid = Some(uid.to_owned());
+        stored.data = enrolment.to_secret().data;
+        in_time(secrets.replace(&name, &Default::default(), &stored)).await.map_err(unavailable)?;
+        Ok(uid.to_owned())
+    }
+
+    fn refuse(&self, cluster: &str, reason: &'static str, status: Status) -> Status {
+        METRICS.refused_agents.inc();
+        self.hub.fleet().note_refusal(cluster, reason, status.message());
+        status
     }
 
     fn issue(&self, member: &Member, key: &PublicKey) -> Result<Option<Credentials>, Status> {
@@ -97,7 +164,12 @@ impl Link {
     }
 
     /// Spends the token. The write is conditional, so of two agents that race only one wins.
-    async fn enrol(&self, request: &JoinRequest, key: &PublicKey) -> Result<Member, Status> {
+    async fn enrol(
+        &self,
+        request: &JoinRequest,
+        key: &PublicKey,
+        cluster_uid: Option<String>,
+    ) -> Result<Member, Status> {
         let _permit = self.joins.acquire().await;
         let refused = |refusal: JoinRefusal| Status::unauthenticated(refusal.to_string());
         let management = &self.hub.management;
@@ -118,6 +190,9 @@ impl Link {
         {
             return Err(Status::unauthenticated("the token's cluster was removed"));
         }
+        if let Some(membership) = &mut enrolment.membership {
+            membership.cluster_uid = membership.cluster_uid.take().or(cluster_uid);
+        }
         stored.data = enrolment.to_secret().data;
         in_time(secrets.replace(&name, &Default::default(), &stored)).await.map_err(unavailable)?;
         Ok(Member { cluster: enrolment.cluster, membership })
@@ -130,13 +205,14 @@ impl link_server::Link for Link {
 
     async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
         let peer = request.extensions().get::<Arc<Peer>>().map(|peer| peer.address);
+        let cluster_uid = header(request.metadata(), CLUSTER_UID_HEADER);
         let request = request.into_inner();
         if !self.hub.invitations.allow_attempt(&request.cluster, &request.secret) {
             METRICS.throttled_joins.inc();
             return Err(Status::resource_exhausted("too many attempts to join; try again later"));
         }
         let key = public_key(&request.certificate_request)?;
-        let member = self.enrol(&request, &key).await;
+        let member = self.enrol(&request, &key, cluster_uid).await;
         let member = member.inspect_err(|status| {
             METRICS.refused_joins.inc();
             tracing::warn!(?peer, "a join was refused: {}", status.message());
@@ -155,7 +231,7 @@ impl link_server::Link for Link {
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<RenewResponse>, Status> {
-        let (Credential { member, .. }, _) = self.caller(&request)?;
+        let (Credential { member, .. }, _) = self.caller(request.metadata(), request.extensions()).await?;
         let key = public_key(&request.get_ref().certificate_request)?;
         Ok(Response::new(RenewResponse { credentials: self.issue(&member, &key)? }))
     }
@@ -164,8 +240,20 @@ impl link_server::Link for Link {
         &self,
         request: Request<Streaming<SyncRequest>>,
     ) -> Result<Response<Self::SyncStream>, Status> {
+        let (metadata, extensions, incoming) = request.into_parts();
         let (Credential { member: Member { cluster, membership }, is_current, .. }, validity) =
-            self.caller(&request)?;
+            self.caller(&metadata, &extensions).await?;
+        // A process may replace its own stream, which it has found dead. Two would take turns for ever.
+        let instance = header(&metadata, INSTANCE_HEADER);
+        let incumbent = self.instances.get(&membership, || instance.clone());
+        if *incumbent != instance {
+            let message = format!(
+                "another agent is connected for cluster {cluster} with the same identity; stop one of them"
+            );
+            return Err(self.refuse(&cluster, "SecondAgent", Status::already_exists(message)));
+        }
+        let is_beside_hub = header(&metadata, CLUSTER_UID_HEADER)
+            .is_some_and(|uid| self.hub.fleet().cluster_uid(LOCAL_CLUSTER) == Some(uid));
         let replaced = CancellationToken::new();
         let seat = self.streams.get(&cluster, || Seats::new(1)).take(&replaced).await;
         let (outgoing, responses) = mpsc::channel(1);
@@ -175,13 +263,15 @@ impl link_server::Link for Link {
                 cluster: cluster.clone(),
                 membership: Some(membership),
                 certificate_is_current: is_current,
+                is_beside_hub,
                 ..Greeting::default()
             };
             let status = tokio::select! {
-                Err(status) = session::run(&hub, greeting, heartbeat, request.into_inner(), &outgoing) => status,
+                Err(status) = session::run(&hub, greeting, heartbeat, incoming, &outgoing) => status,
                 () = sleep(validity) => Status::unavailable("the certificate has expired"),
                 () = replaced.cancelled() => Ended.into(),
             };
+            drop(incumbent);
             tracing::info!(cluster, "an agent disconnected: {}", status.message());
             timeout(heartbeat, outgoing.send(Err(status))).await.ok();
             // Kept for a moment, or a stream that ends at once could be opened again at once.

@@ -16,8 +16,11 @@ use crate::{Options, fleet::Greeting, hub::Hub};
 pub async fn run(hub: Arc<Hub>, options: &Options, stopping: CancellationToken) {
     let heartbeat = options.heartbeat_interval;
     let namespace = &hub.management.namespace;
-    let agent = Agent::new(&format!("hub/{namespace}"));
-    let cluster = Arc::new(Kubernetes::new(hub.management.client(), namespace, "keyfleet-hub-kinds"));
+    let kinds = &options.process.cluster_kind;
+    let agent = Agent::new(&format!("hub/{namespace}")).installed(namespace, kinds);
+    let cluster = Arc::new(
+        Kubernetes::new(hub.management.client(), namespace, "keyfleet-hub-kinds").with_cluster_kinds(kinds),
+    );
     let restarter =
         Restarter::new(agent.clone(), hub.management.client(), namespace, "keyfleet-hub-restarts");
     let link = async {

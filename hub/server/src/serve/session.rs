@@ -24,6 +24,7 @@ use crate::{
 const GREETING_DEADLINE: Duration = Duration::from_secs(60);
 /// The most directives that an agent may say it holds.
 const MAX_HELD: usize = 100_000;
+const MAX_CLUSTER_KINDS: usize = 100;
 /// An agent that says more is read more slowly. A message, a report and each KiB count as one.
 const REPORTS_PER_SECOND: u32 = 5_000;
 const REPORT_BURST: u32 = 20_000;
@@ -63,12 +64,18 @@ pub async fn run(
     greeted.map_err(|_| Status::deadline_exceeded("the agent did not finish its hello"))??;
     // Had another replica led before this hello, the agent might hold something newer than this one has.
     hub.tenure.confirm().await?;
-    let renew = greeting.membership.is_some() && !greeting.certificate_is_current;
-    let capabilities = greeting.capabilities;
+    let welcome = Welcome {
+        protocol_version: PROTOCOL_VERSION,
+        capabilities: greeting.capabilities.names(),
+        cluster: greeting.cluster.clone(),
+        heartbeat_interval: heartbeat.try_into().ok(),
+        renew: greeting.membership.is_some() && !greeting.certificate_is_current,
+        hub_namespace: if greeting.is_beside_hub { hub.management.namespace.clone() } else { String::new() },
+    };
     let session = Session { id: hub.fleet().connect(greeting)?, hub };
     tracing::info!(cluster = %session.id.cluster, "an agent connected");
     tokio::select! {
-        failure = speak(&session, heartbeat, renew, capabilities, outgoing) => failure,
+        failure = speak(&session, heartbeat, welcome, outgoing) => failure,
         failure = listen(&session, heartbeat * SILENT_INTERVALS, &mut incoming) => failure,
     }
 }
@@ -97,6 +104,8 @@ async fn read_greeting(incoming: &mut impl Incoming, greeting: &mut Greeting) ->
         greeting.held.extend(plausible);
         greeting.agent_version = hello.agent_version;
         greeting.capabilities = Capabilities::from_names(&hello.capabilities);
+        greeting.cluster_kinds =
+            hello.cluster_kinds.into_iter().filter(|kind| kind.len() < 320).take(MAX_CLUSTER_KINDS).collect();
         if !hello.more {
             return Ok(());
         }
@@ -106,8 +115,7 @@ async fn read_greeting(incoming: &mut impl Incoming, greeting: &mut Greeting) ->
 async fn speak(
     session: &Session<'_>,
     heartbeat: Duration,
-    renew: bool,
-    capabilities: Capabilities,
+    welcome: Welcome,
     outgoing: &Outgoing,
 ) -> Result<Infallible, Status> {
     let Session { hub, id } = session;
@@ -115,13 +123,6 @@ async fn speak(
     let room = async || match timeout(heartbeat * SILENT_INTERVALS * 4, outgoing.reserve()).await {
         Ok(permit) => permit.map_err(|_| Status::cancelled("the agent ended the stream")),
         Err(_) => Err(Status::deadline_exceeded("the agent does not read")),
-    };
-    let welcome = Welcome {
-        protocol_version: PROTOCOL_VERSION,
-        capabilities: capabilities.names(),
-        cluster: id.cluster.to_string(),
-        heartbeat_interval: heartbeat.try_into().ok(),
-        renew,
     };
     room().await?.send(Ok(SyncResponse { message: Some(sync_response::Message::Welcome(welcome)) }));
     let mut beat = Instant::now() + heartbeat;

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use anyhow::Result;
-use keyfleet_agent::process::crypto_provider;
+use keyfleet_runtime::process::crypto_provider;
 use rustls::{
     ServerConfig,
     pki_types::UnixTime,

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 
 use k8s_openapi::api::core::v1::Secret;
-use keyfleet_agent::cluster::{Refusal, in_time};
 use keyfleet_api::{
     Invalid,
     cluster::{EMPTY_ANNOTATION, WorkloadClusterSpec, WorkloadClusterStatus, validate_name},
@@ -12,10 +11,11 @@ use keyfleet_api::{
     status::Readiness,
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::{Refusal, in_time};
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Worker, approvals};
+use super::{Worker, approvals, terminating};
 use crate::{
     fleet::{ClusterRecord, Connection, HoldScope},
     hub::Hub,
@@ -105,7 +105,10 @@ async fn keep_status(mut worker: Worker) -> Infallible {
         let next = |stored: &WorkloadClusterStatus| {
             let connection = hub.fleet().connection(&name).map(|(connection, _)| connection);
             let status = status(&object, connection, stored).unwrap_or_else(|| stored.clone());
-            let seen_approvals = hub.fleet().seen_approvals(&name).filter(|_| !is_terminating(&object))?;
+            if is_terminating(&object) {
+                return (!has_finalizer(&object)).then_some(status);
+            }
+            let seen_approvals = hub.fleet().seen_approvals(&name)?;
             Some(WorkloadClusterStatus { seen_approvals, ..status })
         };
         let link = hub.fleet().connection(&name);
@@ -133,6 +136,7 @@ fn status(
 ) -> Option<WorkloadClusterStatus> {
     let mut agent_version = stored.agent_version.clone();
     let readiness = match (parse(object), connection) {
+        _ if is_terminating(object) => terminating(object, "so its agent is cut off"),
         (Err(invalid), _) => {
             Readiness::failed("InvalidSpec", format!("{invalid}; the cluster counts as paused"))
         }

@@ -1,9 +1,8 @@
 //! What the hub records when a resource that delivers appears, and when it is deleted.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use keyfleet_agent::cluster::{Cause, Refusal};
 use keyfleet_api::{
     external_secret::{CreationPolicy, Target},
     keeps_on_delete,
@@ -13,17 +12,18 @@ use keyfleet_api::{
     tsig_key::TsigKeySpec,
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::{Cause, Refusal};
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Worker, approvals, is_unwatched, orphans_dependents, resource::publish_failure};
+use super::{Worker, approvals, is_unwatched, orphans_dependents, report, resource::publish_failure};
 use crate::{
     fleet::{Failure, HoldScope},
     hub::Hub,
     management::{EXTERNAL_SECRETS, PUSH_SECRETS, TSIG_KEYS, has_finalizer, is_terminating},
     push::{self, Withdrawal},
-    resolve::{Sources, owns_its_import},
+    resolve::{RecentStores, Sources, owns_its_import},
 };
 
 const GATE_POLL: Duration = Duration::from_millis(100);
@@ -61,14 +61,20 @@ fn named_target(key: &ResourceRef, object: &DynamicObject) -> Option<String> {
 }
 
 /// Returns once the resource may deliver, and so never for one that is being deleted.
-pub async fn keep_records(worker: &mut Worker) {
+pub async fn keep_records(worker: &mut Worker, recent: &mut RecentStores) {
+    recent.forget_old();
     let mut failures = 0;
     loop {
         let object = worker.object();
-        match (settle_records(worker, &object).await, is_terminating(&object)) {
+        match (settle_records(worker, &object, recent).await, is_terminating(&object)) {
             (Ok(_), false) => return,
             (Ok(Records::AtGate), true) => wait_at_gate(worker, &object).await,
-            (Ok(Records::Settled), true) => worker.changed().await,
+            (Ok(Records::Settled), true) => {
+                Box::pin(report::report_termination(worker)).await;
+                if Arc::ptr_eq(&object, &worker.object()) {
+                    worker.changed().await;
+                }
+            }
             (Err(refusal), true) => {
                 worker.after_failure("recording the deletion", &refusal, &mut failures).await
             }
@@ -108,7 +114,11 @@ async fn wait_at_gate(worker: &mut Worker, object: &DynamicObject) {
 }
 
 /// A living resource has the finalizer and no tombstone. A deleted one trades the first for the second.
-async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Records, Refusal> {
+async fn settle_records(
+    worker: &Worker,
+    object: &DynamicObject,
+    recent: &RecentStores,
+) -> Result<Records, Refusal> {
     let Worker { hub, kind, key, .. } = worker;
     let management = &hub.management;
     if !is_terminating(object) {
@@ -130,9 +140,9 @@ async fn settle_records(worker: &Worker, object: &DynamicObject) -> Result<Recor
         let keeps = (is_push && !deletes_pushed) || owns_its_import(hub, key, object).await?;
         let on_removal = if keeps { OnRemoval::Keep } else { on_removal(object) };
         if is_push {
-            match push::withdraw(&Sources::new(hub, key, Instant::now(), Default::default()), deletes_pushed)
-                .await
-            {
+            let mut sources = Sources::new(hub, key, Instant::now(), Default::default());
+            sources.recent = recent.clone();
+            match push::withdraw(&sources, deletes_pushed).await {
                 Ok(Withdrawal::Done) => {}
                 Ok(Withdrawal::AtGate) => return Ok(Records::AtGate),
                 Err(Failure { reason, message }) => {
@@ -172,7 +182,9 @@ fn on_removal(object: &DynamicObject) -> OnRemoval {
     let spec = &object.data["spec"];
     let placement = Option::<Placement>::deserialize(&spec["placement"]);
     match (placement, Option::<CreationPolicy>::deserialize(&spec["target"]["creationPolicy"])) {
-        (Ok(placement), Ok(None | Some(CreationPolicy::Owner))) if !leaves_objects(object) => {
+        (Ok(placement), Ok(None | Some(CreationPolicy::Owner)))
+            if spec.is_object() && !leaves_objects(object) =>
+        {
             placement.unwrap_or_default().on_removal
         }
         _ => OnRemoval::Keep,

@@ -10,8 +10,8 @@ use keyfleet_api::{
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::{Instant, sleep};
 
-use super::Worker;
-use crate::management::TSIG_KEYS;
+use super::{Worker, terminating};
+use crate::management::{TSIG_KEYS, has_finalizer};
 
 /// Changes this close together cost one write.
 const DEBOUNCE: Duration = Duration::from_millis(250);
@@ -82,4 +82,23 @@ fn news(before: &DeliveryStatus, after: &DeliveryStatus, is_failure: bool) -> Op
     let reason = if before.revision.is_empty() { "Created" } else { "Updated" };
     is_new_revision
         .then(|| (reason.to_owned(), format!("revision {:.12}: {}", after.revision, condition.message)))
+}
+
+/// A resource that someone else's finalizer holds delivers nothing any more.
+pub async fn report_termination(worker: &mut Worker) {
+    let object = worker.object();
+    let next = |stored: &TsigKeyStatus| {
+        let generation = object.metadata.generation.filter(|_| !has_finalizer(&object))?;
+        let readiness = terminating(&object, "so its objects are removed as its policy says");
+        let conditions =
+            readiness.into_conditions(&stored.delivery.conditions, generation, jiff::Timestamp::now());
+        let delivery = DeliveryStatus {
+            conditions,
+            observed_generation: generation,
+            clusters: Default::default(),
+            ..stored.delivery.clone()
+        };
+        Some(TsigKeyStatus { delivery, key: stored.key.clone().map(|key| KeyStatus { ready: false, ..key }) })
+    };
+    worker.keep_status(next).await;
 }

@@ -3,8 +3,8 @@
 use std::{convert::Infallible, future::pending, time::Duration};
 
 use futures::future::OptionFuture;
-use keyfleet_agent::backoff::Backoff;
-use keyfleet_api::{FORCE_SYNC_ANNOTATION, ROTATE_ANNOTATION, Spec};
+use keyfleet_api::{FORCE_SYNC_ANNOTATION, ROTATE_ANNOTATION, Spec, UNPIN_ANNOTATION};
+use keyfleet_runtime::backoff::Backoff;
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -14,7 +14,7 @@ use crate::{
     management::{has_finalizer, is_terminating},
     metrics::METRICS,
     push, records,
-    resolve::{FORCE_SYNC_ANNOTATIONS, Resolution, Resolver, Sources},
+    resolve::{FORCE_SYNC_ANNOTATIONS, RecentStores, Resolution, Resolver, Sources},
     stager::Stager,
 };
 
@@ -41,7 +41,7 @@ fn has_new_metadata(handled: &DynamicObject, latest: &DynamicObject) -> bool {
 fn asks_for_reads(handled: &DynamicObject, latest: &DynamicObject) -> bool {
     let is_forced = |name: &&str| latest.annotations().get(*name) != handled.annotations().get(*name);
     is_edited(handled, latest)
-        || FORCE_SYNC_ANNOTATIONS.iter().any(is_forced)
+        || FORCE_SYNC_ANNOTATIONS.iter().chain(&[UNPIN_ANNOTATION]).any(is_forced)
         || (latest.data["spec"]["refreshPolicy"] == "OnChange" && has_new_metadata(handled, latest))
 }
 
@@ -61,7 +61,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
     };
     let mut resolver = Resolver::new(&hub, &key);
     let mut stager = Stager::new(&hub, &key, object.clone());
-    let mut not_before = worker.born;
+    let (mut not_before, mut recent) = (worker.born, RecentStores::default());
     let (mut read_failures, mut pushed) = (0u32, None);
     loop {
         let latest = worker.object();
@@ -69,7 +69,7 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
             (not_before, read_failures) = (Instant::now(), 0);
         }
         object = latest;
-        Box::pin(keep_records(&mut worker)).await;
+        Box::pin(keep_records(&mut worker, &mut recent)).await;
 
         let (mut next, mut staged) = (None, None);
         match Spec::parse(&key.kind, &object.data["spec"]) {
@@ -113,6 +113,9 @@ async fn keep_delivering(mut worker: Worker) -> Infallible {
                     has_failed |= outcome.is_err();
                     publication.pushing = Some(Pushing { revision, outcome: Some(outcome.clone()) });
                     pushed = Some((inputs, outcome));
+                }
+                if matches!(spec, Spec::PushSecret(_)) {
+                    recent.renew(resolver.sources().into_iter().flat_map(Sources::open_stores));
                 }
                 METRICS.note_resolution(publication.variants.iter().any(|variant| variant.outcome.is_err()));
                 read_failures = if has_failed { read_failures.saturating_add(1) } else { 0 };

@@ -3,7 +3,6 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
-use keyfleet_agent::backoff::Backoff;
 use keyfleet_api::{
     external_secret::StoreKind,
     parse_spec,
@@ -11,6 +10,7 @@ use keyfleet_api::{
     store::{Provider, StoreSpec},
 };
 use keyfleet_proto::v1::ResourceRef;
+use keyfleet_runtime::backoff::Backoff;
 use keyfleet_stores::{Error, ErrorKind, Store};
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::sleep;

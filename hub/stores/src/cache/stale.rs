@@ -21,7 +21,7 @@ impl Cache {
     pub(super) async fn fetch(&self, key: &Key) -> Read<Arc<dyn Secret>> {
         let mut absences = 0;
         loop {
-            let read = self.call(self.provider.fetch(key)).await;
+            let read = self.call(&key.name, self.provider.fetch(key)).await;
             let answer = match &read.outcome {
                 Ok(secret) if secret.version().is_some() => secret.version(),
                 Err(error) if error.kind == ErrorKind::Absent => None,
@@ -29,10 +29,11 @@ impl Cache {
             };
             let behind = self.history.lock().compare(key, answer);
             let Some((newest, lag)) = behind else { return read };
-            let verdict = match self.backoff.call(self.provider.explain(key, &newest, answer)).await {
-                Err(error) if error.retry_at.is_some() => return Read::failed(error),
-                verdict => verdict.unwrap_or(Verdict::Unknown),
-            };
+            let verdict =
+                match self.backoff.call(&key.name, self.provider.explain(key, &newest, answer)).await {
+                    Err(error) if error.retry_at.is_some() => return Read::failed(error),
+                    verdict => verdict.unwrap_or(Verdict::Unknown),
+                };
             // Deleting a key is explicit, so an absence has only to outlast the pauses.
             let may_be_deleted = answer.is_none() && verdict == Verdict::Unknown;
             let pause = PAUSES.get(if may_be_deleted { absences } else { lag.reads as usize - 1 });

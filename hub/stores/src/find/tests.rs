@@ -219,5 +219,5 @@ async fn a_failing_store_backs_off_from_listings_too() {
     let store = open(AddressPolicy::Public, provider, &Objects::default()).await;
     let error = found(&store, named("")).await.unwrap_err();
     assert!(error.retry_at.is_some_and(|at| at <= Instant::now() + Duration::from_secs(1)), "{error:?}");
-    assert_eq!(store.check().await, Err(error));
+    assert_eq!(found(&store, named("")).await, Err(error));
 }

@@ -62,7 +62,13 @@ impl Provider for Scripted {
         Ok(Key::versioned(&reference.key, &reference.version))
     }
 
-    async fn fetch(&self, _: &Key) -> Result<Arc<dyn Secret>, Failure> {
+    async fn fetch(&self, key: &Key) -> Result<Arc<dyn Secret>, Failure> {
+        if key.name.starts_with("slow") {
+            sleep(DEADLINE + 2 * SECOND).await;
+        }
+        if key.name.starts_with("broken") {
+            return Err(Failure::store(Error::new(ErrorKind::Unavailable, "status 500")));
+        }
         self.check().await?;
         Ok(Arc::new(Echo { _alive: Arc::clone(&self.0.lock().alive) }))
     }
@@ -288,4 +294,54 @@ async fn an_outdated_secret_is_read_again_once_a_second_at_most_and_no_other_is(
     store.outdate(&store.secret_name("db").unwrap());
     let again = tokio::join!(started("db"), started("db"), started("other"));
     assert_eq!((again, provider.calls()), ((start + SECOND, start + SECOND, start), 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_that_get_no_answer_fail_alone_and_by_name() {
+    for (stem, count) in [("slow", 1), ("slow", 10), ("broken", 1)] {
+        let (_, store) = Scripted::start(SECOND / 10);
+        let keep_failing = |number| {
+            let (store, name) = (&store, format!("{stem}-{number}"));
+            async move {
+                for _ in 0..20 {
+                    failure(store, &name).await;
+                    sleep(SECOND).await;
+                }
+                assert!(failure(store, &name).await.message.contains(&name));
+            }
+        };
+        let keep_reading = async {
+            loop {
+                sleep(3 * SECOND).await;
+                let start = Instant::now();
+                assert!(
+                    read_many(&store, 3).await.iter().all(|read| read.outcome.is_ok()),
+                    "beside {count} {stem}"
+                );
+                assert!(start.elapsed() < SECOND && !store.is_failing());
+            }
+        };
+        tokio::select! { _ = join_all((0..count).map(keep_failing)) => {}, () = keep_reading => {} }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_tells_whether_one_key_or_the_store_has_failed() {
+    for is_down in [false, true] {
+        let (provider, store) = Scripted::start(SECOND / 10);
+        failure(&store, "slow").await;
+        provider.fail(outage().filter(|_| is_down));
+        assert_eq!((store.check().await.is_err(), store.is_failing()), (is_down, is_down));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_that_took_the_store_for_down_do_not_keep_the_others_from_ending_that() {
+    let (_, store) = Scripted::start(SECOND / 10);
+    for _ in 0..6 {
+        let (error, _) = tokio::join!(failure(&store, "slow-1"), failure(&store, "slow-2"));
+        sleep_until(error.retry_at.unwrap()).await;
+    }
+    failure(&store, "slow-1").await;
+    assert!(read_many(&store, 3).await.iter().all(|read| read.outcome.is_ok()) && !store.is_failing());
 }

@@ -34,6 +34,10 @@ struct Identity(Mutex<Stored>);
 
 #[async_trait]
 impl Keeper for Identity {
+    async fn cluster_uid(&self) -> Result<Option<String>> {
+        Ok(Some("simulated".to_owned()))
+    }
+
     async fn load(&self) -> Result<Stored> {
         Ok(self.0.lock().clone())
     }

@@ -1,17 +1,20 @@
 //! A cluster in memory that costs little, as the simulated ones share the hub's cores. It has one namespace and
 //! one writer, and takes only what delivering needs. So its watch has nothing to tell after the listing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use keyfleet_agent::{
     Cluster,
-    cluster::{Cause, Kind, Namespace, Refusal, Request},
-    watching::{Event, Watch},
+    cluster::{Kind, List, Namespace, Request},
 };
 use keyfleet_e2e::NAMESPACE;
 use keyfleet_proto::v1::ObjectRef;
+use keyfleet_runtime::{
+    Cause, Refusal,
+    watching::{Event, Watch},
+};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -75,11 +78,11 @@ impl Cluster for LeanCluster {
         Ok(the_namespace())
     }
 
-    async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal> {
-        Ok(BTreeSet::new())
+    async fn load(&self, _: List) -> Result<String, Refusal> {
+        Ok(String::new())
     }
 
-    async fn store_kinds(&self, _: &BTreeSet<Kind>) -> Result<(), Refusal> {
+    async fn store(&self, _: List, _: String) -> Result<(), Refusal> {
         Ok(())
     }
 }

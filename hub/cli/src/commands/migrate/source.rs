@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use keyfleet_api::{LOCAL_CLUSTER, placement::Labels, value::SecretData};
 use keyfleet_render::carry;
+use keyfleet_runtime::decoding::list_metadata;
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta},
@@ -144,6 +145,6 @@ fn plural(kind: &str) -> String {
 /// The namespaces that a label selector matches.
 pub async fn namespaces(cluster: &Session, selector: &str) -> Result<Vec<String>> {
     let api = Api::<k8s_openapi::api::core::v1::Namespace>::all(cluster.management().await?.client.clone());
-    let listed = call(api.list_metadata(&ListParams::default().labels(selector))).await;
-    Ok(listed.context("listing namespaces")?.into_iter().filter_map(|it| it.metadata.name).collect())
+    let listed = call(list_metadata(&api, &ListParams::default().labels(selector))).await;
+    Ok(listed.context("listing namespaces")?.items.into_iter().filter_map(|it| it.metadata.name).collect())
 }

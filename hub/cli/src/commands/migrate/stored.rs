@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use keyfleet_render::inherited;
+use keyfleet_runtime::decoding;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, ListParams, ObjectMeta},
@@ -107,9 +108,9 @@ async fn served_kinds(client: &Client) -> Result<Vec<(ApiResource, Scope)>> {
 async fn list(api: &Api<DynamicObject>, kind: &ApiResource) -> Result<Vec<Document>> {
     let (mut documents, mut params) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
     loop {
-        let page = call(api.list(&params)).await?;
+        let page = call(decoding::list(api, &params)).await?;
         documents.extend(page.items.into_iter().map(|object| document(object, kind)));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        params.continue_token = page.next;
         if params.continue_token.is_none() {
             return Ok(documents);
         }
@@ -120,7 +121,7 @@ async fn list(api: &Api<DynamicObject>, kind: &ApiResource) -> Result<Vec<Docume
 async fn list_metadata(api: &Api<DynamicObject>, kind: &ApiResource) -> Result<Vec<Document>> {
     let (mut documents, mut params) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
     loop {
-        let page = call(api.list_metadata(&params)).await?;
+        let page = call(decoding::list_metadata(api, &params)).await?;
         for ObjectMeta { name, namespace, annotations, deletion_timestamp, .. } in
             page.items.into_iter().map(|item| item.metadata)
         {
@@ -133,7 +134,7 @@ async fn list_metadata(api: &Api<DynamicObject>, kind: &ApiResource) -> Result<V
             let object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata});
             documents.push(Document { place: None, object });
         }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        params.continue_token = page.next;
         if params.continue_token.is_none() {
             return Ok(documents);
         }

@@ -63,6 +63,9 @@ fn summary(summary: &Summary) -> Markup {
                 li { strong { (good) " of " (all) } " " (what) }
             }
         }
+        @for trouble in &summary.troubles {
+            p .gravity-0 { strong { "✕ " (trouble.reason) ": " } (trouble.message) ", so this page may be out of date" }
+        }
         @if let Some(hold) = &summary.removal_hold {
             p .gravity-0 { strong { "✕ " (hold.reason) ": " } (hold.message) }
         }

@@ -4,12 +4,13 @@
 use std::{collections::BTreeMap, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use keyfleet_agent::{Agent, backoff::Backoff, session};
+use keyfleet_agent::{Agent, session};
 use keyfleet_api::LOCAL_CLUSTER;
 use keyfleet_proto::{
     CHUNK_BYTES, Capabilities, SILENT_INTERVALS,
     v1::{Held, Report, Reports, SyncRequest, SyncResponse, Welcome, sync_request, sync_response},
 };
+use keyfleet_runtime::backoff::Backoff;
 use prost::Message;
 use tokio::{
     sync::mpsc::{Receiver, Sender, channel},

@@ -9,11 +9,11 @@ use async_trait::async_trait;
 use futures::{FutureExt, StreamExt};
 use keyfleet_agent::{
     Agent, Cluster,
-    cluster::{Kind, Namespace, Refusal, Request, memory::Memory},
+    cluster::{Kind, List, Namespace, Request, memory::Memory},
     marks::MANAGED,
-    watching::Watch,
 };
 use keyfleet_proto::v1::{ObjectRef, ResourceRef};
+use keyfleet_runtime::{Refusal, watching::Watch};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -168,11 +168,11 @@ impl Cluster for Workload {
         self.call(|| at_once(self.memory.namespace(name))).await
     }
 
-    async fn load_kinds(&self) -> Result<BTreeSet<Kind>, Refusal> {
-        self.call(|| at_once(self.memory.load_kinds())).await
+    async fn load(&self, list: List) -> Result<String, Refusal> {
+        self.call(|| at_once(self.memory.load(list))).await
     }
 
-    async fn store_kinds(&self, kinds: &BTreeSet<Kind>) -> Result<(), Refusal> {
-        self.call(|| at_once(self.memory.store_kinds(kinds))).await
+    async fn store(&self, list: List, text: String) -> Result<(), Refusal> {
+        self.call(|| at_once(self.memory.store(list, text))).await
     }
 }

@@ -10,9 +10,9 @@ use std::{
 
 use fastrand::Rng;
 use futures::FutureExt;
-use keyfleet_agent::Now;
 use keyfleet_api::status::DeliveryStatus;
 use keyfleet_proto::v1::Object;
+use keyfleet_runtime::Now;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     sync::Notify,

@@ -179,14 +179,14 @@ impl TokenUrl {
         if source["url"] != confirmed {
             return Err(Error::invalid("url must be the same as externalTokenEndpoint"));
         }
-        let url = admitted_url(confirmed, &scope.guard)?;
+        let url = admitted_url(confirmed, &scope.guard.for_any_request())?;
         let headers = Option::deserialize(&source["headers"])
             .map_err(|_| Error::invalid("headers must hold strings"))?;
         let member = source["format"]["subject_token_field_name"]
             .as_str()
             .filter(|_| source["format"]["type"] == "json");
         Ok(Self {
-            endpoint: Endpoint::new(&url.origin().ascii_serialization(), scope.guard.clone())?,
+            endpoint: Endpoint::new(&url.origin().ascii_serialization(), scope.guard.for_any_request())?,
             url,
             headers: headers.unwrap_or_default(),
             member: member.map(str::to_owned),

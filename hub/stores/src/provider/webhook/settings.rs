@@ -68,7 +68,7 @@ impl WebhookSettings {
         let (origin, reads_namespace) = probe(&mut templates)?;
         let reads_namespace = reads_namespace || sources(spec).any(|source| source.contains("namespace"));
         templates.namespace = scope.namespace.filter(|_| reads_namespace).map(str::to_owned);
-        let endpoint = Endpoint::new(&origin, scope.guard.clone());
+        let endpoint = Endpoint::new(&origin, scope.guard.for_any_request());
         let mut endpoint = endpoint.map_err(|error| error.within(format_args!("{FIELD}.url")))?;
         endpoint.roots = scope.roots(FIELD, &spec.ca_bundle, &spec.ca_provider).await?;
         endpoint.redirects = Redirects::WithinOrigin;

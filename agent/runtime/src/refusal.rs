@@ -1,9 +1,18 @@
 //! Why a request failed, in words of our own: the API server's messages quote the offending value.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
-use keyfleet_proto::MAX_LISTED;
 use kube::core::{Status, response::StatusCause};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const QUOTA_FULL: &str = "a quota is used up";
+const MAX_FAULTS: usize = 20;
+
+/// kube has no deadline of its own. Its futures are large, and unboxed they would swell every idle task.
+pub fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, Refusal>> {
+    let call = Box::pin(call);
+    async { Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| Refusal::timed_out())??) }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -25,11 +34,18 @@ pub enum Cause {
 pub struct Refusal {
     pub cause: Cause,
     pub message: String,
+    /// The paths of the fields that were refused.
+    pub faults: Box<[String]>,
 }
 
 impl Refusal {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into() }
+        Self { cause, message: message.into(), faults: Box::default() }
+    }
+
+    /// Whether a create was refused only because a quota is exactly used up. The quota is the last thing checked.
+    pub fn is_quota_full(&self) -> bool {
+        self.message == QUOTA_FULL
     }
 
     pub fn kind_missing() -> Self {
@@ -43,7 +59,8 @@ impl Refusal {
     /// For a namespace that is not among those of a confined agent.
     pub fn outside(allowed: &BTreeSet<String>, namespace: &str) -> Option<Self> {
         let message = "the agent is confined to other namespaces (chart value targetNamespaces)";
-        (!allowed.is_empty() && !allowed.contains(namespace)).then(|| Self::new(Cause::Forbidden, message))
+        (!allowed.is_empty() && !namespace.is_empty() && !allowed.contains(namespace))
+            .then(|| Self::new(Cause::Forbidden, message))
     }
 
     pub fn namespace_terminating() -> Self {
@@ -87,7 +104,11 @@ impl From<&Status> for Refusal {
             (413, _) => Self::new(Cause::Invalid, "the object is too large for the API server"),
             (400 | 422, _) => {
                 let immutable = causes.iter().any(|cause| cause.message.contains(": field is immutable"));
-                Self::new(if immutable { Cause::Immutable } else { Cause::Invalid }, invalid(causes))
+                let faults = causes.iter().take(MAX_FAULTS).map(|cause| cause.field.clone()).collect();
+                Self {
+                    faults,
+                    ..Self::new(if immutable { Cause::Immutable } else { Cause::Invalid }, invalid(causes))
+                }
             }
             (code, _) => match schema_fault(&status.message) {
                 Some(fault) => Self::new(Cause::Invalid, fault),
@@ -99,6 +120,12 @@ impl From<&Status> for Refusal {
 
 /// RBAC decides before the body is read, so its message holds no value.
 fn forbidden(message: &str) -> String {
+    let quota =
+        message.split_once(" is forbidden: exceeded quota: ").filter(|(subject, _)| !subject.contains(": "));
+    let usage = quota.and_then(|(_, quota)| quota.split_once(", used: ")?.1.split_once(", limited: "));
+    if usage.is_some_and(|(used, limit)| used == limit) {
+        return QUOTA_FULL.to_owned();
+    }
     let rbac = message.split_once(" is forbidden: User ").filter(|(subject, _)| !subject.contains(": "));
     match rbac {
         Some((_, denial)) => format!("RBAC forbids it: user {denial}"),
@@ -107,7 +134,7 @@ fn forbidden(message: &str) -> String {
 }
 
 fn invalid(causes: &[StatusCause]) -> String {
-    let named = causes.iter().filter(|cause| !cause.field.is_empty()).take(MAX_LISTED);
+    let named = causes.iter().filter(|cause| !cause.field.is_empty()).take(MAX_FAULTS);
     let faults: Vec<_> = named.map(|cause| format!("{} ({})", cause.field, cause.reason)).collect();
     if faults.is_empty() {
         return "the API server or an admission policy refused the object".to_owned();
@@ -168,6 +195,17 @@ mod tests {
             let message = format!("failed to create typed patch object (/b; /v1, Kind=Secret): {fault}");
             let (cause, message) = refusal(json!({"code": 500, "message": message}));
             assert_eq!((cause, message.as_str()), (Cause::Invalid, expected));
+        }
+    }
+
+    #[test]
+    fn a_quota_is_full_only_if_one_object_less_would_make_room() {
+        for (used, is_full) in [(3, true), (4, false)] {
+            let message = format!(
+                r#"secrets "a" is forbidden: exceeded quota: q, requested: secrets=1, used: secrets={used}, limited: secrets=3"#
+            );
+            let status: Status = serde_json::from_value(json!({"code": 403, "message": message})).unwrap();
+            assert_eq!(Refusal::from(&status).is_quota_full(), is_full);
         }
     }
 

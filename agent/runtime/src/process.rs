@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::watching::CONNECTION_SILENCE;
+use crate::{health, watching::CONNECTION_SILENCE};
 
 /// How long a program may take to finish its work after a signal.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
@@ -50,6 +50,10 @@ pub struct ProcessOptions {
     /// The most writes to targets that are under way at once
     #[arg(long, env = "KEYFLEET_CONCURRENCY", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     pub concurrency: u16,
+    /// A cluster-scoped kind that may be delivered to this cluster, such as Namespace or ClusterIssuer.cert-manager.io.
+    /// Repeatable
+    #[arg(long, env = "KEYFLEET_CLUSTER_KIND", value_name = "KIND", value_delimiter = ',')]
+    pub cluster_kind: Vec<String>,
     /// off, error, warn, info, debug or trace
     #[arg(long, env = "KEYFLEET_LOG_LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
@@ -113,6 +117,13 @@ impl ProcessOptions {
             LogFormat::Text => lines.boxed(),
         };
         tracing_subscriber::registry().with(lines).with(ours).init();
+        // A panic's message may quote a value.
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!(
+                at = panic.location().map(ToString::to_string),
+                "a panic, which is a bug in keyfleet"
+            );
+        }));
     }
 }
 
@@ -133,10 +144,15 @@ async fn kubernetes_config() -> Result<kube::Config> {
 }
 
 fn routes(ready: Arc<AtomicBool>, stopping: CancellationToken, metrics: fn() -> &'static Registry) -> Router {
-    let readyz = async move || match (stopping.is_cancelled(), ready.load(Ordering::Relaxed)) {
-        (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-        (false, true) => (StatusCode::OK, "ready\n"),
-        (false, false) => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+    let readyz = async move || {
+        let (is_fit, troubles) = health::describe();
+        let (status, word) = match (stopping.is_cancelled(), ready.load(Ordering::Relaxed), is_fit) {
+            (true, ..) => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
+            (false, false, _) => (StatusCode::SERVICE_UNAVAILABLE, "starting"),
+            (false, true, false) => (StatusCode::SERVICE_UNAVAILABLE, "stalled"),
+            (false, true, true) => (StatusCode::OK, "ready"),
+        };
+        (status, format!("{word}\n{troubles}"))
     };
     let scrape = async move || {
         let mut text = String::new();

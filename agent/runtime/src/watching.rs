@@ -1,22 +1,22 @@
-//! Watches that start again from a listing whenever they fail or fall silent.
+//! Watches that go on for ever. They resume where they can, and otherwise start again from a listing.
 
-use std::{fmt::Debug, time::Duration};
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
 
 use futures::{StreamExt, stream::BoxStream};
-use kube::{Api, Resource, runtime::watcher};
-use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
+pub use self::stream::watch;
 use crate::{
+    Cause, Refusal,
     backoff::Backoff,
-    cluster::{Cause, Refusal},
+    health::{Part, Trouble},
 };
 
 const REWATCH: Backoff = Backoff::millis(200, 10_000);
-/// kube has no deadline on a listing.
-const LISTING_SILENCE: Duration = Duration::from_secs(60);
-/// Small pages bound the memory that a listing takes.
-const PAGE_SIZE: u32 = 100;
 /// The API server ends each watch after this long, which is how a silent one is noticed.
 const WATCH_SECONDS: u32 = 40;
 /// Ends idle connections too, so that a watch is not opened again on one that fell silent with it.
@@ -49,27 +49,6 @@ impl<T> Event<T> {
 /// Of no more use after an error.
 pub type Watch<T> = BoxStream<'static, Result<Event<T>, Refusal>>;
 
-pub fn watch<K, T>(api: Api<K>, config: watcher::Config, convert: fn(K) -> T) -> Watch<T>
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-    T: 'static,
-{
-    let events = watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS));
-    let translate = move |event| match event {
-        Ok(watcher::Event::Init) => Ok(Event::ListStarted),
-        Ok(watcher::Event::InitApply(item) | watcher::Event::Apply(item)) => Ok(Event::Seen(convert(item))),
-        Ok(watcher::Event::InitDone) => Ok(Event::ListEnded),
-        Ok(watcher::Event::Delete(item)) => Ok(Event::Left(convert(item))),
-        Err(
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error),
-        ) => Err(Refusal::from(error)),
-        Err(_) => Err(Refusal::new(Cause::Unavailable, "the API server ended the watch")),
-    };
-    events.map(translate).boxed()
-}
-
 /// Passes on the events and failures of one watch after another, for ever.
 pub async fn keep_watching<T, F>(
     kind: &str,
@@ -101,11 +80,7 @@ async fn follow<T>(
     mut observe: impl FnMut(Event<T>),
 ) -> Refusal {
     loop {
-        let next = match listed_at {
-            None => timeout(LISTING_SILENCE, watch.next()).await.ok().flatten(),
-            Some(_) => watch.next().await,
-        };
-        match next.unwrap_or_else(|| Err(Refusal::timed_out())) {
+        match watch.next().await.unwrap_or_else(|| Err(Refusal::timed_out())) {
             Ok(event) => {
                 if matches!(event, Event::ListEnded) {
                     *listed_at = Some(Instant::now());
@@ -114,5 +89,37 @@ async fn follow<T>(
             }
             Err(refusal) => return refusal,
         }
+    }
+}
+
+/// Shows in the process's health while a watch that it can't do without is failing.
+pub struct Stall {
+    kind: String,
+    trouble: Option<Trouble>,
+}
+
+impl Stall {
+    pub fn new(kind: &str) -> Self {
+        Self { kind: kind.to_owned(), trouble: None }
+    }
+
+    /// Whether the stall began or ended with this. A kind that is not served has no objects to miss.
+    pub fn note<T>(&mut self, event: &Result<Event<T>, Refusal>) -> bool {
+        match event {
+            Ok(Event::ListEnded) | Err(Refusal { cause: Cause::KindMissing, .. }) => {
+                self.trouble.take().is_some()
+            }
+            Err(refusal) if self.trouble.is_none() => {
+                let message = format!("the watch of {} has stalled: {refusal}", self.kind);
+                self.trouble = Some(Trouble::begin(Part::Watch, message));
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// `None` unless the watch has stalled.
+    pub fn message(&self) -> Option<String> {
+        self.trouble.as_ref().map(Trouble::message)
     }
 }

@@ -1,0 +1,13 @@
+//! What keyfleet's programs share as clients of a Kubernetes API server. It knows nothing of hub or agent.
+
+pub mod backoff;
+mod clock;
+pub mod decoding;
+pub mod health;
+pub mod metrics;
+pub mod process;
+mod refusal;
+pub mod watching;
+
+pub use clock::Now;
+pub use refusal::{Cause, Refusal, in_time};
