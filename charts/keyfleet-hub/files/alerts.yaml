@@ -9,7 +9,7 @@ groups:
           summary: No keyfleet hub leads.
           description: Targets stay as they are, and nothing new is delivered. Read the logs of the hub's pods.
       - alert: KeyfleetHubStalled
-        expr: max by (namespace) (keyfleet_hub_stalled_watches{namespace="RELEASE_NAMESPACE"} + keyfleet_hub_dead_workers) > 0
+        expr: max by (namespace) (keyfleet_hub_stalled_watches{namespace="RELEASE_NAMESPACE"} + keyfleet_hub_dead_workers{namespace="RELEASE_NAMESPACE"}) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

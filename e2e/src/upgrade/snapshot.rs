@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use serde_json::Value;
 
 use super::objects::{self, MANAGEMENT_KINDS, WORKLOAD_KINDS, kind, title};
 use crate::{Cluster, Fleet, NAMESPACE};
@@ -60,12 +62,18 @@ async fn versions_in(
     let mut note = |name, version: String| {
         *versions.entry(format!("{}: {name}", cluster.name())).or_default() += &format!("{version} ");
     };
+    let mut completed_entries = 0;
     for object in objects::list(cluster, &format!("{kinds},events")).await? {
         note(name(&object), version(&object));
+        if is_restart_ledger(&object) {
+            completed_entries +=
+                restart_entries(&object).filter(|entry| entry.contains(" keys=")).count() as u64;
+        }
     }
     for [group, resource, subresource] in counted {
         let name = format!("requests for {resource}/{subresource}").trim_end_matches('/').to_owned();
-        note(name, cluster.writes(group, resource, subresource).await?.to_string());
+        let expected = if *resource == "configmaps" { completed_entries } else { 0 };
+        note(name, cluster.writes(group, resource, subresource).await?.saturating_sub(expected).to_string());
     }
     Ok(versions)
 }
@@ -82,6 +90,25 @@ fn version(object: &DynamicObject) -> String {
     match kind(object) {
         // Its status also has the agent's version, which an upgrade must change.
         "WorkloadCluster" => object.data["status"]["conditions"].to_string(),
+        // An upgraded agent has its identity bound to its cluster, and notes the keys that its workloads have.
+        "Secret" if object.name_any().starts_with("keyfleet-enrolment-") => {
+            let record =
+                BASE64_STANDARD.decode(object.data["data"]["record.json"].as_str().unwrap_or_default());
+            let mut record: Value = serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
+            record["membership"].as_object_mut().and_then(|membership| membership.remove("clusterUID"));
+            record.to_string()
+        }
+        "ConfigMap" if is_restart_ledger(object) => {
+            restart_entries(object).flat_map(|entry| entry.split(" keys=").next()).collect()
+        }
         _ => object.resource_version().unwrap_or_default(),
     }
+}
+
+fn is_restart_ledger(object: &DynamicObject) -> bool {
+    ["keyfleet-agent-restarts", "keyfleet-hub-restarts"].contains(&&*object.name_any())
+}
+
+fn restart_entries(ledger: &DynamicObject) -> impl Iterator<Item = &str> {
+    ledger.data["data"]["restarts"].as_str().unwrap_or_default().lines()
 }

@@ -71,7 +71,7 @@ async fn a_bundle_is_typed_pruned_held_and_granted_as_a_whole() -> Result<()> {
         let spec = json!({
             "manifests": [named("theirs"), named("own")], "substitute": {"PIN": "1"}, "adopt": true,
             "substituteFrom": Value::from_iter(sources.iter().map(|name| json!({"kind": "Secret", "name": name}))),
-            "placement": {"clusters": ["local"], "namespaces": ["key*"]},
+            "placement": {"clusters": ["local"], "namespaces": [NAMESPACE, "key*"]},
         });
         fleet.create(&[resource("Bundle", NAMESPACE, "circle", spec)]).await?;
         reason(management, NAMESPACE, "bundle/circle", "Synced").await?;

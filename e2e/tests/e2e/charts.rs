@@ -102,7 +102,7 @@ async fn a_hub_with_no_values_serves_local_and_a_kubeconfig_reaches_it() -> Resu
     assert!(dev.run().await?.success()?.starts_with("Everywhere"));
     kubectl(management, "delete pods --all -n keyfleet-system --force").await?;
     let complaint = dev.run().await?.failure()?;
-    assert!(complaint.contains(&url) && complaint.contains("none of its pods is ready"), "{complaint}");
+    assert!(complaint.contains(&url) && complaint.contains("none of its pods is running"), "{complaint}");
     Ok(())
 }
 

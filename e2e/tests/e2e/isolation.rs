@@ -101,8 +101,11 @@ async fn a_new_listing_reads_no_store_and_a_stalled_watch_shows_everywhere() -> 
     };
     set_rules(&narrowed).await?;
     management.restart().await?;
-    eventually("the hub is not ready", || async { Ok(ensure!(fleet.hub().get("/readyz").await.is_err())) })
-        .await?;
+    eventually("the hub is not ready", || async {
+        ensure!(fleet.hub().get("/readyz").await.is_err());
+        Ok(())
+    })
+    .await?;
     measures(fleet.hub(), "keyfleet_hub_stalled_watches", &[], 1.0).await?;
     let status = fleet.cli("status").await?;
     assert!(status.starts_with("Unknown") && status.contains("the watch of Bundle has stalled"), "{status}");

@@ -116,7 +116,12 @@ async fn tokens_serve_once_and_a_certificate_names_one_membership() -> Result<()
     join(&again, &mut Stored::with_new_key()?).await??;
     refusal(sync(&mut client_of(&liar).await?, Vec::new()).await)?;
     refusal(client.renew(RenewRequest { certificate_request: liar.certificate_request()? }).await)?;
-    sync(&mut client_of(&Stored::decode(east.as_bytes())?).await?, Vec::new()).await?;
+    fleet.agent("east")?.stop().await?;
+    let east = client_of(&Stored::decode(east.as_bytes())?).await?;
+    eventually("the other cluster's identity still works", || async {
+        Ok(sync(&mut east.clone(), Vec::new()).await?)
+    })
+    .await?;
     Ok(())
 }
 

@@ -109,9 +109,10 @@ async fn workloads_roll_once_for_each_change_of_data_and_for_nothing_else() -> R
     assert_eq!(rolls_at_rest(&fleet).await?, [3, 3, 3, 3, 0]);
 
     kubectl(fleet.management(), "delete kfes --all -n keyfleet-system").await?;
-    eventually("the agent forgets the objects", || async {
+    eventually("the agent notes that the objects are gone", || async {
         let ledger = east.get(NAMESPACE, "configmap/keyfleet-agent-restarts").await?;
-        ensure!(ledger["data"]["restarts"] == "", "{}", ledger["data"]);
+        let entries = ledger["data"]["restarts"].as_str().unwrap_or_default();
+        ensure!(entries.matches(" gone=").count() == 2, "{entries}");
         Ok(())
     })
     .await

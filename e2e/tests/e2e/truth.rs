@@ -30,7 +30,8 @@ async fn install_webhook(cluster: &Cluster) -> Result<StandIn> {
     apply(cluster, &[configuration]).await?;
     eventually("the webhook is called", || async {
         kubectl(cluster, "create secret generic probe --dry-run=server").await?;
-        Ok(ensure!(!webhook.calls().is_empty()))
+        ensure!(!webhook.calls().is_empty());
+        Ok(())
     })
     .await?;
     Ok(webhook)

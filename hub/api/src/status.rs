@@ -98,3 +98,14 @@ impl Readiness {
 pub fn ready_condition(conditions: &[Condition]) -> Option<&Condition> {
     conditions.iter().find(|condition| condition.type_ == READY)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_cut_past_2_kib() {
+        assert_eq!(abridge("é".repeat(1024)), "é".repeat(1024));
+        assert_eq!(abridge("é".repeat(1024) + "x"), "é".repeat(1022) + "...");
+    }
+}

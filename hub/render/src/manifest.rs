@@ -151,3 +151,27 @@ fn check_size(field: &str, size: usize, limit: usize) -> Result<(), Invalid> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_may_have_1_mib_of_values_1_5_mib_of_json_and_100_levels() {
+        let object = |kind: &str, field: &str, content: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}, field: content});
+        let frame = object("Widget", "spec", json!("")).to_string().len();
+        for excess in [0, 1] {
+            let values = json!({"key": "x".repeat((1 << 20) + excess)});
+            for object in [
+                object("Secret", "stringData", values.clone()),
+                object("ConfigMap", "data", values),
+                object("Widget", "spec", json!("x".repeat((3 << 19) - frame + excess))),
+                object("Widget", "spec", (1..100 + excess).fold(json!(1), |inner, _| json!([inner]))),
+            ] {
+                assert_eq!(Manifest::from_object(object).is_ok(), excess == 0);
+            }
+        }
+    }
+}

@@ -103,6 +103,11 @@ impl Authority {
         })
     }
 
+    #[cfg(test)]
+    pub fn generate() -> Result<Self> {
+        Self::open(Keys::generate()?)
+    }
+
     /// The CAs whose agents are let in, the current one first.
     pub fn roots(&self) -> impl Iterator<Item = &CertificateDer<'static>> {
         [&self.keys.ca].into_iter().chain(&self.keys.former)
@@ -168,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_certificate_names_whom_the_hub_says_whatever_the_request_asks() {
-        let authority = Authority::open(Keys::generate().unwrap()).unwrap();
+        let authority = Authority::generate().unwrap();
         let mut greedy = CertificateParams::new([HUB_SERVER_NAME.to_owned()]).unwrap();
         greedy.subject_alt_names.push(SanType::URI("keyfleet://member/other/1".try_into().unwrap()));
         let request = greedy.serialize_request(&KeyPair::generate().unwrap()).unwrap();

@@ -24,6 +24,8 @@ mod serve;
 mod stager;
 mod startup;
 mod term;
+#[cfg(test)]
+mod testing;
 mod tokens;
 mod turns;
 mod watches;

@@ -11,6 +11,8 @@ pub mod local;
 mod planner;
 mod seats;
 mod session;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::sync::Arc;

@@ -38,7 +38,7 @@ pub async fn run(options: &Options, Process { config, ready, stopping }: Process
 }
 
 /// Each agent takes a descriptor, and container runtimes may set a soft limit of 1,024.
-fn allow_all_files() {
+pub fn allow_all_files() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
         tracing::warn!(%error, limit = limit.current, "the limit on open files was not raised");

@@ -8,6 +8,7 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -44,6 +45,12 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Wat
 
 fn place(object: &impl Resource) -> Place {
     (object.namespace().unwrap_or_default(), object.name_any())
+}
+
+/// A restore of etcd gives the same resource versions out again, so the time of the last write counts too.
+fn version(object: &impl Resource) -> (Option<String>, Option<Timestamp>) {
+    let writes = object.managed_fields().iter().filter_map(|entry| Some(entry.time.as_ref()?.0));
+    (object.resource_version(), writes.max())
 }
 
 struct Starter<'a> {
@@ -135,7 +142,7 @@ impl Starter<'_> {
                 is_listing = true;
             }
             Event::Seen(object) => {
-                let (place, version) = (place(&object), object.resource_version());
+                let (place, version) = (place(&object), version(&object));
                 // Or else each new listing would have every resource read its store.
                 let is_unchanged = unlisted.remove(&place).is_some_and(|earlier| earlier == version);
                 known.insert(place.clone(), version);

@@ -5,7 +5,10 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use keyfleet_api::FORCE_SYNC_ANNOTATION;
 use keyfleet_proto::v1::ResourceRef;
-use kube::api::{Patch, PatchParams};
+use kube::{
+    api::{Patch, PatchParams},
+    core::Request,
+};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
@@ -93,7 +96,10 @@ pub async fn annotate_all(
 pub async fn annotate(management: &Management, resource: &ResourceRef, annotations: &Value) -> Result<()> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
     let api = api_for(management, resource)?;
-    call(api.patch_metadata(&resource.name, &PatchParams::default(), &patch)).await.map(drop)
+    // The reply is not read, as a resource may be nested too deeply for that.
+    let request =
+        Request::new(api.resource_url()).patch_metadata(&resource.name, &PatchParams::default(), &patch)?;
+    call(management.client.request_text(request)).await.map(drop)
 }
 
 /// The time is for people who read the annotation, and the rest keeps two callers apart.

@@ -123,3 +123,16 @@ fn an_unknown_policy_is_refused_whatever_the_destination() {
     assert!(rendering(with_metadata(json!({"sourceMergePolicy": "merge"}))).is_err());
     assert!(rendering(with_metadata(json!({"sourceMergePolicy": "Merge", "ofAProvider": 1}))).is_ok());
 }
+
+#[test]
+fn the_secrets_for_the_fleet_may_take_4_mib_together() {
+    let render = |length: usize| {
+        let copy = |name| json!({"match": {"secretKey": "large", "remoteRef": {"remoteKey": name, "property": "p"}}});
+        let template = json!({"data": {"large": format!(r#"{{{{ repeat {length} "xxx" }}}}"#)}});
+        delivered(json!({"template": template, "data": (["a", "b", "c", "d"].map(copy))}))
+    };
+    // Three bytes take four in base64.
+    let longest = ((1 << 20) - render(1).unwrap()[0].to_string().len()) / 4 + 1;
+    assert_eq!(render(longest).unwrap().len(), 4);
+    assert!(render(longest + 1).unwrap_err().to_string().contains("exceed 4 MiB"));
+}

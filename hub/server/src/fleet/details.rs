@@ -63,6 +63,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_budget_is_8_mib() {
+        let problem = || vec![Problem { message: "x".repeat(100), ..Problem::default() }];
+        for (excess, is_kept) in [(0, true), (1, false)] {
+            let spent = Arc::new(((8 << 20) - size_of(&problem()) + excess).into());
+            assert_eq!(Details::new(Vec::new(), problem(), None, spent).problems == problem(), is_kept);
+        }
+    }
+
+    #[test]
     fn past_the_budget_a_problem_keeps_its_reason_until_others_are_solved() {
         let spent = Arc::<AtomicUsize>::default();
         let problem = Problem {

@@ -40,7 +40,7 @@ impl Resource {
 }
 
 impl Target {
-    fn is_blocked_by(&self, old: &ResourceRef) -> bool {
+    pub(super) fn is_blocked_by(&self, old: &ResourceRef) -> bool {
         self.details.iter().flat_map(|details| &details.problems).any(|it| it.holder.as_ref() == Some(old))
     }
 }

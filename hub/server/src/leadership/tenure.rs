@@ -38,6 +38,12 @@ impl Tenure {
         Self(Arc::new(Shared { length, renewed: watch::Sender::new(Some(begun)), wanted: Notify::new() }))
     }
 
+    #[cfg(test)]
+    pub fn unlimited() -> Self {
+        let (now, year) = (Now::read(), Duration::from_secs(365 * 86_400));
+        Self::new(Now { instant: now.instant + year, ..now }, year)
+    }
+
     pub(super) fn extend(&self, begun: Now) {
         self.0.renewed.send_modify(|renewed| *renewed = renewed.and(Some(begun)));
     }

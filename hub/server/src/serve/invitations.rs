@@ -38,3 +38,22 @@ impl Invitations {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn guesses_and_each_cluster_with_a_token_have_a_rate_of_their_own() {
+        let invitations = Invitations::default();
+        let mut enrolment = keyfleet_api::records::Enrolment::new("eu");
+        enrolment.invite(b"token", jiff::Timestamp::MAX);
+        invitations.set("eu", enrolment.invitation);
+        let allowed = |secret: &[u8]| (0..100).filter(|_| invitations.allow_attempt("eu", secret)).count();
+        assert_eq!([allowed(b"guess"), allowed(b"token")], [20, 10]);
+        tokio::time::advance(Duration::from_secs(1)).await;
+        assert_eq!([allowed(b"guess"), allowed(b"token")], [5, 1]);
+    }
+}

@@ -42,59 +42,23 @@ impl Drop for Crash {
 
 #[cfg(test)]
 mod tests {
-    use std::{
-        convert::Infallible,
-        sync::atomic::{AtomicBool, Ordering},
-    };
+    use std::sync::atomic::{AtomicBool, Ordering};
 
-    use keyfleet_runtime::Now;
-    use keyfleet_stores::{AddressPolicy, Stores, Variables};
-    use kube::client::Body;
-    use serde_json::{Value, json};
-    use tokio::{sync::mpsc, time::sleep};
+    use serde_json::json;
+    use tokio::time::sleep;
 
     use super::*;
     use crate::{
-        fleet::{Fleet, RemovalLimits, Scope},
-        hashing::HashKey,
-        leadership::Tenure,
-        management::{EXTERNAL_SECRETS, Management},
-        tokens::ClusterTokens,
+        fleet::Scope,
+        management::EXTERNAL_SECRETS,
+        testing::hub,
         workers::{Workers, lifecycle},
     };
-
-    /// Its API server passes on the body of each request, and answers with it.
-    fn hub(bodies: mpsc::UnboundedSender<Value>) -> Arc<Hub> {
-        let service = tower::service_fn(move |request: http::Request<Body>| {
-            let bodies = bodies.clone();
-            async move {
-                let body = request.into_body().collect_bytes().await.unwrap();
-                bodies.send(serde_json::from_slice(&body).unwrap()).unwrap();
-                Ok::<_, Infallible>(http::Response::new(Body::from(body)))
-            }
-        });
-        let (client, config) = (kube::Client::new(service, "hub"), kube::Config::new(http::Uri::default()));
-        let (key, long) = (HashKey::new(b"key"), Duration::from_secs(60));
-        let limits = RemovalLimits { quiet: long, window: long, count: 20, percent: 50 };
-        let tokens = Arc::new(ClusterTokens::new(client.clone(), config.clone()));
-        let hub = Hub::new(
-            Tenure::new(Now::read(), long),
-            Management::new(client, &config, "hub"),
-            Stores::new(AddressPolicy::Public, tokens, Variables::default()),
-            key.clone(),
-            Fleet::new("hub", key, long, limits, Now::read()),
-            Default::default(),
-            false,
-        );
-        hub.listed.send_replace(true);
-        Arc::new(hub)
-    }
 
     #[tokio::test(start_paused = true)]
     async fn a_worker_that_panics_says_so_and_is_started_again() {
         static HAS_RUN: AtomicBool = AtomicBool::new(false);
-        let (bodies, mut written) = mpsc::unbounded_channel();
-        let (hub, key) = (hub(bodies), ResourceRef::new("ExternalSecret", "apps", "db"));
+        let ((hub, mut written), key) = (hub(), ResourceRef::new("ExternalSecret", "apps", "db"));
         let object = json!({"metadata": {"namespace": "apps", "name": "db", "uid": "uid", "generation": 1}});
         let object = serde_json::from_value(object).unwrap();
         lifecycle::note(&hub, &key, Some(&object));

@@ -3,7 +3,10 @@
 mod settings;
 mod templates;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU16, Ordering},
+};
 
 use async_trait::async_trait;
 use keyfleet_api::{
@@ -12,7 +15,6 @@ use keyfleet_api::{
 };
 use reqwest::Method;
 
-pub(crate) use self::settings::WebhookSettings;
 use self::templates::{Asked, Templates};
 use super::{Folder, Key, Page, Provider, Search, Secret, Writer, no_such_secret, takes_no_push};
 use crate::{
@@ -22,6 +24,8 @@ use crate::{
     json::{self, Style},
 };
 
+pub(crate) use self::settings::WebhookSettings;
+
 const FIELD: &str = "spec.provider.webhook";
 const STYLE: Style = Style { escape_html: true, shorten_numbers: true };
 
@@ -29,6 +33,8 @@ struct Webhook {
     client: Client,
     method: Method,
     templates: Arc<Templates>,
+    /// Of the last read.
+    last_status: AtomicU16,
 }
 
 #[async_trait]
@@ -51,6 +57,7 @@ impl Provider for Webhook {
         let request = self.templates.request(Asked { key: &key.name, version, property });
         let request = request.and_then(|request| request.through(&self.client, self.method.clone()));
         let reply = self.client.send(request.map_err(Failure::Request)?).await?;
+        self.last_status.store(reply.status.as_u16(), Ordering::Relaxed);
         match reply.status.as_u16() {
             200 | 201 | 203 => Ok(Arc::new(Answer {
                 body: reply.body.into(),
@@ -71,9 +78,12 @@ impl Provider for Webhook {
         Err(Failure::Request(takes_no_find()))
     }
 
-    /// A webhook has no call that is sure to read no secret, so this shows only that its server is there.
+    /// A webhook has no call that is sure to read no secret, so this shows only that its server is there. A
+    /// healthy one may answer `/` with any status, so a server error counts only if the last read got the same.
     async fn check(&self) -> Result<(), Failure> {
-        self.client.send(self.client.request(Method::HEAD, "", &[])).await.map(drop)
+        let reply = self.client.send(self.client.request(Method::HEAD, "", &[])).await?;
+        let is_down = reply.status.as_u16() > 500 && reply.status == self.last_status.load(Ordering::Relaxed);
+        if is_down { Err(failure(&reply)) } else { Ok(()) }
     }
 
     fn writer(&self) -> Result<&dyn Writer, Error> {

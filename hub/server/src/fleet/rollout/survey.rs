@@ -77,7 +77,7 @@ impl Fleet {
                 continue;
             }
             let standing =
-                if is_placed { self.standing(name, cluster, target, published) } else { Standing::Skipped };
+                if is_placed { self.standing(name, cluster, resource, published) } else { Standing::Skipped };
             *match standing {
                 Standing::Failed => &mut wave.failed,
                 Standing::Skipped => &mut wave.skipped,
@@ -129,17 +129,24 @@ impl Fleet {
         })
     }
 
-    fn standing(&self, name: &str, cluster: &Cluster, target: Option<&Target>, goal: &Published) -> Standing {
+    fn standing(&self, name: &str, cluster: &Cluster, resource: &Resource, goal: &Published) -> Standing {
         if cluster.session.is_none() {
             // After a failover every cluster is away for a moment, the failing ones too.
             let is_expected = cluster.has_joined(name) && cluster.grace_until > Some(self.now.instant);
             return if is_expected { Standing::Awaited } else { Standing::Skipped };
         }
-        let Some(target) = target else {
+        let Some(target) = resource.targets.get(name) else {
             return if cluster.surveyed { Standing::Confirmed } else { Standing::Awaited };
         };
+        let predecessor = resource.record.as_ref().and_then(|record| record.predecessor.as_deref());
         match target.state() {
             State::Synced => Standing::Confirmed,
+            // The agent has yet to hear that it may take the object over.
+            State::Conflict
+                if predecessor.is_some_and(|old| target.is_blocked_by(old) && !self.exists(old)) =>
+            {
+                Standing::Awaited
+            }
             _ if cluster.is_paused() => Standing::Skipped,
             // It has the change in all the namespaces that it has.
             State::Waiting if target.holds && lacks_only_namespaces(target) => Standing::Confirmed,

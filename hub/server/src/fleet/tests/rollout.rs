@@ -244,3 +244,14 @@ fn a_value_that_never_rendered_is_not_undone() {
     it.progress.obey("undo", &it.rollout, Some(&Failure::new("RenderFailed", "")));
     assert_eq!((it.revisions(), it.progress.refusal.contains("reached no cluster")), ([2, 2], true));
 }
+
+#[test]
+fn the_object_of_its_predecessor_does_not_halt_a_renamed_resource() {
+    for (holder, phase) in [("old", RolloutPhase::Progressing), ("other", RolloutPhase::Halted)] {
+        let mut it = Staged::soaking();
+        it.rig.fleet.set_predecessor(&db(), "uid", Some(&key("hub", "old")));
+        it.rig.complain("eu", Problem { holder: Some(key("hub", holder)), ..problem(State::Conflict) });
+        while it.step("") {}
+        assert_eq!(it.progress.phase(), phase);
+    }
+}

@@ -200,8 +200,9 @@ fn reports_on_unknown_resources_cost_bounded_memory_and_never_hide_a_buried_one(
     rig.connect("eu");
     rig.tell("eu", vec![report(&key("a", "empty"), &[], 0), report(&key("a", "\u{1b}[2J"), &[], 1)]);
     assert_eq!(rig.fleet.resources.keys().count(), 0);
-    rig.tell("eu", (0..11_000).map(|n| report(&key("a", &n.to_string()), &[], 1)).collect());
-    assert!(rig.fleet.resources.keys().count() <= 10_000);
+    rig.connect("eu");
+    rig.tell("eu", (0..10_001).map(|n| report(&key("a", &n.to_string()), &[], 1)).collect());
+    assert_eq!(rig.fleet.resources.keys().count(), 10_000);
     rig.bury(&db(), OnRemoval::Delete, None);
     rig.tell("eu", vec![report(&db(), &[], 1)]);
     rig.check_removals();

@@ -139,6 +139,11 @@ impl Settings for WebhookSettings {
 
     fn provider(self, _: &Arc<dyn Tokens>) -> Result<Box<dyn Provider>, Error> {
         let client = self.endpoint.client().map_err(|error| error.within(FIELD))?;
-        Ok(Box::new(Webhook { client, method: self.method, templates: Arc::new(self.templates) }))
+        Ok(Box::new(Webhook {
+            client,
+            method: self.method,
+            templates: Arc::new(self.templates),
+            last_status: Default::default(),
+        }))
     }
 }

@@ -1,0 +1,4 @@
+//! Each limit on peers, tried just below and just above.
+
+mod calls;
+mod connections;
