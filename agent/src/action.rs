@@ -21,6 +21,8 @@ pub struct Action {
     pub(crate) at: ObjectRef,
     pub(crate) owner: ResourceRef,
     pub(crate) step: Step,
+    /// Whether the engine keeps the object's room in a full quota, so that it may be replaced there.
+    pub(crate) has_reservation: bool,
 }
 
 /// Each step that changes something holds the object that it was decided on, and fails on any other.
@@ -46,7 +48,8 @@ impl Action {
             Step::Rehearse(desired, _) | Step::Create(desired) | Step::Update(desired, _) => &desired.kind,
             Step::Delete(live, _) | Step::Release(live) => &live.kind,
         };
-        let target = Target { cluster, kind, at: &self.at, manager: marks::field_manager(&self.owner) };
+        let manager = marks::field_manager(&self.owner);
+        let target = Target { cluster, kind, at: &self.at, manager, has_reservation: self.has_reservation };
         let reply = match &self.step {
             Step::Look(_) => target.send(Request::Get).await,
             Step::Rehearse(desired, live) => target.rehearse(desired, live).await,

@@ -173,18 +173,24 @@ impl Desired {
         Some(content)
     }
 
-    /// The keys of a Secret or ConfigMap that lack the manifest's value in `live`.
-    pub fn differing_keys(&self, manifest: &Value, live: &Value) -> Vec<Path> {
-        let mut paths = if self.kind.holds_keys() { fields::of_manifest(manifest) } else { Vec::new() };
-        paths.retain(|path| path.key().is_some());
-        fields::changed(paths, manifest, live)
+    /// Where `live` lacks a value or a mark that was sent, or has a key that was not.
+    pub fn differences(&self, at: &ObjectRef, manifest: &Value, live: &Value) -> Vec<Path> {
+        let marks = json!({"metadata": self.mark.to_metadata(at)});
+        let mut paths = fields::of_manifest(manifest);
+        paths.retain(|path| !path.is_metadata() && !path.is_status());
+        let mut differences = match self.kind.holds_keys() {
+            true => fields::changed(paths, manifest, live),
+            false => fields::with_lost_text(paths, manifest, live),
+        };
+        differences.extend(if self.owns_keys() { fields::extra_keys(manifest, live) } else { Vec::new() });
+        differences.extend(fields::changed(fields::of_manifest(&marks), &marks, live));
+        differences
     }
 
-    /// Whether the reply to a write has other values than were sent. Other kinds are defaulted and normalised by right.
+    /// Whether the reply to a write differs from what was sent.
     pub fn is_altered_in(&self, reply: &Live) -> bool {
-        let manifest =
-            self.kind.holds_keys().then(|| serde_json::from_slice(&self.manifest).unwrap_or_default());
-        manifest.is_some_and(|manifest| !self.differing_keys(&manifest, &reply.content()).is_empty())
+        let manifest = serde_json::from_slice(&self.manifest).unwrap_or_default();
+        !reply.is_unreadable && !self.differences(&reply.at, &manifest, &reply.content()).is_empty()
     }
 
     /// A record of the hub that lacks the version which the object was written from.

@@ -10,6 +10,7 @@ mod kinds;
 mod namespaces;
 mod permission;
 mod placing;
+mod quota;
 mod resource;
 mod restarts;
 mod rolling;
@@ -36,6 +37,7 @@ use self::{
     jobs::Jobs,
     kinds::Kinds,
     namespaces::Namespaces,
+    quota::Reservations,
     resource::{Interest, Resource},
     slot::{Slot, Surroundings},
 };
@@ -85,6 +87,7 @@ pub struct Engine {
     cluster_kinds: BTreeSet<String>,
     jobs: Jobs,
     namespaces: Namespaces,
+    reservations: Reservations,
     /// The slots to decide on.
     queue: VecDeque<ObjectRef>,
     timers: BTreeSet<(Instant, ObjectRef)>,
@@ -120,6 +123,7 @@ impl Engine {
             cluster_kinds: BTreeSet::new(),
             jobs: Jobs::default(),
             namespaces: Namespaces::default(),
+            reservations: Reservations::default(),
             queue: VecDeque::new(),
             timers: BTreeSet::new(),
             unreported: BTreeSet::new(),
@@ -310,11 +314,14 @@ impl Engine {
                 kinds: &self.kinds,
                 namespaces: &self.namespaces,
                 jobs: &self.jobs,
+                reservations: &self.reservations,
             };
             let decision = slot.decide(&surroundings, &self.resources);
             self.has_decided_alone |= matches!(self.link, Link::Behind);
-            if let Some(due) = decision.wake {
-                self.timers.insert((due, at.clone()));
+            match decision.wake {
+                Some(due) => _ = self.timers.insert((due, at.clone())),
+                None if decision.action.is_none() => self.reservations.release(&at),
+                None => {}
             }
             self.namespaces.set_waiting(&at, decision.waits_for_namespace);
             self.restart_news |= !decision.wishes.is_empty();
@@ -337,6 +344,7 @@ impl Engine {
 
     pub fn finish(&mut self, action: Action, outcome: Outcome) {
         let Some(slot) = self.slots.get_mut(&action.at) else { return };
+        self.reservations.follow(&action, &outcome);
         let released = matches!(action.step, Step::Release(_));
         // The hub knows of those that it ordered for a whole resource.
         if (released || matches!(action.step, Step::Delete(..)))
@@ -427,6 +435,7 @@ impl Engine {
         if slot.is_unused() {
             self.restart_news = true;
             self.slots.swap_remove(at);
+            self.reservations.release(at);
             self.namespaces.set_waiting(at, false);
         }
     }

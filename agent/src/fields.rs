@@ -1,5 +1,7 @@
 //! Sets of fields, in the form in which `metadata.managedFields` keeps them, and comparing objects on them.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 /// The maps of a Secret or ConfigMap in which an owner tolerates no key but its own.
@@ -54,6 +56,10 @@ impl Path {
     pub fn key(&self) -> Option<&str> {
         let [map, key] = self.0.as_slice() else { return None };
         KEY_MAPS.contains(&map.strip_prefix("f:")?).then(|| key.strip_prefix("f:"))?
+    }
+
+    pub fn is_status(&self) -> bool {
+        self.0.first().is_some_and(|step| step == "f:status")
     }
 
     pub fn is_metadata(&self) -> bool {
@@ -200,10 +206,45 @@ pub fn edits(fields: Vec<Path>, before: Option<&Value>, live: &Value, own: &str)
 
 /// The fields that someone has written through the `scale` subresource, as an autoscaler does.
 pub fn scaled(object: &Value) -> Vec<Path> {
-    managers(object)
-        .filter(|entry| entry["subresource"] == "scale")
-        .flat_map(|entry| leaves(&entry["fieldsV1"]))
-        .collect()
+    let entries = managers(object).filter(|entry| entry["subresource"] == "scale");
+    let mut scaled = Vec::from_iter(entries.flat_map(|entry| leaves(&entry["fieldsV1"])));
+    // A Scale leaves out a zero, so that the API server takes the field from us and credits no one with it.
+    let replicas = Path::of(&["spec", "replicas"]);
+    let is_zero = object["spec"]["replicas"] == 0 && holders(object, &replicas).next().is_none();
+    scaled.extend(is_zero.then_some(replicas));
+    scaled
+}
+
+/// Those of `fields` in which `live` lacks a text of `manifest`.
+///
+/// The API server adds defaults and orders lists by right, and writes `0.5` as `500m`. Admission commonly sends an
+/// image to a mirror, or adds its digest. None of that changes a value that a store gave.
+pub fn with_lost_text(mut fields: Vec<Path>, manifest: &Value, live: &Value) -> Vec<Path> {
+    fn collect<'a>(value: &'a Value, texts: &mut HashSet<&'a str>) {
+        match value {
+            Value::String(text) if !text.is_empty() && !is_amount(text) => _ = texts.insert(text),
+            Value::Array(items) => items.iter().for_each(|item| collect(item, texts)),
+            Value::Object(members) => {
+                members.iter().filter(|(name, _)| *name != "image").for_each(|(_, it)| collect(it, texts))
+            }
+            _ => {}
+        }
+    }
+    fields.retain(|path| {
+        let [sent, stored] = [manifest, live].map(|object| {
+            let mut texts = HashSet::new();
+            path.find(object).inspect(|value| collect(value, &mut texts));
+            texts
+        });
+        path.0.last().is_none_or(|step| step != "f:image") && !sent.is_subset(&stored)
+    });
+    fields
+}
+
+/// A quantity, a duration or a time.
+fn is_amount(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit() || ".+-".contains(first))
+        && text.chars().all(|it| it.is_ascii_digit() || ".+-:numkKMGTPEeihsZ".contains(it))
 }
 
 /// Lays `overlay` over `base`, map by map.
@@ -251,6 +292,16 @@ mod tests {
         let manifest = json!({"kind": "Secret", "data": {}, "list": [], "metadata": {"finalizers": ["a/b"]}});
         let live = json!({"metadata": {"finalizers": ["c/d", "a/b"]}});
         assert!(changed(of_manifest(&manifest), &manifest, &live).is_empty());
+    }
+
+    #[test]
+    fn a_text_is_lost_if_it_is_replaced_but_not_if_it_is_normalised_or_moved() {
+        let pod = |cpu, image, password| json!({"cpu": cpu, "image": image, "env": [{"value": password}]});
+        let manifest = json!({"spec": {"pods": [pod("0.5", "web", "1st")], "image": "web", "host": "db"}});
+        let lost = |spec| texts(&with_lost_text(of_manifest(&manifest), &manifest, &json!({"spec": spec})));
+        let sidecar = pod("1", "proxy", "other");
+        assert!(lost(json!({"pods": [sidecar, pod("500m", "mirror/web", "1st")], "host": "db"})).is_empty());
+        assert_eq!(lost(json!({"pods": [pod("0.5", "web", "2nd")]})), ["spec.host", "spec.pods"]);
     }
 
     #[test]

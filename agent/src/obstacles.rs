@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::fields;
 
 /// Each costs a dry run.
-const MAX_SUSPECTS: usize = 16;
+pub const MAX_SUSPECTS: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -57,6 +57,22 @@ impl Merged {
         );
         near.sort();
         near.into_iter().take(MAX_SUSPECTS).map(|(_, part)| part).collect()
+    }
+
+    /// The members of a part that is a small map. An item of a list goes whole or not at all.
+    pub fn members(&self, part: &Part) -> Vec<Part> {
+        let value = part.iter().try_fold(&self.object, |value, step| match step {
+            Step::Member(name) => value.get(name),
+            Step::Item(index) => value.get(index),
+        });
+        let members = value.and_then(Value::as_object);
+        let members =
+            members.filter(|it| it.len() <= MAX_SUSPECTS && matches!(part.last(), Some(Step::Member(_))));
+        members
+            .into_iter()
+            .flat_map(Map::keys)
+            .map(|name| [&part[..], &[Step::Member(name.clone())]].concat())
+            .collect()
     }
 
     pub fn without(&self, parts: &[Part]) -> Value {

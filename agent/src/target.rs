@@ -8,8 +8,9 @@ use crate::{
     Cluster, Live, adoption,
     cluster::{Kind, Request},
     desired::Desired,
-    fields, inventory, marks,
-    obstacles::{Merged, Part, difference},
+    fields, inventory,
+    marks::{self, Mark},
+    obstacles::{MAX_SUSPECTS, Merged, Part, difference},
 };
 
 pub struct Target<'a> {
@@ -17,6 +18,7 @@ pub struct Target<'a> {
     pub kind: &'a Kind,
     pub at: &'a ObjectRef,
     pub manager: String,
+    pub has_reservation: bool,
 }
 
 impl Target<'_> {
@@ -58,10 +60,19 @@ impl Target<'_> {
     /// the way.
     pub async fn rehearse(&self, desired: &Desired, live: &Live) -> Result<Value, Refusal> {
         let mut content = self.content(desired, Some(live))?;
-        match self.apply(&mut content, live.preconditions(), true).await {
-            Err(Refusal { cause: Cause::Invalid | Cause::Immutable, .. }) if !self.kind.holds_keys() => {
-                Ok(content)
-            }
+        let extras =
+            if desired.owns_keys() { fields::extra_keys(&content, &live.content()) } else { Vec::new() };
+        let reply = if extras.is_empty() {
+            self.apply(&mut content, live.preconditions(), true).await
+        } else {
+            // An apply would leave them.
+            let mut patch = content.clone();
+            extras.iter().for_each(|path| path.set_null(&mut patch));
+            self.send_patch(patch, live, true).await
+        };
+        match reply {
+            Err(Refusal { cause: Cause::Immutable, .. }) => Ok(content),
+            Err(Refusal { cause: Cause::Invalid, .. }) if !self.kind.holds_keys() => Ok(content),
             reply => reply,
         }
     }
@@ -125,15 +136,28 @@ impl Target<'_> {
             Err(Refusal { cause: Cause::Invalid | Cause::Immutable | Cause::Forbidden, .. }) => Ok(false),
             outcome => outcome.map(|_| true),
         };
-        for distance in [1, 2] {
-            let mut parts = merged.near(&refusal.faults, distance);
-            if parts.is_empty() || !is_accepted(&parts).await? {
-                continue;
+        // Gives back what of `suspects` must go besides `certain`, or `None` if even all would not do.
+        let narrow = async |certain: &[Part], mut suspects: Vec<Part>| {
+            if suspects.is_empty() || !is_accepted(&[certain, &suspects].concat()).await? {
+                return Ok(None);
             }
-            for index in (0..parts.len()).rev() {
-                let part = parts.remove(index);
-                if !is_accepted(&parts).await? {
-                    parts.insert(index, part);
+            for index in (0..suspects.len()).rev() {
+                let part = suspects.remove(index);
+                if !is_accepted(&[certain, &suspects].concat()).await? {
+                    suspects.insert(index, part);
+                }
+            }
+            Ok::<_, Refusal>(Some(suspects))
+        };
+        for distance in [1, 2] {
+            let Some(mut open) = narrow(&[], merged.near(&refusal.faults, distance)).await? else { continue };
+            // Of a map such as a container's limits, only some members may be in the way.
+            let (mut parts, mut tries) = (Vec::new(), 0..MAX_SUSPECTS);
+            while let Some(part) = open.pop() {
+                let members = if tries.next().is_some() { merged.members(&part) } else { Vec::new() };
+                match narrow(&[&parts[..], &open].concat(), members).await? {
+                    Some(members) => open.extend(members),
+                    None => parts.push(part),
                 }
             }
             return Ok(merged.without(&parts));
@@ -151,11 +175,11 @@ impl Target<'_> {
         let mut content = self.content(desired, Some(live))?;
         let is_replaceable = self.kind.holds_keys() || self.kind.is_job() || desired.immutable;
         let may_replace = is_replaceable && !live.terminating && !self.kind.contains_others();
-        if may_replace
-            && desired.immutable
-            && !self.kind.holds_keys()
-            && self.changes_content(&content, live).await?
-        {
+        // The new content has yet to run, whichever of its fields have changed.
+        let is_outdated = |mark: &Mark| mark.is_by(&desired.mark) && mark.revision != desired.mark.revision;
+        let must_run = live.has_ended && live.holders().iter().any(is_outdated);
+        let is_frozen = desired.immutable && !self.kind.holds_keys();
+        if may_replace && (must_run || (is_frozen && self.changes_content(&content, live).await?)) {
             return self.replace(content, live).await;
         }
         let (result, latest) = match self.apply_over(&mut content, desired, live).await {
@@ -239,7 +263,7 @@ impl Target<'_> {
             // That the name is taken is the last thing checked.
             Ok(_) | Err(Refusal { cause: Cause::Changed, .. }) => {}
             // The old object takes the place that the new one needs.
-            Err(refusal) if refusal.is_quota_full() => {}
+            Err(refusal) if refusal.is_quota_full() && self.has_reservation => {}
             Err(refusal) => return Err(refusal),
         }
         self.delete(live).await?;

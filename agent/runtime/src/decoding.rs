@@ -100,12 +100,25 @@ impl<T: DeserializeOwned> Page<T> {
     }
 }
 
+/// Like `Api::get`.
+pub async fn get<K: Resource + Clone + DeserializeOwned>(api: &Api<K>, name: &str) -> kube::Result<K> {
+    decode(&fetch(api, Request::new(api.resource_url()).get(name, &Default::default())).await?)
+}
+
+/// Like `Api::get_metadata`.
+pub async fn get_metadata<K: Resource + Clone>(
+    api: &Api<K>,
+    name: &str,
+) -> kube::Result<PartialObjectMeta<K>> {
+    decode(&fetch(api, Request::new(api.resource_url()).get_metadata(name, &Default::default())).await?)
+}
+
 /// Like `Api::list`, with each item read as a `T`.
 pub async fn list<T: DeserializeOwned>(
     api: &Api<impl Resource + Clone>,
     params: &ListParams,
 ) -> kube::Result<Page<T>> {
-    fetch(api, Request::new(api.resource_url()).list(params)).await
+    Page::decode(&fetch(api, Request::new(api.resource_url()).list(params)).await?)
 }
 
 /// Like `Api::list_metadata`.
@@ -113,13 +126,12 @@ pub async fn list_metadata<K: Resource + Clone>(
     api: &Api<K>,
     params: &ListParams,
 ) -> kube::Result<Page<PartialObjectMeta<K>>> {
-    fetch(api, Request::new(api.resource_url()).list_metadata(params)).await
+    Page::decode(&fetch(api, Request::new(api.resource_url()).list_metadata(params)).await?)
 }
 
-async fn fetch<T: DeserializeOwned>(
+async fn fetch(
     api: &Api<impl Resource + Clone>,
     request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-) -> kube::Result<Page<T>> {
-    let text = api.clone().into_client().request_text(request.map_err(kube::Error::BuildRequest)?).await?;
-    Page::decode(&text)
+) -> kube::Result<String> {
+    api.clone().into_client().request_text(request.map_err(kube::Error::BuildRequest)?).await
 }

@@ -6,6 +6,8 @@ use kube::core::{Status, response::StatusCause};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const QUOTA_FULL: &str = "a quota is used up";
+/// How the API server's validation says that a field can't be changed.
+const IMMUTABLE: [&str; 3] = [": field is immutable", ": cannot change roleRef", ": may not change once set"];
 const MAX_FAULTS: usize = 20;
 
 /// kube has no deadline of its own. Its futures are large, and unboxed they would swell every idle task.
@@ -46,6 +48,10 @@ impl Refusal {
     /// Whether a create was refused only because a quota is exactly used up. The quota is the last thing checked.
     pub fn is_quota_full(&self) -> bool {
         self.message == QUOTA_FULL
+    }
+
+    pub fn quota_full() -> Self {
+        Self::new(Cause::Forbidden, QUOTA_FULL)
     }
 
     pub fn kind_missing() -> Self {
@@ -103,13 +109,19 @@ impl From<&Status> for Refusal {
             (403, _) => Self::new(Cause::Forbidden, forbidden(&status.message)),
             (413, _) => Self::new(Cause::Invalid, "the object is too large for the API server"),
             (400 | 422, _) => {
-                let immutable = causes.iter().any(|cause| cause.message.contains(": field is immutable"));
+                let immutable =
+                    causes.iter().any(|cause| IMMUTABLE.iter().any(|it| cause.message.contains(it)));
                 let faults = causes.iter().take(MAX_FAULTS).map(|cause| cause.field.clone()).collect();
                 Self {
                     faults,
                     ..Self::new(if immutable { Cause::Immutable } else { Cause::Invalid }, invalid(causes))
                 }
             }
+            // This is found out after validation, and so comes as an internal error.
+            (500, _) if status.message.contains("duplicate nodePort") => Self {
+                faults: ["spec.ports.nodePort".to_owned()].into(),
+                ..Self::new(Cause::Invalid, "the API server refused spec.ports (a nodePort is used twice)")
+            },
             (code, _) => match schema_fault(&status.message) {
                 Some(fault) => Self::new(Cause::Invalid, fault),
                 None => Self::new(Cause::Unavailable, format!("the API server answered with status {code}")),

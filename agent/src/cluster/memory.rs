@@ -52,6 +52,8 @@ struct State {
     lists: BTreeMap<List, String>,
     /// A merge patch that admission lays over each write.
     mutation: Value,
+    /// How many more objects a quota admits.
+    room: Option<usize>,
     log: Vec<Logged>,
     faults: BTreeMap<Call, Cause>,
     watchers: Vec<(Kind, Watcher<Value>)>,
@@ -214,6 +216,13 @@ impl State {
             Request::MergePatch { patch, .. } => &patch["metadata"],
             Request::Delete { preconditions } => preconditions,
         };
+        let is_create = matches!(request, Request::TryCreate { .. })
+            || (before.is_none()
+                && matches!(request, Request::Apply { .. })
+                && preconditions["uid"].is_null());
+        if let Some(room) = self.room.as_mut().filter(|_| is_create) {
+            *room = room.checked_sub(1).ok_or_else(Refusal::quota_full)?;
+        }
         match (&before, request) {
             (Some(_), Request::TryCreate { .. }) => return Err(changed()),
             (Some(before), _) if !before.meets(preconditions) => return Err(changed()),
@@ -325,6 +334,12 @@ impl Memory {
     /// As a mutating webhook does, which no field manager is credited with.
     pub fn mutate(&self, patch: Value) {
         self.0.lock().mutation = patch;
+    }
+
+    /// As the controller of quotas does when it has counted. Until then a deletion makes no room.
+    pub fn count_quota(&self, limit: usize) {
+        let mut state = self.0.lock();
+        state.room = Some(limit.saturating_sub(state.objects.len()));
     }
 
     /// Holds back the events of objects until [`release_events`](Self::release_events).

@@ -28,13 +28,13 @@ impl Alteration {
         self.tries = self.tries.saturating_add(1);
     }
 
-    /// `keys` names the values that differ.
-    pub fn judge(&self, keys: &str, [rehearse, update]: [Step; 2], surroundings: &Surroundings) -> Verdict {
+    /// `fields` names those that differ.
+    pub fn judge(&self, fields: &str, [rehearse, update]: [Step; 2], surroundings: &Surroundings) -> Verdict {
         match self.next_try {
             _ if self.is_over => Verdict::write(update, surroundings),
             Some(due) if due > surroundings.now.instant => {
                 let message = format!(
-                    "the API server did not store {keys} as sent, so a mutating webhook or admission policy changes the object"
+                    "the API server did not store {fields} as sent, so a mutating webhook or admission policy changes the object"
                 );
                 Verdict::Until(due, problem(State::Failed, "Altered", message))
             }

@@ -269,7 +269,9 @@ impl Claim {
         let [rehearse, update] =
             [Step::Rehearse, Step::Update].map(|step| step(self.desired.clone(), live.clone()));
         let (manager, holds_keys) = (field_manager(&self.desired.mark.owner), self.desired.kind.holds_keys());
-        let baseline = self.baseline.as_ref().map(|baseline| baseline.content());
+        let (baseline, scaled) = (self.baseline.as_ref().map(|it| it.content()), fields::scaled(content));
+        // One that was written without `replicas` can't tell what the manifest makes of that field.
+        let baseline = baseline.filter(|it| fields::scaled(it).iter().all(|path| scaled.contains(path)));
         let reference = baseline.as_ref().unwrap_or(manifest);
         let applied = baseline.as_ref().filter(|_| !holds_keys).map(|it| fields::applied_by(it, &manager));
         let ours =
@@ -283,17 +285,24 @@ impl Claim {
             changed.push(Path::of(&["metadata", "ownerReferences"]));
         }
         // Whoever edits a field takes it from us. Admission changes it in our name.
-        let mut altered = self.desired.differing_keys(manifest, content);
-        altered.retain(|path| match &baseline {
-            Some(baseline) => path.find(baseline) == path.find(content),
+        let mut altered = self.desired.differences(surroundings.at, manifest, content);
+        let replied = baseline.as_ref().map(|it| self.desired.differences(surroundings.at, manifest, it));
+        let is_applied = || fields::managers(content).any(|entry| entry["manager"] == manager);
+        altered.retain(|path| match &replied {
+            Some(replied) => {
+                replied.contains(path) && (!holds_keys || path.find(reference) == path.find(content))
+            }
+            None if !holds_keys => false,
+            None if path.find(manifest).is_none() => {
+                is_applied() && fields::holders(content, path).next().is_none()
+            }
             None => fields::holders(content, path).any(|entry| entry["manager"] == manager),
         });
-        let scaled = fields::scaled(content);
         changed.retain(|path| !altered.contains(path) && !scaled.contains(path));
         if changed.is_empty() {
-            let keys = (!altered.is_empty()).then(|| self.name_all(&altered))?;
+            let fields = (!altered.is_empty()).then(|| self.name_all(&altered))?;
             return Some(self.alteration.get_or_insert_default().judge(
-                &keys,
+                &fields,
                 [rehearse, update],
                 surroundings,
             ));

@@ -9,7 +9,8 @@ use keyfleet_runtime::Refusal;
 use super::{Engine, kinds::Readiness};
 use crate::{Cluster, Live, cluster::List, marks::Mark};
 
-/// The revision that each Job of each resource was last started with. It is empty if that run was cut short.
+/// The revision that each Job of each resource was last started with. It is empty while the Job's absence would mean
+/// that the run was cut short.
 type Started = BTreeMap<ResourceRef, BTreeMap<(String, String), String>>;
 
 #[derive(Default)]
@@ -47,9 +48,11 @@ impl Jobs {
         self.is_wanted = true;
     }
 
+    /// Kubernetes deletes a Job with a time to live once it has ended, which may be while the agent is away.
     pub fn seen(&mut self, live: &Live, agent: &str) {
         for mark in live.holders().iter().filter(|mark| live.kind.is_job() && mark.agent == agent) {
-            self.set(&mark.owner, &live.at, &mark.revision);
+            let may_go = live.has_ended || !live.content()["spec"]["ttlSecondsAfterFinished"].is_null();
+            self.set(&mark.owner, &live.at, if may_go { &mark.revision } else { "" });
         }
     }
 

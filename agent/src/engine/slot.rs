@@ -14,6 +14,7 @@ use super::{
     jobs::Jobs,
     kinds::{Kinds, Readiness},
     namespaces::Namespaces,
+    quota::Reservations,
     resource::{Interest, Resource, Standing},
 };
 use crate::{
@@ -25,6 +26,8 @@ use crate::{
 };
 
 const RETRY: Backoff = Backoff::millis(250, 30_000);
+/// Other writers may be waiting for the same room in a quota.
+const RETRY_REPLACEMENT: Backoff = Backoff::millis(20, 5_000);
 /// An object without our label is in no watch, so it is polled while a resource waits on it.
 const POLL: Backoff = Backoff::millis(500, 10_000);
 /// Losing a race with another writer this often in a row is no failure yet.
@@ -76,6 +79,7 @@ pub struct Surroundings<'a> {
     pub kinds: &'a Kinds,
     pub namespaces: &'a Namespaces,
     pub jobs: &'a Jobs,
+    pub reservations: &'a Reservations,
 }
 
 /// What follows for one stake.
@@ -301,11 +305,16 @@ impl Slot {
                     decision.wake_by(*due);
                     decision.refused(refusal)
                 }
+                (Verdict::Act(Step::Create(_)), _) if surroundings.reservations.excludes(surroundings.at) => {
+                    decision.wake_by(now + RETRY.pause(2));
+                    decision.refused(&Refusal::quota_full())
+                }
                 (Verdict::Act(step), _) => {
                     if decision.action.is_none() {
                         stake.may_hold |= !matches!(step, Step::Look(_));
                         let (at, owner) = (surroundings.at.clone(), stake.owner.clone());
-                        decision.action = Some(Action { at, owner, step });
+                        let has_reservation = surroundings.reservations.has(&at);
+                        decision.action = Some(Action { at, owner, step, has_reservation });
                     }
                     Standing::Pending
                 }
@@ -338,7 +347,7 @@ impl Slot {
     /// Gives the drift that the action repaired, if any.
     pub fn finish(&mut self, action: &Action, outcome: Outcome, now: Now) -> Option<Vec<Drift>> {
         self.busy = false;
-        let Action { at, owner, step } = action;
+        let Action { at, owner, step, has_reservation } = action;
         let outcome = outcome.and_then(|reply| match (step, reply) {
             (Step::Release(_), Some(live)) if live.holders().iter().any(|mark| mark.owner == *owner) => {
                 Err(Refusal::new(Cause::Forbidden, "an admission policy puts keyfleet's label back"))
@@ -355,9 +364,12 @@ impl Slot {
                 }
                 let stake = self.stake(owner);
                 stake.failures += 1;
-                if !lost_race || stake.failures > FREE_RACES {
+                let reserves =
+                    refusal.is_quota_full() && !has_reservation && matches!(step, Step::Update(..));
+                if !(lost_race || reserves) || stake.failures > FREE_RACES {
+                    let retry = if *has_reservation { RETRY_REPLACEMENT } else { RETRY };
                     tracing::warn!(resource = %owner, object = %at, %refusal, "a request failed");
-                    stake.retry = Some((now.instant + RETRY.pause(stake.failures - 1), refusal));
+                    stake.retry = Some((now.instant + retry.pause(stake.failures - 1), refusal));
                 }
                 return None;
             }

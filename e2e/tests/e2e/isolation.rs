@@ -29,7 +29,7 @@ async fn no_object_that_an_api_server_stores_stops_a_watch_or_a_link() -> Result
     management.create_namespace("tenant").await?;
     let resources = "/apis/keyfleet.io/v1/namespaces/tenant/externalsecrets";
     for (name, value) in
-        [("deep", nested(130)), ("private", r#"{"$serde_json::private::RawValue":"{"}"#.into())]
+        [("deep", nested(400)), ("private", r#"{"$serde_json::private::RawValue":"{"}"#.into())]
     {
         let resource = external_secret("tenant", name, json!({"more": "@"}));
         create_raw(management, resources, &resource, [r#""@""#, &value]).await?;
@@ -57,6 +57,7 @@ async fn no_object_that_an_api_server_stores_stops_a_watch_or_a_link() -> Result
     let status = fleet.cli("status -n tenant").await?;
     assert!(status.matches("InvalidSpec").count() >= 2 && status.contains("126 levels"), "{status}");
     fleet.cli("refresh --all").await?;
+    fleet.cli("refresh -n tenant externalsecret/deep").await?;
     kubectl(management, "delete kfes --all -n tenant").await.map(drop)
 }
 

@@ -38,8 +38,8 @@ async fn what_is_in_the_way_goes_and_all_else_of_others_stays() -> Result<()> {
         .await?;
     let (east, agent) = (fleet.cluster("east")?, fleet.agent("east")?);
     east.create_namespace("apps").await?;
-    let ports = json!([{"name": "http", "port": 80}]);
-    bundle(&fleet, "service", &json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": ports}})).await?;
+    let ports = json!([{"name": "http", "port": 80, "nodePort": 30080}]);
+    bundle(&fleet, "service", &json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"type": "NodePort", "ports": ports}})).await?;
     let theirs = r#"{"op":"add","path":"/spec/ports/-","value":{"name":"metrics","port":9}}"#;
     kubectl(east, &format!("patch -n apps service/web --type=json -p [{theirs}]")).await?;
     for is_agent_away in [false, true] {
@@ -71,6 +71,23 @@ async fn what_is_in_the_way_goes_and_all_else_of_others_stays() -> Result<()> {
     assert_eq!(fleet.cli_json(&format!("drift -n {NAMESPACE} bundle/web")).await?["drift"], json!([]));
     bundle(&fleet, "web", &web).await?;
     has(east, "deployment/web", "/spec/strategy/type", json!("RollingUpdate")).await?;
+
+    // Of two limits, only one is in the way of a larger request. A scale to zero stays too.
+    let requesting = |cpu| {
+        let mut web = web.clone();
+        web["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": cpu}});
+        web
+    };
+    bundle(&fleet, "web", &requesting("0.1")).await?;
+    kubectl(east, "set resources -n apps deployment/web --limits=cpu=200m,memory=1Gi").await?;
+    kubectl(east, "scale -n apps deployment/web --replicas=0").await?;
+    bundle(&fleet, "web", &requesting("0.5")).await?;
+    let resources = json!({"requests": {"cpu": "500m"}, "limits": {"memory": "1Gi"}});
+    has(east, "deployment/web", "/spec/template/spec/containers/0/resources", resources).await?;
+    has(east, "deployment/web", "/spec/replicas", json!(0)).await?;
+    kubectl(east, r#"patch -n apps deployment/web -p {"spec":{"replicas":1}}"#).await?;
+    has(east, "deployment/web", "/spec/replicas", json!(2)).await?;
+    bundle(&fleet, "web", &web).await?;
 
     // A key and a field leave while their objects are restored.
     apply(east, &[secret("apps", "db", json!({"theirs": "x"}))]).await?;
@@ -135,6 +152,8 @@ async fn a_job_runs_once_for_each_content_and_a_full_quota_stops_no_replacement(
     fleet.settles("db", "Synced").await?;
     kubectl(east, "create quota full -n apps --hard=secrets=1").await?;
     has(east, "quota/full", "/status/used/secrets", json!("1")).await?;
+    fleet.deliver("waiting", json!({"placement": {"namespaces": ["apps"]}})).await?;
+    fleet.settles("waiting", "Forbidden").await?;
     fleet.create(&[fake_store(NAMESPACE, "two")]).await?;
     becomes(east, "apps", "db", "two").await
 }

@@ -45,6 +45,7 @@ async fn a_value_that_a_webhook_changes_is_not_ready_and_is_not_written_again() 
     fleet.create(&[fake_store(NAMESPACE, "one")]).await?;
     let patches = [
         ("replaced", json!([{"op": "add", "path": "/data/password", "value": "eA=="}])),
+        ("extended", json!([{"op": "add", "path": "/data/password2", "value": "eA=="}])),
         ("emptied", json!([{"op": "add", "path": "/data", "value": {}}])),
     ];
     for (name, patch) in &patches {
@@ -207,9 +208,41 @@ async fn notify_looks_again_for_a_late_value_and_names_and_replaces_pinned_ones(
             .await?;
         fleet.settles(name, "Synced").await?;
     }
+    vault.read_policy("store", &["secret/*"]).await?;
+    let search =
+        json!({"refreshPolicy": "CreatedOnce", "dataFrom": [{"find": {"name": {"regexp": "^app-"}}}]});
+    let found = async || {
+        let value = |key| management.secret_value(NAMESPACE, "search", key);
+        anyhow::Ok(
+            [value("app-a").await?, value("app-b").await?, value("app-c").await?]
+                .map(|it| it.contains("two")),
+        )
+    };
+    let put_all = async |password| {
+        for key in ["app-a", "app-b", "app-c"] {
+            vault.put("secret", key, json!({"password": password})).await?;
+        }
+        anyhow::Ok(())
+    };
+    put_all("one").await?;
+    fleet
+        .deliver(
+            "search",
+            with(search, json!({"placement": {"clusterSelector": null, "clusters": ["local"]}})),
+        )
+        .await?;
+    fleet.settles("search", "Synced").await?;
+    for key in ["app-a", "app-b"] {
+        fleet.cli(&format!("notify -n {NAMESPACE} store {key} --replace-pinned")).await?;
+    }
+    // The store shows the new values only after both commands.
+    put_all("two").await?;
+    eventually_eq("the two announced keys are replaced, and no other", [true, true, false], found).await?;
+
     let notify = format!("notify -n {NAMESPACE} store db");
     let (reads, answer) = (vault.reads("secret/data/db")?, fleet.cli(&notify).await?);
     assert!(answer.contains("again for 1 resource.") && answer.contains("--replace-pinned"), "{answer}");
+    assert!(!answer.contains("search"), "{answer}");
     assert!(pinned.iter().all(|(name, _)| answer.contains(&format!("/{name}"))), "{answer}");
     eventually_eq("the old value is read", true, || async { Ok(vault.reads("secret/data/db")? > reads) })
         .await?;

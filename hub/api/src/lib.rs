@@ -41,8 +41,9 @@ pub const FINALIZER: &str = "keyfleet.io/cleanup";
 pub const FORCE_SYNC_ANNOTATION: &str = "keyfleet.io/force-sync";
 /// A new value of this annotation makes the hub replace the values that it generated for a resource.
 pub const ROTATE_ANNOTATION: &str = "keyfleet.io/rotate";
-/// A new value, written `TOKEN KIND/STORE KEY`, has that key read again even though the resource has pinned it.
-pub const UNPIN_ANNOTATION: &str = "keyfleet.io/unpin";
+/// Starts the name of one annotation for each key. A new value, written `TOKEN KIND/STORE KEY`, has that key read again
+/// even though the resource has pinned it.
+pub const UNPIN_PREFIX: &str = "keyfleet.io/unpin-";
 /// With this annotation and value, deleting a resource leaves behind all that it delivered or pushed.
 pub const KEEP_ON_DELETE: (&str, &str) = ("keyfleet.io/on-delete", "Keep");
 /// With this annotation and value, a resource takes over an object of others only if no value of it changes.

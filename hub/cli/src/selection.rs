@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use keyfleet_proto::v1::{Filter, ResourceRef};
-use keyfleet_runtime::decoding::list_metadata;
+use keyfleet_runtime::decoding::{get_metadata, list_metadata};
 use kube::api::{Api, DynamicObject, ListParams, ObjectMeta};
 
 use crate::{
@@ -111,7 +111,7 @@ fn api(management: &Management, kind: &Kind, namespace: Option<&str>) -> Api<Dyn
 }
 
 pub async fn read_one(management: &Management, resource: &ResourceRef) -> Result<Option<ObjectMeta>> {
-    let read = async { optional(api_for(management, resource)?.get_metadata(&resource.name)).await };
+    let read = async { optional(get_metadata(&api_for(management, resource)?, &resource.name)).await };
     let found = read.await.with_context(|| format!("reading {}", names::full(resource)))?;
     Ok(found.map(|object| object.metadata))
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use keyfleet_api::lookup::Lookup;
+use keyfleet_api::lookup::{Found, Lookup};
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_stores::{Error, Pace, Store};
 use parking_lot::Mutex;
@@ -34,7 +34,7 @@ pub struct Interest {
     pub store: Store,
     resource: ResourceRef,
     read: Mutex<Wanted>,
-    pinned: Mutex<Wanted>,
+    pinned: Mutex<Pinned>,
     alarm: Arc<Notify>,
 }
 
@@ -43,6 +43,13 @@ struct Wanted {
     secrets: HashSet<String>,
     /// Any key may have come to match a search.
     searches: bool,
+}
+
+#[derive(Default)]
+struct Pinned {
+    secrets: HashSet<String>,
+    /// The members of its searches, which no other key can join. `None` if it has pinned no search.
+    members: Option<HashSet<String>>,
 }
 
 pub enum Refusal {
@@ -82,8 +89,17 @@ impl Interest {
         self.read.lock().note(&self.store, lookup);
     }
 
-    pub fn note_pinned(&self, lookup: &Lookup) {
-        self.pinned.lock().note(&self.store, lookup);
+    pub fn note_pinned(&self, lookup: &Lookup, found: &Found) {
+        let mut pinned = self.pinned.lock();
+        match (lookup, found) {
+            (Lookup::Find(_), Found::Map(map)) => {
+                pinned.members.get_or_insert_default().extend(map.keys().cloned())
+            }
+            (Lookup::Find(_), _) => {}
+            (Lookup::Value(it) | Lookup::Extract(it), _) => {
+                pinned.secrets.extend(self.store.secret_name(&it.key))
+            }
+        }
     }
 }
 
@@ -180,9 +196,11 @@ fn tell(interests: &[Arc<Interest>], key: &str) -> Readers {
         if is_read {
             interest.alarm.notify_one();
         }
-        if interest.pinned.lock().has(secret) {
+        let Pinned { secrets, members } = &*interest.pinned.lock();
+        let is_member = |all: &HashSet<_>| interest.store.names_in_find(key).any(|name| all.contains(&name));
+        if secrets.contains(secret) || members.as_ref().is_some_and(is_member) {
             readers.pinned.insert(interest.resource.clone());
-        } else if is_read {
+        } else if is_read && members.is_none() {
             readers.following.insert(interest.resource.clone());
         }
     }

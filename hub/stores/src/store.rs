@@ -6,7 +6,7 @@ mod tests;
 use std::sync::Arc;
 
 use keyfleet_api::{
-    external_secret::{MetadataPolicy, RemoteRef},
+    external_secret::{Conversion, MetadataPolicy, RemoteRef},
     lookup::{Found, Lookup},
     value::{SecretData, SecretValue},
 };
@@ -88,6 +88,12 @@ impl Store {
     /// Names the secret behind a key, alike for every spelling, version and property. Makes no call.
     pub fn secret_name(&self, key: &str) -> Result<String, Error> {
         Ok(self.locate(&RemoteRef { key: key.to_owned(), ..RemoteRef::default() })?.name)
+    }
+
+    /// The names under which the reply to a `find` may have the secret behind a key. Makes no call.
+    pub fn names_in_find(&self, key: &str) -> impl Iterator<Item = String> + use<> {
+        let names = [key.to_owned()].into_iter().chain(self.secret_name(key));
+        names.flat_map(|name| [Conversion::Default.convert(&name), Conversion::Unicode.convert(&name), name])
     }
 
     /// Makes the next read of that secret, and the next find, go to the store.

@@ -3,22 +3,45 @@
 use super::*;
 
 #[test]
-fn a_value_that_admission_replaces_fails_without_further_writes_until_that_ends() {
-    for mutation in [json!({"data": {"password": "other"}}), json!({"data": null})] {
-        let mut rig = Rig::new();
+fn what_admission_alters_fails_without_further_writes_until_that_ends() {
+    let typed = object(&Kind::secret(), "db", json!({"type": "Opaque", "data": {"password": "one"}}));
+    let custom = object(&Kind::new("example.com/v1", "Widget"), "db", json!({"spec": {"password": "one"}}));
+    for (object, mutation, field) in [
+        (db("one"), json!({"data": {"password": "other"}}), "data.password"),
+        (db("one"), json!({"data": null}), "data.password"),
+        (db("one"), json!({"data": {"added": "x"}}), "data.added"),
+        (typed, json!({"type": "other"}), "type"),
+        (custom.clone(), json!({"spec": {"password": "other"}}), "spec.password"),
+        (custom, json!({"spec": null}), "spec.password"),
+    ] {
+        let (mut rig, directive) = (Rig::new(), apply(&[object]));
         rig.cluster.mutate(mutation);
-        rig.send(apply(&[db("one")]));
-        assert_eq!((rig.writes().len(), rig.problem()), (1, Some((State::Failed, "Altered"))));
-        assert!(rig.report().problems[0].message.contains("data.password"));
+        rig.send(directive.clone());
+        assert_eq!((rig.writes().len(), rig.problem()), (1, Some((State::Failed, "Altered"))), "{field}");
+        assert!(rig.report().problems[0].message.contains(field));
         rig.wait(300);
         rig.restart();
-        rig.catch_up([apply(&[db("one")])]);
+        rig.catch_up([directive]);
         rig.wait(300);
-        assert_eq!((rig.writes().len(), rig.problem()), (0, Some((State::Failed, "Altered"))));
+        assert_eq!((rig.writes().len(), rig.problem()), (0, Some((State::Failed, "Altered"))), "{field}");
 
         rig.cluster.mutate(Value::Null);
         rig.wait(60);
-        assert_eq!((rig.writes().len(), rig.password(), rig.problem()), (1, json!("one"), None));
+        assert_eq!((rig.writes().is_empty(), rig.problem()), (false, None), "{field}");
+    }
+}
+
+#[test]
+fn an_object_that_admission_strips_of_its_marks_is_not_ready_and_is_still_repaired() {
+    for marks in ["labels", "annotations"] {
+        let mut rig = Rig::new();
+        rig.cluster.mutate(json!({"metadata": {marks: null}}));
+        rig.send(apply(&[db("one")]));
+        rig.wait(60);
+        assert_eq!((rig.writes().len(), rig.problem()), (1, Some((State::Failed, "Altered"))), "{marks}");
+        rig.delete("db");
+        rig.wait(10);
+        assert_eq!(rig.password(), "one");
     }
 }
 

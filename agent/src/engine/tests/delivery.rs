@@ -272,3 +272,24 @@ fn an_adoption_that_is_withdrawn_after_a_refusal_gives_no_ownership() {
     assert_eq!(rig.get("db")["data"], json!({"theirs": "x"}));
     assert_eq!(rig.problem(), Some((State::Conflict, "Conflict")));
 }
+
+#[test]
+fn the_room_that_a_replacement_makes_in_a_full_quota_goes_to_no_other_object() {
+    let frozen =
+        |password| object(&Kind::secret(), "db", json!({"immutable": true, "data": {"password": password}}));
+    let other = |password| {
+        directive("other", Verb::Apply, Disposal::Delete, &[secret("other", json!({"a": password}))])
+    };
+    let mut rig = Rig::holding(frozen("one"));
+    rig.cluster.count_quota(1);
+    rig.send(other("one"));
+    rig.send(apply(&[frozen("two")]));
+    assert_eq!(rig.writes(), ["Delete db"]);
+    rig.cluster.count_quota(1);
+    rig.send(other("two"));
+    rig.wait(1);
+    assert_eq!((rig.writes(), rig.password()), (vec!["Apply db".to_owned()], json!("two")));
+    rig.cluster.count_quota(2);
+    rig.wait(30);
+    assert_eq!(rig.writes(), ["Apply other"]);
+}

@@ -38,6 +38,29 @@ fn a_job_runs_to_its_end_once_for_each_content() {
     assert_eq!(rig.writes().len(), 1, "it has left the resource, and is back");
 }
 
+#[test]
+fn a_job_that_went_unseen_has_run_only_if_it_had_a_time_to_live() {
+    let expiring =
+        object(&Kind::new("batch/v1", "Job"), "job", json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    for (job, writes) in [(job("one"), 1), (expiring, 0)] {
+        let mut rig = Rig::holding(job.clone());
+        rig.cluster.delete(&job.reference("apps"));
+        rig.restart();
+        rig.catch_up([apply(&[job])]);
+        assert_eq!((rig.writes().len(), rig.problem()), (writes, None));
+    }
+}
+
+#[test]
+fn an_ended_job_is_replaced_for_a_change_that_could_be_made_in_place() {
+    let mut rig = Rig::holding(job("one"));
+    let status = json!({"status": {"conditions": [{"type": "Failed", "status": "True"}]}});
+    rig.cluster.edit(&job("").reference("apps"), "controller", &status);
+    rig.settle();
+    rig.send(apply(&[job("two")]));
+    assert_eq!(rig.writes(), ["Delete job", "Apply job"]);
+}
+
 fn cluster_scoped(api_version: &str, kind: &str) -> (Rig, Object) {
     let (mut rig, kind) = (Rig::new(), Kind::new(api_version, kind));
     rig.engine.allow_cluster_kinds([kind.qualified()].into());

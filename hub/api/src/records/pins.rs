@@ -26,7 +26,7 @@ pub struct Pins {
     pub requests: BTreeMap<String, Vec<String>>,
     #[serde(default, skip_serializing_if = "Retired::is_empty")]
     pub retired: Retired,
-    /// Keyed hashes of the latest values of the annotation `keyfleet.io/unpin` that were acted on, oldest first.
+    /// Keyed hashes of the latest values of the annotations `keyfleet.io/unpin-*` that were acted on, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unpinned: Vec<String>,
 }

@@ -10,7 +10,7 @@ use keyfleet_api::{
 };
 use keyfleet_proto::v1::ResourceRef;
 use keyfleet_render::{TemplateObjects, carry, template_objects};
-use keyfleet_runtime::decoding::list_metadata;
+use keyfleet_runtime::decoding::{get, list_metadata};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions},
@@ -89,7 +89,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
 /// Edits nothing first, since under `OnChange` or interval 0 an edit makes the hub read the store again.
 async fn delete(management: &Management, resource: &ResourceRef) -> Result<()> {
     let api = api_for(management, resource)?;
-    let Some(object) = optional(api.get(&resource.name)).await? else { return Ok(()) };
+    let Some(object) = optional(get(&api, &resource.name)).await? else { return Ok(()) };
     let params = if keeps_objects(&object) { DeleteParams::default() } else { DeleteParams::orphan() };
     let as_read = Preconditions { uid: object.uid(), resource_version: None };
     optional(api.delete(&resource.name, &params.preconditions(as_read))).await.map(drop)

@@ -1,8 +1,9 @@
 //! `keyfleet notify`
 
 use anyhow::{Result, ensure};
-use keyfleet_api::{UNPIN_ANNOTATION, external_secret::StoreKind};
+use keyfleet_api::{UNPIN_PREFIX, external_secret::StoreKind};
 use keyfleet_proto::v1::{RefreshKeyResponse, ResourceRef};
+use ring::digest::{SHA256, digest};
 use serde_json::json;
 
 use super::refresh::{annotate_all, unique_value};
@@ -48,7 +49,10 @@ pub async fn run(Args { store: (kind, name), key, replace_pinned }: Args, sessio
         readers => format!("The hub reads again for {}.", count(readers as usize, "resource")),
     })?;
     if replace_pinned {
-        let request = json!({UNPIN_ANNOTATION: format!("{} {kind:?}/{name} {key}", unique_value()?)});
+        // With a name of its own, the request leaves those for other keys in place.
+        let subject = format!("{kind:?}/{name} {key}");
+        let annotation = format!("{UNPIN_PREFIX}{:.16}", hex::encode(digest(&SHA256, subject.as_bytes())));
+        let request = json!({annotation: format!("{} {subject}", unique_value()?)});
         annotate_all(session, "replace the pinned value of", &request, pinned).await?;
         ensure!(unlisted == 0, "{unlisted} more have pinned it, which the hub does not list");
     } else if !pinned.is_empty() {

@@ -119,7 +119,16 @@ impl Wait<'_> {
         if wanted.iter().any(disagrees) {
             *wanted = self.selection.read(self.session).await?;
         }
-        Ok(Outcome::new(wanted, reported, self.selection.all))
+        let outcome = Outcome::new(wanted, reported, self.selection.all);
+        if outcome.is_ready() {
+            // The crash of another resource's worker is no reason to doubt these.
+            let matters = |it: &ResourceRef| it.namespace.is_empty() || wanted.contains_key(it);
+            let troubles = self.fleet.summary(&self.filter).await?.troubles;
+            if let Some(trouble) = troubles.iter().find(|it| it.subject.as_ref().is_none_or(matters)) {
+                return Err(Transient(format!("the hub may be out of date: {}", trouble.message)).into());
+            }
+        }
+        Ok(outcome)
     }
 
     async fn stragglers(&mut self, outcome: &Outcome, limit: usize) -> Result<Vec<Target>> {

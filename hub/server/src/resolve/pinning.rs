@@ -21,7 +21,7 @@ use tokio::time::Instant;
 use self::{
     loss::{Loss, revision_of},
     requests::{Parts, Request},
-    unpin::Unpin,
+    unpin::Unpins,
 };
 use super::{
     carried::{Carrying, Overlay},
@@ -48,8 +48,9 @@ pub struct Pinning<'a> {
     /// Whether a plan has been made.
     has_begun: bool,
     loss: Option<Box<Loss>>,
-    /// When a key was last unpinned. It stays so while the hub looks for a new value that is late.
-    unpinned_at: Option<Instant>,
+    /// When each recent request to unpin was first acted on. It stays open while the hub looks for a new value that
+    /// is late.
+    unpinned_at: BTreeMap<String, Instant>,
 }
 
 /// How one refresh treats what is pinned.
@@ -62,7 +63,7 @@ pub struct Plan {
     /// These take the place of `values`, and are pinned.
     pub carried: BTreeMap<String, CarriedReply>,
     pub overlay: Overlay,
-    pub unpin: Option<Unpin>,
+    pub unpins: Unpins,
     refreshed: Timestamp,
     trigger: String,
     requests: requests::Requests,
@@ -121,7 +122,7 @@ impl<'a> Pinning<'a> {
             pins: Box::default(),
             has_begun: false,
             loss: None,
-            unpinned_at: None,
+            unpinned_at: BTreeMap::new(),
         }
     }
 
@@ -179,13 +180,13 @@ impl<'a> Pinning<'a> {
         // A resource that was just created may have lost its record, and its clusters may have other values.
         let is_first_of_own =
             self.pins.is_empty() && (is_window_open || object.metadata.generation > Some(1));
-        let is_open = |unpin: &Unpin| {
-            !self.pins.unpinned.contains(&unpin.id)
-                || self.unpinned_at.is_some_and(|at| at.elapsed() < LOOKING)
+        self.unpinned_at.retain(|_, at| at.elapsed() < LOOKING);
+        let is_open = |id: &String| {
+            policy.is_some() && (!self.pins.unpinned.contains(id) || self.unpinned_at.contains_key(id))
         };
-        plan.unpin =
-            Unpin::read(object, |text| hash(text.into())).filter(|unpin| policy.is_some() && is_open(unpin));
-        if is_refreshed || is_accepted || is_first_of_own || (plan.unpin.is_some() && !self.pins.is_empty()) {
+        plan.unpins = Unpins::read(object.annotations(), |text| hash(text.into()), is_open);
+        if is_refreshed || is_accepted || is_first_of_own || (plan.unpins.are_open() && !self.pins.is_empty())
+        {
             plan.replaces_before = i64::MAX;
         }
         if policy.is_some() && !carrying.replies().is_empty() {
@@ -229,9 +230,9 @@ impl<'a> Pinning<'a> {
             }
             stored.map_err(failure)?;
         }
-        if new.unpinned != self.pins.unpinned && !self.pins.is_empty() {
-            self.unpinned_at = Some(Instant::now());
-        }
+        let unpinned =
+            new.unpinned.iter().filter(|id| !self.pins.unpinned.contains(id) && !self.pins.is_empty());
+        self.unpinned_at.extend(unpinned.map(|id| (id.clone(), Instant::now())));
         (*self.pins, self.loss) = (new, None);
         Ok(())
     }
@@ -300,11 +301,11 @@ fn pins_after<'a>(old: &Pins, plan: &Plan, variants: impl Iterator<Item = &'a Re
             pins.issue_dates.extend([resolved.dated.clone()]);
         }
     }
-    match &plan.unpin {
-        None => pins.retired = retired(old, &pins, plan, !failed.is_empty()),
+    match plan.unpins.are_open() {
+        false => pins.retired = retired(old, &pins, plan, !failed.is_empty()),
         // Nothing is retired, so that undoing an edit can't bring the old value back.
-        Some(unpin) if failed.is_empty() => unpin.remember(&mut pins.unpinned),
-        Some(_) => {}
+        true if failed.is_empty() => plan.unpins.remember(&mut pins.unpinned),
+        true => {}
     }
     (!rendered.is_empty()).then_some(pins)
 }

@@ -260,8 +260,8 @@ impl<'a> Sources<'a> {
         Ok(found)
     }
 
-    pub(super) fn note_pinned(&self, source: &Source) {
-        self.stores.lock().get(&source.store).inspect(|interest| interest.note_pinned(&source.lookup));
+    pub(super) fn note_pinned(&self, source: &Source, found: &Found) {
+        self.stores.lock().get(&source.store).inspect(|interest| interest.note_pinned(&source.lookup, found));
     }
 
     async fn note_read(&self, source: &Source, store: &Store, found: &Found) -> Result<(), Failure> {

@@ -295,9 +295,10 @@ impl<'a> Attempt<'a> {
             let reference = hash("reference", store.address(), &identity);
             let carried = self.plan.carried.get(&Carried::reply_key(&source.store, &source.lookup));
             let found = match (carried, self.plan.values.get(&reference)) {
-                _ if self.plan.unpin.as_ref().is_some_and(|unpin| unpin.covers(&source, &store)) => {
-                    self.sources.read(&source, &store).await?
-                }
+                (_, Some(pinned)) if self.plan.unpins.cover(&source, &store, pinned) => self
+                    .plan
+                    .unpins
+                    .replace(&source, &store, pinned, self.sources.read(&source, &store).await?),
                 (Some(carried), _) if carried.coverage == Coverage::Whole => carried.found.clone(),
                 (Some(carried), _) => {
                     let present = self.sources.read(&source, &store).await?;
@@ -310,7 +311,7 @@ impl<'a> Attempt<'a> {
                 (None, None) => self.sources.read(&source, &store).await?,
             };
             if self.plan.pins(&found) {
-                self.sources.note_pinned(&source);
+                self.sources.note_pinned(&source, &found);
             }
             let origins = self.sources.origins(&source, &found).into_iter().map(Into::into).collect();
             Ok((key, Reply { reference, found, origins }))

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, future::pending, time::Duration};
 
 use futures::future::OptionFuture;
-use keyfleet_api::{FORCE_SYNC_ANNOTATION, ROTATE_ANNOTATION, Spec, UNPIN_ANNOTATION};
+use keyfleet_api::{FORCE_SYNC_ANNOTATION, ROTATE_ANNOTATION, Spec, UNPIN_PREFIX};
 use keyfleet_runtime::backoff::Backoff;
 use kube::{ResourceExt, api::DynamicObject};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -41,7 +41,8 @@ fn has_new_metadata(handled: &DynamicObject, latest: &DynamicObject) -> bool {
 fn asks_for_reads(handled: &DynamicObject, latest: &DynamicObject) -> bool {
     let is_forced = |name: &&str| latest.annotations().get(*name) != handled.annotations().get(*name);
     is_edited(handled, latest)
-        || FORCE_SYNC_ANNOTATIONS.iter().chain(&[UNPIN_ANNOTATION]).any(is_forced)
+        || FORCE_SYNC_ANNOTATIONS.iter().any(is_forced)
+        || latest.annotations().keys().any(|name| name.starts_with(UNPIN_PREFIX) && is_forced(&name.as_str()))
         || (latest.data["spec"]["refreshPolicy"] == "OnChange" && has_new_metadata(handled, latest))
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use keyfleet_api::{LOCAL_CLUSTER, placement::Labels, value::SecretData};
 use keyfleet_render::carry;
-use keyfleet_runtime::decoding::list_metadata;
+use keyfleet_runtime::decoding::{self, list_metadata};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta},
@@ -131,7 +131,7 @@ pub async fn get(
             Api::namespaced_with(client, &names::namespace(namespace).map_err(anyhow::Error::msg)?, &resource)
         }
     };
-    let found = optional(api.get(name)).await;
+    let found = optional(decoding::get(&api, name)).await;
     let found = found.with_context(|| format!("reading {}/{name}", kind.to_lowercase()))?;
     let types = Some(TypeMeta { api_version: api_version.to_owned(), kind: kind.to_owned() });
     Ok(found.map(|object| json!(DynamicObject { types, ..object })))

@@ -77,7 +77,7 @@ async fn resources(
         let api = Api::all_with(client.clone(), kind);
         for name in references(&documents, &kind.kind) {
             let title = format!("{}/{name}", kind.kind.to_lowercase());
-            match optional(api.get(&name)).await.with_context(|| format!("reading {title}"))? {
+            match optional(decoding::get(&api, &name)).await.with_context(|| format!("reading {title}"))? {
                 Some(found) => documents.push(document(found, kind)),
                 None => output::note(format!("note: {title} does not exist")),
             }

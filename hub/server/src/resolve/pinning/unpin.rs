@@ -1,41 +1,85 @@
-//! A request to read one pinned key again, as after a leak. It is the only way to replace a `CreatedOnce` value.
+//! Requests to read a pinned key again, as after a leak. They are the only way to replace a `CreatedOnce` value.
 
-use keyfleet_api::{UNPIN_ANNOTATION, lookup::Lookup};
+use std::collections::BTreeMap;
+
+use keyfleet_api::{
+    UNPIN_PREFIX,
+    lookup::{Found, Lookup},
+};
 use keyfleet_render::Source;
 use keyfleet_stores::Store;
-use kube::{ResourceExt, api::DynamicObject};
 
-/// How many requests are remembered, so that one which comes back with a restore is not carried out again.
+/// How many requests are remembered after their annotation is gone, so that one which comes back with a restore is
+/// not carried out again.
 const REMEMBERED: usize = 8;
 
-pub struct Unpin {
+/// What a resource's annotations ask for.
+#[derive(Default)]
+pub struct Unpins(Vec<Request>);
+
+struct Request {
     /// A keyed hash of the annotation.
-    pub id: String,
+    id: String,
     /// Written `Kind/name`.
     store: String,
     key: String,
+    is_open: bool,
 }
 
-impl Unpin {
-    pub fn read(object: &DynamicObject, hash: impl FnOnce(&str) -> String) -> Option<Self> {
-        let text = object.annotations().get(UNPIN_ANNOTATION)?;
-        let (store, key) = text.split_once(' ')?.1.split_once(' ')?;
-        Some(Self { id: hash(text), store: store.to_owned(), key: key.to_owned() })
+impl Unpins {
+    pub fn read(
+        annotations: &BTreeMap<String, String>,
+        hash: impl Fn(&str) -> String,
+        is_open: impl Fn(&String) -> bool,
+    ) -> Self {
+        let requests =
+            annotations.iter().filter(|(name, _)| name.starts_with(UNPIN_PREFIX)).filter_map(|(_, text)| {
+                let ((store, key), id) = (text.split_once(' ')?.1.split_once(' ')?, hash(text));
+                Some(Request { store: store.to_owned(), key: key.to_owned(), is_open: is_open(&id), id })
+            });
+        Self(requests.collect())
     }
 
-    /// A `find` is made again as a whole.
-    pub fn covers(&self, Source { store: reference, lookup, .. }: &Source, store: &Store) -> bool {
-        self.store == format!("{:?}/{}", reference.kind, reference.name)
-            && match lookup {
-                Lookup::Value(it) | Lookup::Extract(it) => {
-                    store.secret_name(&it.key) == store.secret_name(&self.key)
-                }
-                Lookup::Find(_) => true,
+    pub fn are_open(&self) -> bool {
+        self.0.iter().any(|request| request.is_open)
+    }
+
+    fn keys(&self, source: &Source) -> impl Iterator<Item = &str> {
+        let of_store = move |request: &&Request| {
+            request.store == format!("{:?}/{}", source.store.kind, source.store.name)
+        };
+        self.0.iter().filter(|request| request.is_open).filter(of_store).map(|request| request.key.as_str())
+    }
+
+    /// Whether the reply that is pinned for a source has a key that must be read again.
+    pub fn cover(&self, source: &Source, store: &Store, pinned: &Found) -> bool {
+        self.keys(source).any(|key| match (&source.lookup, pinned) {
+            (Lookup::Value(it) | Lookup::Extract(it), _) => {
+                store.secret_name(&it.key) == store.secret_name(key)
             }
+            (Lookup::Find(_), Found::Map(members)) => {
+                store.names_in_find(key).any(|name| members.contains_key(&name))
+            }
+            (Lookup::Find(_), _) => false,
+        })
+    }
+
+    /// What takes the place of `pinned`. The other members of a `find` keep their values.
+    pub fn replace(&self, source: &Source, store: &Store, pinned: &Found, fresh: Found) -> Found {
+        let (Lookup::Find(_), Found::Map(members)) = (&source.lookup, pinned) else { return fresh };
+        let Found::Map(fresh) = fresh else { return fresh };
+        let mut members = members.clone();
+        for name in self.keys(source).flat_map(|key| store.names_in_find(key)) {
+            if members.remove(&name).is_some() {
+                members.extend(fresh.get(&name).map(|value| (name, value.clone())));
+            }
+        }
+        Found::Map(members)
     }
 
     pub fn remember(&self, done: &mut Vec<String>) {
-        done.extend((!done.contains(&self.id)).then(|| self.id.clone()));
+        done.retain(|id| self.0.iter().all(|request| request.id != *id));
         done.drain(..done.len().saturating_sub(REMEMBERED));
+        done.extend(self.0.iter().map(|request| request.id.clone()));
     }
 }
