@@ -14,7 +14,10 @@ use std::{
     time::Duration,
 };
 
-use keyfleet_proto::v1::{ObjectRef, Problem, ResourceRef, Restart, State};
+use keyfleet_proto::{
+    Reason,
+    v1::{ObjectRef, Problem, ResourceRef, Restart, State},
+};
 use keyfleet_runtime::{Cause, Refusal};
 use kube::Client;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -75,10 +78,10 @@ pub struct Restarter {
     tasks: BTreeMap<String, BTreeMap<(ObjectRef, ResourceRef), Task>>,
 }
 
-fn problem(state: State, reason: &str, message: impl Into<String>) -> Option<Problem> {
+fn problem(state: State, reason: Reason, message: impl Into<String>) -> Option<Problem> {
     Some(Problem {
         state: state.into(),
-        reason: reason.to_owned(),
+        reason: reason.into(),
         message: message.into(),
         ..Problem::default()
     })
@@ -86,7 +89,7 @@ fn problem(state: State, reason: &str, message: impl Into<String>) -> Option<Pro
 
 fn refused(what: &str, refusal: &Refusal) -> Option<Problem> {
     let hint = if refusal.cause == Cause::Forbidden { " (chart value restart.enabled)" } else { "" };
-    problem(State::Failed, "RestartFailed", format!("{what}: {refusal}{hint}"))
+    problem(State::Failed, Reason::RestartFailed, format!("{what}: {refusal}{hint}"))
 }
 
 impl Restarter {
@@ -154,8 +157,11 @@ impl Restarter {
         }
         if is_paused {
             for Task { wish, .. } in self.tasks.values().flat_map(BTreeMap::values) {
-                let waits =
-                    problem(State::Paused, "Paused", "workloads are to be rolled, and the cluster is paused");
+                let waits = problem(
+                    State::Paused,
+                    Reason::Paused,
+                    "workloads are to be rolled, and the cluster is paused",
+                );
                 self.judge(wish, waits.filter(|_| self.ledger.is_due(wish) || self.is_awaited(wish)));
             }
             return Ok(());
@@ -181,7 +187,7 @@ impl Restarter {
         }
         let start = (last + QUIET).min(first + LONGEST_DELAY);
         let (rests_until, problem) = if start > now {
-            (start, problem(State::Restarting, "Restarting", "its workloads are about to be rolled"))
+            (start, problem(State::Restarting, Reason::Restarting, "its workloads are about to be rolled"))
         } else {
             let wishes =
                 Vec::from_iter(due.iter().map(|task| (&task.wish, self.ledger.changed_keys(&task.wish))));

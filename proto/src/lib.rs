@@ -3,10 +3,12 @@
 mod capabilities;
 mod display;
 mod namespaces;
+mod reason;
 mod restart;
 mod token;
 
 pub use capabilities::Capabilities;
+pub use reason::Reason;
 pub use token::MalformedToken;
 
 /// Generated from `keyfleet/v1/*.proto`.
@@ -45,15 +47,6 @@ pub const MAX_LISTED: usize = 20;
 
 /// The largest resource that can be planned, which is also the largest that etcd stores.
 pub const MAX_PLANNED_BYTES: usize = 3 << 19;
-
-/// The reason of a problem: a rolled workload was available, and no longer is. Its wave then soaks anew.
-pub const WORKLOAD_RELAPSED: &str = "WorkloadRelapsed";
-
-/// The reason of a problem: the directive spares the last copies of an object, which it would otherwise delete.
-pub const NO_NAMESPACE: &str = "NoNamespace";
-
-/// The reason of a problem: the directive refuses to remove an object or a key, which it would otherwise do.
-pub const UNPROVEN_ABSENCE: &str = "UnprovenAbsence";
 
 /// The metadata in which an agent says which cluster it runs in, and which process it is.
 pub const CLUSTER_UID_HEADER: &str = "keyfleet-cluster-uid";

@@ -4,7 +4,7 @@
 
 use std::time::Instant;
 
-use keyfleet_proto::v1::State;
+use keyfleet_proto::{Reason, v1::State};
 use keyfleet_runtime::backoff::Backoff;
 
 use super::slot::{Surroundings, Verdict, problem};
@@ -36,7 +36,7 @@ impl Alteration {
                 let message = format!(
                     "the API server did not store {fields} as sent, so a mutating webhook or admission policy changes the object"
                 );
-                Verdict::Until(due, problem(State::Failed, "Altered", message))
+                Verdict::Until(due, problem(State::Failed, Reason::Altered, message))
             }
             _ => Verdict::Act(rehearse),
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use keyfleet_proto::{
-    MAX_LISTED, UNPROVEN_ABSENCE,
+    MAX_LISTED, Reason,
     v1::{Change, Drift, Ownership, Problem, Restart, State},
 };
 use keyfleet_runtime::Now;
@@ -75,7 +75,7 @@ impl Claim {
     ) -> Verdict {
         let kind = &self.desired.kind;
         if self.desired.ownership.is_none() {
-            return Verdict::problem(State::Failed, "Unsupported", "this policy needs a later agent");
+            return Verdict::problem(State::Failed, Reason::Unsupported, "this policy needs a later agent");
         }
         if let Some(verdict) = restraint(&self.desired, presence, surroundings)
             .or_else(|| Verdict::unless(surroundings.kinds.is_watched(kind)))
@@ -119,7 +119,11 @@ impl Claim {
         }
         if self.only_merges() {
             self.set_confirmed(None);
-            return Verdict::problem(State::Waiting, "TargetMissing", "there is no object to merge into yet");
+            return Verdict::problem(
+                State::Waiting,
+                Reason::TargetMissing,
+                "there is no object to merge into yet",
+            );
         }
         if self.desired.kind.is_job() {
             let has_run = || {
@@ -172,11 +176,11 @@ impl Claim {
         self.set_confirmed(Some(live.version()));
         if live.is_unreadable {
             let message = "the object is nested too deeply to be compared with its manifest";
-            return Verdict::problem(State::Failed, "Unreadable", message);
+            return Verdict::problem(State::Failed, Reason::Unreadable, message);
         }
         if live.terminating && !live.has_ended {
             let message = "someone deleted the object, and it is made again once its finalizers let it go";
-            return Verdict::problem(State::Waiting, "Terminating", message);
+            return Verdict::problem(State::Waiting, Reason::Terminating, message);
         }
         let restart = self.desired.restart.as_ref();
         restart.map_or(Verdict::FINE, |restart| self.rolling.get_or_insert_default().judge(restart))
@@ -250,7 +254,7 @@ impl Claim {
             }
             if !resource.may_drop_keys() && self.drops_keys(&manifest, &content, &manager) {
                 let message = "not updated, because a key would go whose source has never been found";
-                return Some(Verdict::problem(State::Held, UNPROVEN_ABSENCE, message));
+                return Some(Verdict::problem(State::Held, Reason::UnprovenAbsence, message));
             }
             return Some(self.deliver(update, surroundings));
         }
@@ -326,7 +330,7 @@ impl Claim {
              keeps the values, and `keyfleet rotate` replaces them",
             self.name_all(endangered)
         );
-        Verdict::problem(State::Conflict, "ValuesDiffer", message)
+        Verdict::problem(State::Conflict, Reason::ValuesDiffer, message)
     }
 
     fn refuse_to_go_back(&self, record: &str, newer: &[Path]) -> Verdict {
@@ -338,7 +342,7 @@ impl Claim {
             "{} not changed, as the hub's {record} record was lost or restored from before the object was written; {cure}",
             self.name_all(newer)
         );
-        Verdict::problem(State::Conflict, "ValuesNewer", message)
+        Verdict::problem(State::Conflict, Reason::ValuesNewer, message)
     }
 
     fn drops_keys(&self, manifest: &Value, content: &Value, manager: &str) -> bool {

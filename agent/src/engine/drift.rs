@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use keyfleet_proto::{
-    MAX_LISTED,
+    MAX_LISTED, Reason,
     v1::{Change, Drift, Problem, State},
 };
 use keyfleet_runtime::{Now, backoff::Backoff};
@@ -86,11 +86,11 @@ impl Drifting {
 
     pub fn repair(&self, step: Step, desired: &Desired, surroundings: &Surroundings) -> Verdict {
         let Some((_, drifts)) = &self.standing else { return Verdict::Act(step) };
-        let drifted = |reason: &str, why| {
+        let drifted = |reason: Reason, why| {
             let bare = |drift: &Drift| Drift { resource: None, object: None, ..drift.clone() };
             Standing::Problem(Box::new(Problem {
                 state: State::Drifted.into(),
-                reason: reason.to_owned(),
+                reason: reason.into(),
                 message: format!("{}; {why}", Vec::from_iter(drifts.iter().map(describe)).join("; ")),
                 drift: drifts.first().cloned(),
                 other_drifts: drifts.iter().skip(1).map(bare).collect(),
@@ -98,16 +98,17 @@ impl Drifting {
             }))
         };
         if desired.report_only {
-            return Verdict::Stand(drifted("Drifted", "driftPolicy is Report"));
+            return Verdict::Stand(drifted(Reason::Drifted, "driftPolicy is Report"));
         }
         if surroundings.paused {
-            return Verdict::Stand(drifted("Drifted", "the cluster is paused"));
+            return Verdict::Stand(drifted(Reason::Drifted, "the cluster is paused"));
         }
         let due = self.repairs.checked_sub(PROMPT_REPAIRS).zip(self.last_repair);
         match due.map(|(excess, last)| last + FIGHT.pause(excess)) {
-            Some(due) if due > surroundings.now.instant => {
-                Verdict::Until(due, drifted("Contested", "it keeps happening, so repairs have slowed down"))
-            }
+            Some(due) if due > surroundings.now.instant => Verdict::Until(
+                due,
+                drifted(Reason::Contested, "it keeps happening, so repairs have slowed down"),
+            ),
             _ => Verdict::Act(step),
         }
     }

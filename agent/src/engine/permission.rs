@@ -1,6 +1,9 @@
 //! Whether a resource may write an object at all: its grants, and the places that keyfleet keeps for itself.
 
-use keyfleet_proto::v1::{ObjectRef, State};
+use keyfleet_proto::{
+    Reason,
+    v1::{ObjectRef, State},
+};
 
 use super::slot::{Presence, Surroundings, Verdict};
 use crate::desired::Desired;
@@ -26,7 +29,7 @@ fn is_record(at: &ObjectRef) -> bool {
 }
 
 fn forbidden(message: impl Into<String>) -> Option<Verdict> {
-    Some(Verdict::problem(State::Forbidden, "Forbidden", message))
+    Some(Verdict::problem(State::Forbidden, Reason::Forbidden, message))
 }
 
 fn ungranted(namespace: &str) -> Option<Verdict> {

@@ -10,10 +10,10 @@ use std::{
 };
 
 use keyfleet_proto::{
-    MAX_LISTED,
+    MAX_LISTED, Reason,
     v1::{Disposal, Object, ObjectRef, Problem, Report, ResourceRef, State, Verb},
 };
-use keyfleet_runtime::Refusal;
+use keyfleet_runtime::{Cause, Refusal};
 use prost::Message;
 use ring::digest::{SHA256, digest};
 
@@ -259,7 +259,7 @@ impl Resource {
         // Seeing no object is not the same as there being none.
         let unseen = blind_spot.map(|why| Problem {
             state: State::Failed.into(),
-            reason: format!("{:?}", why.cause),
+            reason: reason_of(why.cause).into(),
             message: format!("the agent can't look for the resource's objects: {why}"),
             ..Problem::default()
         });
@@ -294,5 +294,19 @@ fn gravity(state: State) -> u8 {
         State::Drifted => 2,
         State::Held | State::Paused | State::Restarting => 1,
         _ => 0,
+    }
+}
+
+fn reason_of(cause: Cause) -> Reason {
+    match cause {
+        Cause::Changed => Reason::Changed,
+        Cause::NotFound => Reason::NotFound,
+        Cause::NamespaceMissing => Reason::NamespaceMissing,
+        Cause::NamespaceTerminating => Reason::NamespaceTerminating,
+        Cause::KindMissing => Reason::KindMissing,
+        Cause::Forbidden => Reason::Forbidden,
+        Cause::Immutable => Reason::Immutable,
+        Cause::Invalid => Reason::Invalid,
+        Cause::Unavailable => Reason::Unavailable,
     }
 }

@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc, time::Instant};
 
 use keyfleet_proto::{
-    NO_NAMESPACE, UNPROVEN_ABSENCE,
+    Reason,
     v1::{Disposal, Drift, ObjectRef, Problem, ResourceRef, Restart, State},
 };
 use keyfleet_runtime::{Cause, Now, Refusal, backoff::Backoff};
@@ -96,12 +96,12 @@ pub enum Verdict {
 impl Verdict {
     pub const FINE: Self = Self::Stand(Standing::Fine);
 
-    pub fn problem(state: State, reason: &str, message: impl Into<String>) -> Self {
+    pub fn problem(state: State, reason: Reason, message: impl Into<String>) -> Self {
         Self::Stand(problem(state, reason, message))
     }
 
     pub fn conflict(message: String, holder: Option<&ResourceRef>) -> Self {
-        let (state, reason, holder) = (State::Conflict.into(), "Conflict".to_owned(), holder.cloned());
+        let (state, reason, holder) = (State::Conflict.into(), Reason::Conflict.into(), holder.cloned());
         Self::Stand(Standing::Problem(Box::new(Problem {
             state,
             reason,
@@ -118,15 +118,29 @@ impl Verdict {
     /// Takes a step that writes, unless the cluster is paused.
     pub fn write(step: Step, surroundings: &Surroundings) -> Self {
         if surroundings.paused {
-            return Self::problem(State::Paused, "Paused", "a write is due, and the cluster is paused");
+            return Self::problem(State::Paused, Reason::Paused, "a write is due, and the cluster is paused");
         }
         Self::Act(step)
     }
 }
 
-pub fn problem(state: State, reason: &str, message: impl Into<String>) -> Standing {
-    let (state, reason, message) = (state.into(), reason.to_owned(), message.into());
+pub fn problem(state: State, reason: Reason, message: impl Into<String>) -> Standing {
+    let (state, reason, message) = (state.into(), reason.into(), message.into());
     Standing::Problem(Box::new(Problem { state, reason, message, ..Problem::default() }))
+}
+
+pub fn reason_for(cause: Cause) -> Reason {
+    match cause {
+        Cause::Changed => Reason::Changed,
+        Cause::NotFound => Reason::NotFound,
+        Cause::NamespaceMissing => Reason::NamespaceMissing,
+        Cause::NamespaceTerminating => Reason::NamespaceTerminating,
+        Cause::KindMissing => Reason::KindMissing,
+        Cause::Forbidden => Reason::Forbidden,
+        Cause::Immutable => Reason::Immutable,
+        Cause::Invalid => Reason::Invalid,
+        Cause::Unavailable => Reason::Unavailable,
+    }
 }
 
 #[derive(Default)]
@@ -147,7 +161,7 @@ impl Decision {
         let waits = matches!(refusal.cause, Cause::NamespaceMissing | Cause::NamespaceTerminating);
         self.waits_for_namespace |= waits;
         let state = if waits { State::Waiting } else { State::Failed };
-        problem(state, &format!("{:?}", refusal.cause), &refusal.message)
+        problem(state, reason_for(refusal.cause), &refusal.message)
     }
 }
 
@@ -432,16 +446,16 @@ fn dispose(
         Disposal::Unspecified => return Verdict::FINE,
         Disposal::Refuse => {
             let message = "kept, because its source has never been found under this reference";
-            return Verdict::problem(State::Held, UNPROVEN_ABSENCE, message);
+            return Verdict::problem(State::Held, Reason::UnprovenAbsence, message);
         }
         Disposal::Delete if !owns || live.kind.contains_others() => Step::Release(live.clone()),
         Disposal::Delete if live.terminating => {
-            return Verdict::problem(State::Removing, "Terminating", "finalizers hold the object");
+            return Verdict::problem(State::Removing, Reason::Terminating, "finalizers hold the object");
         }
         Disposal::Delete if resource.spares(surroundings.at) => {
             return Verdict::problem(
                 State::Held,
-                NO_NAMESPACE,
+                Reason::NoNamespace,
                 "kept, because it would be left in no namespace",
             );
         }
@@ -453,7 +467,7 @@ fn dispose(
     };
     if surroundings.removals_held {
         let message = "kept, because all removals are held until `keyfleet approve`";
-        return Verdict::problem(State::Removing, "RemovalHeld", message);
+        return Verdict::problem(State::Removing, Reason::RemovalHeld, message);
     }
     // The resource may have been edited while the hub was away.
     if surroundings.resolving && resource.is_carried_over && !surroundings.paused {

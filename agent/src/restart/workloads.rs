@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use keyfleet_proto::{
-    WORKLOAD_RELAPSED,
+    Reason,
     v1::{Problem, State},
 };
 use keyfleet_runtime::{Cause, Refusal, decoding::list, in_time};
@@ -161,7 +161,7 @@ impl Workloads {
         for one in tracked.iter_mut().flatten() {
             match self.examine_one(namespace, wish, one).await? {
                 Some(problem) if problem.state() == State::Failed => return Ok(Some(problem)),
-                Some(problem) if problem.reason == WORKLOAD_RELAPSED => first = Some(problem),
+                Some(problem) if problem.reason == Reason::WorkloadRelapsed => first = Some(problem),
                 problem => first = first.or(problem),
             }
         }
@@ -183,7 +183,8 @@ impl Workloads {
         if progress.0 != workload::progress(&workload) || workload::is_resting(&workload) {
             *progress = (workload::progress(&workload), Instant::now());
         }
-        let failed = |why| Ok(problem(State::Failed, "WorkloadFailed", format!("{kind} {name}: {why}")));
+        let failed =
+            |why| Ok(problem(State::Failed, Reason::WorkloadFailed, format!("{kind} {name}: {why}")));
         if workload["status"]["phase"] == "Degraded"
             && workload["status"]["observedGeneration"].as_str()
                 == generation.map(|it| it.to_string()).as_deref()
@@ -207,7 +208,7 @@ impl Workloads {
         if progress.1.elapsed() > deadline {
             return failed(format!("it has made no progress for {deadline:?}"));
         }
-        let reason = if *available_at == generation { WORKLOAD_RELAPSED } else { "Restarting" };
+        let reason = if *available_at == generation { Reason::WorkloadRelapsed } else { Reason::Restarting };
         Ok(problem(State::Restarting, reason, format!("{kind} {name} is not available again yet")))
     }
 }

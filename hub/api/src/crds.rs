@@ -3,33 +3,11 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
-use kube::CustomResourceExt;
 
-use crate::{
-    bundle::Bundle,
-    cluster::WorkloadCluster,
-    external_secret::ExternalSecret,
-    generator::{Password, SshKey, Uuid},
-    grant::PlacementGrant,
-    push_secret::PushSecret,
-    store::{ClusterSecretStore, SecretStore},
-    tsig_key::TsigKey,
-};
+use crate::Kind;
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds = vec![
-        ExternalSecret::crd(),
-        Bundle::crd(),
-        PushSecret::crd(),
-        TsigKey::crd(),
-        Password::crd(),
-        Uuid::crd(),
-        SshKey::crd(),
-        SecretStore::crd(),
-        ClusterSecretStore::crd(),
-        WorkloadCluster::crd(),
-        PlacementGrant::crd(),
-    ];
+    let mut crds = Vec::from_iter(Kind::ALL.iter().filter_map(|kind| kind.crd()));
     for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
         version.additional_printer_columns.get_or_insert_default().extend(common_columns());
         let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) else {

@@ -2,11 +2,11 @@
 
 use std::{borrow::Cow, time::Duration};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Invalid,
+    Invalid, Kind,
     bundle::BundleSpec,
     external_secret::{DeletionPolicy, ExternalSecretSpec, RefreshPolicy, Rewrite, SyncWindows, Target},
     generator::{Generator, GeneratorRef},
@@ -59,13 +59,39 @@ pub struct Refresh<'a> {
 
 impl Spec {
     pub fn parse(kind: &str, spec: &Value) -> Result<Self, Invalid> {
-        match kind {
-            "ExternalSecret" => parse_spec(spec).map(|spec| Self::ExternalSecret(Box::new(spec))),
-            "Bundle" => parse_spec(spec).map(|spec| Self::Bundle(Box::new(spec))),
-            "PushSecret" => parse_spec(spec).map(|spec| Self::PushSecret(Box::new(spec))),
-            "TSIGKey" => parse_spec(spec).map(|spec| Self::TsigKey(Box::new(spec))),
+        match Kind::named(kind) {
+            Some(Kind::ExternalSecret) => parse_spec(spec).map(Box::new).map(Self::ExternalSecret),
+            Some(Kind::Bundle) => parse_spec(spec).map(Box::new).map(Self::Bundle),
+            Some(Kind::PushSecret) => parse_spec(spec).map(Box::new).map(Self::PushSecret),
+            Some(Kind::TsigKey) => parse_spec(spec).map(Box::new).map(Self::TsigKey),
             _ => Err(Invalid::new("kind", "delivers no objects")),
         }
+    }
+
+    /// The one object that a spec names, written `Kind/name`. It reads only the fields that it needs, and so
+    /// works for a spec that is broken elsewhere.
+    pub fn named_target(kind: Kind, name: &str, spec: &Value) -> Option<String> {
+        match kind {
+            Kind::TsigKey => {
+                Some(format!("Secret/{}", TsigKeySpec::deserialize(spec).ok()?.secret_name(name)))
+            }
+            Kind::ExternalSecret if spec["target"]["creationPolicy"] != "None" => {
+                let manifest = Deserialize::deserialize(&spec["target"]["manifest"]).ok()?;
+                let name = spec["target"]["name"].as_str().filter(|name| !name.is_empty()).unwrap_or(name);
+                Some(format!("{}/{name}", Target { manifest, ..Target::default() }.qualified_kind()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether its object always goes beside the resource too, in the management cluster.
+    pub fn delivers_beside_itself(&self) -> bool {
+        matches!(self, Self::TsigKey(_))
+    }
+
+    /// Whether it passes on Secrets of the management cluster, which it must never write to.
+    pub fn passes_on_secrets(&self) -> bool {
+        matches!(self, Self::PushSecret(_) | Self::TsigKey(_))
     }
 
     pub fn placement(&self) -> Option<&Placement> {

@@ -12,6 +12,7 @@ pub mod duration;
 pub mod external_secret;
 pub mod generator;
 pub mod grant;
+mod kind;
 pub mod lookup;
 mod names;
 mod parse;
@@ -27,6 +28,7 @@ pub mod value;
 
 pub use crds::crds;
 pub use delivering::{Generation, Recipe, Refresh, Spec, TSIG_GENERATOR};
+pub use kind::{Kind, Purpose};
 pub use parse::{Invalid, Validate, parse_spec};
 
 /// The API group of every keyfleet resource.

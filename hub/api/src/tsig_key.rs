@@ -3,15 +3,17 @@
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Invalid, Validate,
     delivering::validate_delivery,
     names::is_valid_name,
+    parse_spec,
     placement::{Labels, Placement},
     restart::Restart,
     rollout::Rollout,
-    status::DeliveryStatus,
+    status::{DeliveryStatus, ready_condition},
 };
 
 /// Generates or imports a TSIG key, and delivers it as a Secret.
@@ -82,6 +84,22 @@ pub struct KeyStatus {
     pub key_name: String,
     pub secret_name: String,
     pub algorithm: String,
+}
+
+impl KeyStatus {
+    /// What goes with the rest of the status. While the spec is invalid, the names stay as they are `stored`.
+    pub fn new(name: &str, spec: &Value, delivery: &DeliveryStatus, stored: Option<&Self>) -> Self {
+        let ready = ready_condition(&delivery.conditions).is_some_and(|condition| condition.status == "True");
+        match parse_spec::<TsigKeySpec>(spec) {
+            Ok(spec) => Self {
+                ready,
+                key_name: spec.key_name(name).to_owned(),
+                secret_name: spec.secret_name(name),
+                algorithm: spec.algorithm.name().to_owned(),
+            },
+            Err(_) => Self { ready, ..stored.cloned().unwrap_or_default() },
+        }
+    }
 }
 
 impl Algorithm {

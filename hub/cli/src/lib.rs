@@ -8,7 +8,6 @@ mod error;
 mod eso;
 mod fleet;
 mod input;
-mod kinds;
 mod management;
 mod names;
 mod output;

@@ -2,9 +2,8 @@
 
 use std::str::FromStr;
 
+use keyfleet_api::Kind;
 use keyfleet_proto::v1::ResourceRef;
-
-use crate::kinds::{KINDS, Kind};
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     if text.len() > 63 || !is_label(text) {
@@ -30,13 +29,13 @@ fn is_label(text: &str) -> bool {
 /// `externalsecret/db`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceName {
-    pub kind: &'static Kind,
+    pub kind: Kind,
     pub name: String,
 }
 
 impl ResourceName {
     pub fn within(&self, namespace: &str) -> ResourceRef {
-        ResourceRef::new(&self.kind.api.kind, namespace, &self.name)
+        ResourceRef::new(self.kind, namespace, &self.name)
     }
 }
 
@@ -45,8 +44,8 @@ impl FromStr for ResourceName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once('/').ok_or("write KIND/NAME, such as externalsecret/db")?;
-        let kind = Kind::find(kind).ok_or_else(|| {
-            let known: Vec<_> = KINDS.iter().map(|kind| kind.api.kind.to_lowercase()).collect();
+        let kind = Kind::find_delivering(kind).ok_or_else(|| {
+            let known: Vec<_> = Kind::delivering().map(|kind| kind.name().to_lowercase()).collect();
             format!("the kind must be one that delivers: {}", known.join(", "))
         })?;
         Ok(Self { kind, name: object(name)? })

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use keyfleet_api::Kind;
 use keyfleet_proto::v1::{Filter, ResourceRef};
 use keyfleet_runtime::decoding::{get_metadata, list_metadata};
 use kube::api::{Api, DynamicObject, ListParams, ObjectMeta};
 
 use crate::{
     error::Usage,
-    kinds::{KINDS, Kind},
     management::{Management, call, optional},
     names::{self, ResourceName},
     session::Session,
@@ -97,16 +97,16 @@ fn in_namespace(namespace: Option<&str>) -> Filter {
 
 /// Checks the reference, which may come from a mark on an object in any cluster.
 pub fn api_for(management: &Management, resource: &ResourceRef) -> Result<Api<DynamicObject>> {
-    let kind = KINDS.iter().find(|kind| kind.api.kind == resource.kind);
+    let kind = Kind::delivering().find(|kind| kind.name() == resource.kind);
     let kind = kind.context("this version of keyfleet does not know that kind")?;
     names::namespace(&resource.namespace).and(names::object(&resource.name)).map_err(anyhow::Error::msg)?;
     Ok(api(management, kind, Some(&resource.namespace)))
 }
 
-fn api(management: &Management, kind: &Kind, namespace: Option<&str>) -> Api<DynamicObject> {
+fn api(management: &Management, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
     match namespace {
-        Some(namespace) => Api::namespaced_with(management.client.clone(), namespace, &kind.api),
-        None => Api::all_with(management.client.clone(), &kind.api),
+        Some(namespace) => Api::namespaced_with(management.client.clone(), namespace, kind.api()),
+        None => Api::all_with(management.client.clone(), kind.api()),
     }
 }
 
@@ -121,16 +121,16 @@ async fn read_all(
     namespace: Option<&str>,
 ) -> Result<BTreeMap<ResourceRef, ObjectMeta>> {
     let mut found = BTreeMap::new();
-    for kind in KINDS.iter() {
+    for kind in Kind::delivering() {
         let (api, mut params) = (api(management, kind, namespace), ListParams::default().limit(500));
         loop {
             let page = call(list_metadata(&api, &params)).await;
-            let page = page.with_context(|| format!("listing {}", kind.api.plural))?;
+            let page = page.with_context(|| format!("listing {}", kind.api().plural))?;
             let live = page.items.into_iter().filter(|object| object.metadata.deletion_timestamp.is_none());
             found.extend(live.filter_map(|object| {
                 let metadata = object.metadata;
                 let (namespace, name) = (metadata.namespace.as_ref()?, metadata.name.as_ref()?);
-                Some((ResourceRef::new(&kind.api.kind, namespace, name), metadata))
+                Some((ResourceRef::new(kind, namespace, name), metadata))
             }));
             params.continue_token = page.next;
             if params.continue_token.is_none() {

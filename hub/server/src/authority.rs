@@ -1,6 +1,6 @@
 //! The hub's CA and hash key, and the certificates that it issues.
 
-mod custodian;
+mod key_manager;
 mod keys;
 mod signer;
 
@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use keyfleet_fleet::HashKey;
 use keyfleet_proto::{HUB_SERVER_NAME, v1::Credentials};
 use keyfleet_runtime::process::crypto_provider;
 use rcgen::{
@@ -25,9 +26,8 @@ use rustls::{
 use time::OffsetDateTime;
 use x509_parser::extensions::GeneralName;
 
-pub use self::custodian::Custodian;
+pub use self::key_manager::KeyManager;
 use self::{keys::Keys, signer::Signer};
-use crate::hashing::HashKey;
 
 const CA_LIFETIME: Duration = Duration::from_secs(20 * 365 * 86_400);
 /// Certificates start in the past, for the sake of clocks that are behind.

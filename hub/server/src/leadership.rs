@@ -36,7 +36,7 @@ pub struct Addresses {
 #[derive(Clone, PartialEq)]
 pub enum Role {
     /// No leader is known, or none that can be reached.
-    Adrift,
+    NoLeader,
     Follower(Addresses),
     Leader(Tenure),
 }
@@ -68,7 +68,7 @@ impl Election {
             identity,
             addresses,
             duration,
-            role: watch::Sender::new(Role::Adrift),
+            role: watch::Sender::new(Role::NoLeader),
             seen: None,
         })
     }
@@ -102,7 +102,7 @@ impl Election {
         loop {
             if self.tenure().is_some_and(|tenure| !tenure.holds()) {
                 tracing::warn!("the Lease was not renewed in time, so this replica no longer leads");
-                self.set_role(Role::Adrift);
+                self.set_role(Role::NoLeader);
             }
             let outcome = timeout(self.tenure_length() / 2, self.round()).await;
             let outcome = outcome.context("the API server did not answer").flatten();
@@ -134,7 +134,7 @@ impl Election {
                 return Ok(());
             }
             // Two replicas must never pass connections to each other.
-            self.set_role(Role::Adrift);
+            self.set_role(Role::NoLeader);
         }
         match self.claim(lease, spec, is_ours).await {
             Err(kube::Error::Api(status)) if status.code == 409 => return Ok(()),
@@ -172,7 +172,7 @@ impl Election {
         let is_usable = |leader: &Addresses| {
             !leader.agents.ip().is_unspecified() && leader.agents != self.addresses.agents
         };
-        addresses.filter(is_usable).map_or(Role::Adrift, Role::Follower)
+        addresses.filter(is_usable).map_or(Role::NoLeader, Role::Follower)
     }
 
     /// Fails with 409 if the Lease has changed since it was read.
@@ -197,7 +197,7 @@ impl Election {
 
     /// Lets another replica lead at once.
     pub async fn resign(self) {
-        self.set_role(Role::Adrift);
+        self.set_role(Role::NoLeader);
         let release = async {
             // A renewal that was given up may still land first.
             while let Some(mut lease) = self.leases.get_opt(LEASE_NAME).await? {

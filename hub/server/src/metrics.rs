@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, LazyLock, Weak};
 
+use keyfleet_control::Hub;
+use keyfleet_fleet::{Scope, query};
 use keyfleet_proto::v1::HoldScope;
 use keyfleet_runtime::{
     health,
@@ -12,8 +14,6 @@ use prometheus_client::{
     metrics::{counter::Counter, gauge::Gauge},
     registry::Registry,
 };
-
-use crate::{fleet::Scope, hub::Hub};
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -27,11 +27,6 @@ pub(crate) struct Metrics {
     leftovers: Labelled<Gauge>,
     rollouts_halted: Gauge,
     ca_expiry: Gauge,
-    last_check: Gauge,
-    resolutions: [Counter; 2],
-    pub renders: Counter,
-    pub directives: Counter,
-    pub repairs: Counter,
     pub joins: Counter,
     pub refused_joins: Counter,
     pub throttled_joins: Counter,
@@ -43,6 +38,7 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let mut registry = Registry::with_prefix("keyfleet_hub");
     let all = &mut registry;
     health::register_metrics(all);
+    keyfleet_control::metrics::register(all);
     let [joins, refused_joins, throttled_joins] =
         outcomes(all, "joins", "Attempts to join", ["ok", "refused", "throttled"]);
     Metrics {
@@ -60,24 +56,6 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         ),
         rollouts_halted: register(all, "rollouts_halted", "Rollouts that a wave's failures have halted"),
         ca_expiry: register(all, "ca_expiry_timestamp_seconds", "When the hub's CA expires"),
-        last_check: register(
-            all,
-            "last_check_timestamp_seconds",
-            "When a resource was last checked against its sources",
-        ),
-        resolutions: outcomes(
-            all,
-            "resolutions",
-            "Checks of a resource against its sources",
-            ["ok", "failed"],
-        ),
-        renders: register(
-            all,
-            "renders",
-            "Renders of a resource, for all clusters that agree on what it reads",
-        ),
-        directives: register(all, "directives", "Directives sent to agents"),
-        repairs: register(all, "repairs", "Repairs of drift that agents reported"),
         refused_agents: register(
             all,
             "refused_agents",
@@ -123,15 +101,11 @@ impl Metrics {
         *self.hub.lock() = Weak::new();
     }
 
-    pub fn note_resolution(&self, has_failed: bool) {
-        self.resolutions[usize::from(has_failed)].inc();
-        self.last_check.set(jiff::Timestamp::now().as_second());
-    }
-
     fn measure(&self, hub: &Hub) {
-        let fleet = hub.fleet();
-        let (summary, joined) = (fleet.summary(&Scope::everything()).0, fleet.joined_clusters());
-        self.rollouts_halted.set(fleet.halted_rollouts().into());
+        let fleet = &hub.snapshot();
+        let (summary, joined) =
+            (query::summary(fleet, &Scope::everything()).0, query::joined_clusters(fleet));
+        self.rollouts_halted.set(query::halted_rollouts(fleet).into());
         let holds = [
             ("fleet", HoldScope::Fleet),
             ("namespace", HoldScope::Namespace),
@@ -139,10 +113,12 @@ impl Metrics {
             ("cluster", HoldScope::Cluster),
             ("resource", HoldScope::Resource),
         ]
-        .map(|(label, scope)| (label, fleet.count_holds(scope)));
-        let leftovers =
-            [("tombstone", fleet.pending_deletions().count()), ("record", fleet.kept_records().count())];
-        drop(fleet);
+        .map(|(label, scope)| (label, query::count_holds(fleet, scope)));
+        let leftovers = [
+            ("tombstone", query::pending_deletions(fleet).count()),
+            ("record", query::kept_records(fleet).count()),
+        ];
+
         self.removals_held.set(summary.removal_hold.is_some().into());
         let set = |family: &Labelled<Gauge>, label, values: &[(&'static str, u32)]| {
             values

@@ -5,13 +5,12 @@ use std::{
     time::Duration,
 };
 
-use clap::Parser;
+use clap::{Parser, value_parser};
 use keyfleet_api::duration::GoDuration;
+use keyfleet_fleet::RemovalLimits;
 use keyfleet_runtime::process::ProcessOptions;
 use keyfleet_stores::{AddressPolicy, UrlPattern};
 use url::Url;
-
-use crate::fleet::RemovalLimits;
 
 /// Resolves secrets once and streams them to the agents of a fleet.
 #[derive(Clone, Debug, Parser)]
@@ -54,8 +53,18 @@ pub struct Options {
     /// How long stored status waits for an agent to come back before it counts the cluster as offline
     #[arg(long, env = "KEYFLEET_RECONNECT_GRACE", value_name = "DURATION", default_value = "30s", value_parser = duration)]
     pub reconnect_grace: Duration,
-    #[command(flatten)]
-    pub removal: RemovalLimits,
+    /// A removal waits until nothing more has come up for removal for this long
+    #[arg(long, env = "KEYFLEET_REMOVAL_QUIET", value_name = "DURATION", default_value = "5s", value_parser = any_duration)]
+    removal_quiet: Duration,
+    /// Losses within this time are counted together. A removal waits for quiet no longer than this
+    #[arg(long, env = "KEYFLEET_REMOVAL_WINDOW", value_name = "DURATION", default_value = "1m", value_parser = any_duration)]
+    removal_window: Duration,
+    /// A namespace, the fleet or a cluster is held when deletions or edits take more than this many of its resources within the window
+    #[arg(long, env = "KEYFLEET_MASS_REMOVAL_COUNT", value_name = "N", default_value = "20")]
+    mass_removal_count: usize,
+    /// And only if that is more than this share of them
+    #[arg(long, env = "KEYFLEET_MASS_REMOVAL_PERCENT", value_name = "PERCENT", default_value = "50", value_parser = value_parser!(u8).range(..=100))]
+    mass_removal_percent: u8,
     #[command(flatten)]
     pub process: ProcessOptions,
 }
@@ -68,12 +77,13 @@ fn https_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
+fn any_duration(text: &str) -> Result<Duration, String> {
+    text.parse().map(|GoDuration(length)| length).map_err(|error| error.to_string())
+}
+
 fn duration(text: &str) -> Result<Duration, String> {
-    match text.parse::<GoDuration>() {
-        Ok(GoDuration(length)) if length >= Duration::from_secs(1) => Ok(length),
-        Ok(_) => Err("must be at least 1s".to_owned()),
-        Err(error) => Err(error.to_string()),
-    }
+    let length = any_duration(text)?;
+    (length >= Duration::from_secs(1)).then_some(length).ok_or_else(|| "must be at least 1s".to_owned())
 }
 
 impl Options {
@@ -88,6 +98,15 @@ impl Options {
             fleet.set_port(Some(address.port())).map_err(|()| anyhow::anyhow!("--public-url has no host"))?;
         }
         Ok([public, self.fleet_url.clone().unwrap_or(fleet)])
+    }
+
+    pub(crate) fn removal_limits(&self) -> RemovalLimits {
+        RemovalLimits {
+            quiet: self.removal_quiet,
+            window: self.removal_window,
+            count: self.mass_removal_count,
+            percent: self.mass_removal_percent,
+        }
     }
 
     pub(crate) fn address_policy(&self) -> AddressPolicy {

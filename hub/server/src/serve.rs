@@ -2,15 +2,13 @@
 
 mod access;
 mod connection;
-mod door;
+mod connection_limit;
 mod events;
 mod fleet_api;
-mod invitations;
 mod link;
+mod listener;
 pub mod local;
 mod planner;
-mod seats;
-mod session;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -18,29 +16,29 @@ mod tls;
 use std::sync::Arc;
 
 use anyhow::Result;
+use keyfleet_control::Hub;
 use keyfleet_proto::{
     FLEET_DESCRIPTORS, MAX_AGENT_MESSAGE_BYTES,
     v1::{events_server::EventsServer, fleet_server::FleetServer, link_server::LinkServer},
 };
+use kube::Client;
 use tokio::{sync::mpsc, task::JoinSet};
 use tonic::service::Routes;
 
+pub use self::listener::{Acceptor, Listener, Route};
 use self::{access::Access, connection::Server, events::Events, fleet_api::FleetApi, link::Link};
-pub use self::{
-    door::{Door, Entrance, Route},
-    invitations::Invitations,
-};
-use crate::{Options, authority::Authority, hub::Hub};
+use crate::{authority::Authority, options::Options};
 
 /// For every message but those of an agent that has joined.
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 pub async fn start(
     hub: &Arc<Hub>,
+    client: &Client,
     authority: &Arc<Authority>,
     options: &Options,
     tasks: &mut JoinSet<()>,
-) -> Result<Entrance> {
+) -> Result<Acceptor> {
     let link = LinkServer::new(Link::new(hub.clone(), authority.clone(), options));
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<FleetServer<FleetApi>>().await;
@@ -50,7 +48,7 @@ pub async fn start(
             .register_encoded_file_descriptor_set(FLEET_DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let access = Arc::new(Access::new(hub.clone()));
+    let access = Arc::new(Access::new(hub.clone(), client.clone()));
     let events = EventsServer::new(Events { hub: hub.clone(), access: access.clone() });
     let fleet = Routes::new(health.clone())
         .add_service(
@@ -66,13 +64,13 @@ pub async fn start(
         fleet: fleet.prepare(),
     };
     let server = Arc::new(Server::new(hub.clone(), tls::Tls::new(authority, &options.urls()?)?, services));
-    let (entrance, mut arrivals) = mpsc::channel(1);
+    let (acceptor, mut connections) = mpsc::channel(1);
     tasks.spawn(async move {
-        while let Some(arrival) = arrivals.recv().await {
-            tokio::spawn(server.clone().serve(arrival));
+        while let Some(accepted) = connections.recv().await {
+            tokio::spawn(server.clone().serve(accepted));
         }
         // The door closes only when the process is stopping, and the term then ends by itself.
         std::future::pending().await
     });
-    Ok(entrance)
+    Ok(acceptor)
 }

@@ -6,6 +6,7 @@ use std::sync::{
 };
 
 use anyhow::Result;
+use keyfleet_control::Copies;
 use keyfleet_runtime::process::Process;
 use kube::Api;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,10 +14,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Options,
     leadership::{Election, Role},
-    records::Copies,
-    serve::{Door, Route},
+    options::Options,
+    serve::{Listener, Route},
     term::Term,
 };
 
@@ -24,14 +24,15 @@ use crate::{
 pub async fn run(options: &Options, Process { config, ready, stopping }: Process) -> Result<()> {
     options.urls()?;
     allow_all_files();
-    let door = Door::bind(options)?;
+    let listener = Listener::bind(options)?;
     let leases = Api::namespaced(config.clone().try_into()?, &options.process.namespace);
-    let mut election = Election::new(leases, door.addresses(options.advertise_ip)?, options.lease_duration)?;
+    let mut election =
+        Election::new(leases, listener.addresses(options.advertise_ip)?, options.lease_duration)?;
     let replica = Replica { options, config, ready, stopping, route: watch::Sender::new(Route::Nowhere) };
     let outcome = tokio::select! {
-        outcome = replica.play(election.role()) => outcome,
+        outcome = replica.run(election.role()) => outcome,
         never = election.run() => match never {},
-        never = door.run(replica.route.subscribe()) => match never {},
+        never = listener.run(replica.route.subscribe()) => match never {},
     };
     election.resign().await;
     outcome
@@ -54,7 +55,7 @@ struct Replica<'a> {
 }
 
 impl Replica<'_> {
-    async fn play(&self, mut roles: watch::Receiver<Role>) -> Result<()> {
+    async fn run(&self, mut roles: watch::Receiver<Role>) -> Result<()> {
         let copies = Copies::default();
         while !self.stopping.is_cancelled() {
             let role = roles.borrow_and_update().clone();
@@ -65,7 +66,7 @@ impl Replica<'_> {
                     let (options, config, stopping) =
                         (self.options.clone(), self.config.clone(), self.stopping.clone());
                     Term { options, config, tenure, stopping, copies: copies.clone() }
-                        .serve(|entrance| self.set_route(Route::Here(entrance)))
+                        .serve(|acceptor| self.set_route(Route::Here(acceptor)))
                         .await?;
                     continue;
                 }
@@ -74,7 +75,7 @@ impl Replica<'_> {
                     copies.clear();
                     self.set_route(Route::There(leader));
                 }
-                Role::Adrift => self.set_route(Route::Nowhere),
+                Role::NoLeader => self.set_route(Route::Nowhere),
             }
             self.stopping.run_until_cancelled(roles.changed()).await;
         }

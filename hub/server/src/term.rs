@@ -5,10 +5,9 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::ConfigMap;
 use keyfleet_api::records::hub_info;
-use keyfleet_runtime::{Now, in_time};
-use keyfleet_stores::{Stores, Variables};
-use kube::api::{Patch, PatchParams};
-use serde_json::json;
+use keyfleet_control::{Copies, Hub, persist};
+use keyfleet_runtime::Refusal;
+use kube::{Api, Client};
 use tokio::{
     runtime::Runtime,
     sync::oneshot,
@@ -19,18 +18,12 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::{
-    Options,
-    authority::{Authority, Custodian},
-    chores,
-    fleet::Fleet,
-    hub::Hub,
+    authority::{Authority, KeyManager},
+    environment::new_hub,
     leadership::Tenure,
-    management::{FIELD_MANAGER, Management, persist},
     metrics::METRICS,
-    records::Copies,
-    serve::{self, Entrance},
-    tokens::ClusterTokens,
-    watches,
+    options::Options,
+    serve::{self, Acceptor},
 };
 
 /// How long writes to the hub's own cluster may delay the next leader.
@@ -48,8 +41,8 @@ pub struct Term {
 
 impl Term {
     /// Ends with the tenure, when the process stops, and when the hub's keys change. Calls `open` once it serves.
-    pub async fn serve(self, open: impl FnOnce(Entrance)) -> Result<()> {
-        let (opened, entrance) = oneshot::channel();
+    pub async fn serve(self, open: impl FnOnce(Acceptor)) -> Result<()> {
+        let (opened, acceptor) = oneshot::channel();
         let thread = spawn_blocking(move || {
             let runtime = Runtime::new()?;
             let outcome = runtime.block_on(async {
@@ -63,22 +56,22 @@ impl Term {
             runtime.shutdown_timeout(SHUTDOWN_DEADLINE);
             outcome
         });
-        entrance.await.map(open).ok();
+        acceptor.await.map(open).ok();
         thread.await?
     }
 
-    async fn run(&self, opened: oneshot::Sender<Entrance>) -> Result<()> {
+    async fn run(&self, opened: oneshot::Sender<Acceptor>) -> Result<()> {
         let mut tasks = JoinSet::new();
         let Some(started) = self.stopping.run_until_cancelled(self.start(&mut tasks, opened)).await else {
             return Ok(());
         };
-        let (hub, custodian) = started?;
+        let (hub, client, key_manager) = started?;
         let draining = CancellationToken::new();
-        let mut local = pin!(serve::local::run(hub.clone(), &self.options, draining.clone()));
+        let mut local = pin!(serve::local::run(hub.clone(), client, &self.options, draining.clone()));
         let behind = || hub.fleet().members_behind_ca();
         tokio::select! {
             () = self.stopping.cancelled() => {}
-            () = custodian.changed(&behind) => tracing::info!("the hub's keys have changed"),
+            () = key_manager.changed(&behind) => tracing::info!("the hub's keys have changed"),
             () = &mut local => return Err(anyhow!("the hub's own agent ended")),
             // A hub that has lost a part would give wrong answers.
             Some(ended) = tasks.join_next() => {
@@ -94,55 +87,38 @@ impl Term {
     async fn start(
         &self,
         tasks: &mut JoinSet<()>,
-        opened: oneshot::Sender<Entrance>,
-    ) -> Result<(Arc<Hub>, Custodian)> {
+        opened: oneshot::Sender<Acceptor>,
+    ) -> Result<(Arc<Hub>, Client, KeyManager)> {
         let Self { options, config, tenure, .. } = self;
         let (namespace, urls) = (&options.process.namespace, options.urls()?);
         let client = tenure.client(config.clone())?;
-        let management = Management::new(client.clone(), config, namespace);
-        let (custodian, authority) = Custodian::load(management.own(), options).await?;
+        let (key_manager, authority) =
+            KeyManager::load(Api::namespaced(client.clone(), namespace), options).await?;
         let authority = Arc::new(authority);
-        let tokens = Arc::new(ClusterTokens::new(client, config.clone()));
-        let stores = Stores::new(options.address_policy(), tokens, Variables::of_process());
-        let fleet = Fleet::new(
-            namespace,
-            authority.hash_key.clone(),
-            options.reconnect_grace,
-            options.removal,
-            Now::read(),
-        );
-        let hub = Arc::new(Hub::new(
-            tenure.clone(),
-            management,
-            stores,
-            authority.hash_key.clone(),
-            fleet,
-            self.copies.clone(),
-            options.allow_generic_targets,
-        ));
+        let hash_key = authority.hash_key.clone();
+        let hub = new_hub(options, config, &client, tenure.clone(), hash_key, self.copies.clone());
 
-        watches::start(&hub, tasks).await;
-        hub.listed.send_replace(true);
-        tasks.spawn(chores::run(hub.clone()));
-        let entrance = serve::start(&hub, &authority, options, tasks).await?;
-        persist("publishing the hub's address", || publish(&hub.management, &urls, &authority)).await;
+        keyfleet_control::start(&hub, tasks).await;
+        let acceptor = serve::start(&hub, &client, &authority, options, tasks).await?;
+        persist("publishing the hub's address", || publish(&hub, &urls, &authority)).await;
         METRICS.start_leading(&hub, authority.expires);
-        opened.send(entrance).ok();
+        opened.send(acceptor).ok();
         tracing::info!(url = %urls[0], "serving");
-        Ok((hub, custodian))
+        Ok((hub, client, key_manager))
     }
 }
 
-async fn publish(management: &Management, urls: &[Url; 2], authority: &Authority) -> Result<()> {
+async fn publish(hub: &Hub, urls: &[Url; 2], authority: &Authority) -> Result<(), Refusal> {
     let [url, fleet_url] = urls.each_ref().map(|url| url.as_str().trim_end_matches('/'));
-    let data = json!({hub_info::URL: url, hub_info::FLEET_URL: fleet_url, hub_info::CA: authority.ca_pem});
-    let config_maps = management.own::<ConfigMap>();
-    if in_time(config_maps.get_opt(hub_info::NAME)).await?.is_none_or(|stored| json!(stored.data) != data) {
-        let content = Patch::Apply(
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": hub_info::NAME}, "data": data}),
-        );
-        in_time(config_maps.patch(hub_info::NAME, &PatchParams::apply(FIELD_MANAGER).force(), &content))
-            .await?;
+    let data = [(hub_info::URL, url), (hub_info::FLEET_URL, fleet_url), (hub_info::CA, &authority.ca_pem)];
+    let mut info = ConfigMap {
+        data: Some(data.map(|(key, value)| (key.into(), value.into())).into()),
+        ..ConfigMap::default()
+    };
+    info.metadata.name = Some(hub_info::NAME.to_owned());
+    let config_maps = &hub.management.config_maps;
+    if config_maps.get(hub_info::NAME).await?.is_none_or(|stored| stored.data != info.data) {
+        config_maps.apply(&info).await?;
     }
     Ok(())
 }

@@ -36,4 +36,6 @@ pub use instance::Instance;
 pub use pace::Pace;
 pub use pool::Stores;
 pub use provider::Saved;
+#[cfg(feature = "testing")]
+pub use provider::simulated::SimulatedService;
 pub use store::Store;

@@ -9,6 +9,8 @@ pub(crate) mod fake;
 #[cfg(feature = "gcp")]
 pub(crate) mod gcp;
 pub(crate) mod kubernetes;
+#[cfg(feature = "testing")]
+pub(crate) mod simulated;
 pub(crate) mod vault;
 pub(crate) mod webhook;
 

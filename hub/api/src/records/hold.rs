@@ -65,8 +65,6 @@ impl Hold {
     pub const CONFIG_MAP: &str = "keyfleet-removal-hold";
     /// The key whose value is the approved ids, between spaces. The hub never writes it, and so can't overwrite it.
     pub const APPROVED: &str = "approved";
-    /// The reason that status gives for whatever waits on a hold.
-    pub const REASON: &str = "RemovalHeld";
     /// On a resource or a `WorkloadCluster`. A new value approves its hold, for the edit that it comes with.
     pub const APPROVE_ANNOTATION: &str = "keyfleet.io/approve";
     /// On the same objects, with the id of the hold that `keyfleet approve` has listed. The command leaves the other

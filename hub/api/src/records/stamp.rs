@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_stamp_is_stored_beside_the_content() {
-        let (record, resource) = (Generated::default(), "TSIGKey/dns/zone");
+        let (record, resource) = (Generated::default(), "Bundle/dns/zone");
         assert_eq!(Stamp::of(&record.to_secret(resource)).version(), 0);
         let secret = record.to_stamped_secret(resource, &Stamp::after(None, at(7)));
         let expected =

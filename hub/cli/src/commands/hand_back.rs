@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use keyfleet_api::{
-    FINALIZER, GROUP, LOCAL_CLUSTER, Spec, duration::GoDuration, keeps_on_delete, placement::Placement,
+    FINALIZER, GROUP, Kind, LOCAL_CLUSTER, Spec, duration::GoDuration, keeps_on_delete, placement::Placement,
     records::Tombstone,
 };
 use keyfleet_proto::v1::ResourceRef;
@@ -20,7 +20,6 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     eso, input,
-    kinds::Kind,
     management::{Management, call, optional},
     names,
     output::{self, count},
@@ -56,7 +55,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     let management = session.management().await?;
     let mut resources = BTreeMap::new();
     for document in input::read(&args.files)? {
-        if document.group() == GROUP && Kind::find(document.kind()).is_some() {
+        if document.group() == GROUP && Kind::find_delivering(document.kind()).is_some() {
             let namespace = document.namespace().unwrap_or(session.namespace().await?);
             let spec = Spec::parse(document.kind(), &document.spec()).with_context(|| document.title())?;
             resources.insert(ResourceRef::new(document.kind(), namespace, document.name()), spec);

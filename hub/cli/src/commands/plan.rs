@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use keyfleet_api::GROUP;
+use keyfleet_api::{GROUP, Kind};
 use keyfleet_proto::{
     MAX_LISTED, MAX_PLANNED_BYTES,
     v1::{ClusterGroup, Effect, ObjectPlan, PlanResponse, ResourceRef},
@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 use crate::{
     fleet::Fleet,
     input::{self, Document},
-    kinds::KINDS,
     names,
     output::{self, FormatFlag, Report, count, json, one_line},
     session::Session,
@@ -29,14 +28,13 @@ pub struct Args {
     output: FormatFlag,
 }
 
-const CLUSTER_KIND: &str = "WorkloadCluster";
-
 struct Plans(Vec<PlanResponse>);
 
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     let delivers = |document: &Document| {
         let kind = document.kind();
-        document.group() == GROUP && (kind == CLUSTER_KIND || KINDS.iter().any(|it| it.api.kind == kind))
+        document.group() == GROUP
+            && (kind == Kind::WorkloadCluster.name() || Kind::delivering().any(|it| it.name() == kind))
     };
     let (resources, others): (Vec<_>, Vec<_>) = input::read(&args.files)?.into_iter().partition(delivers);
     ensure!(
@@ -65,7 +63,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
 async fn plan(fleet: &mut Fleet<'_>, session: &Session, document: &Document) -> Result<PlanResponse> {
     document.check_metadata()?;
     let namespace = match (document.namespace(), &session.options.namespace) {
-        _ if document.kind() == CLUSTER_KIND => "",
+        _ if document.kind() == Kind::WorkloadCluster.name() => "",
         (Some(own), Some(asked)) if own != asked => {
             anyhow::bail!("its namespace is not {asked}, which -n names")
         }
@@ -123,7 +121,7 @@ fn group_lines(group: &ClusterGroup) -> Vec<String> {
 
 fn describe(plan: &PlanResponse) -> String {
     let resource = plan.resource.clone().unwrap_or_default();
-    let is_cluster = resource.kind == CLUSTER_KIND;
+    let is_cluster = resource.kind == Kind::WorkloadCluster.name();
     let name = if is_cluster { names::short(&resource) } else { names::full(&resource) };
     let mut lines = vec![format!("{name}{}", if plan.is_new { " (new)" } else { "" })];
     lines.extend(plan.groups.iter().flat_map(group_lines));

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use keyfleet_api::{Invalid, LOCAL_CLUSTER, Spec, placement::Placement};
+use keyfleet_api::{Invalid, Kind, LOCAL_CLUSTER, Spec, placement::Placement};
 use keyfleet_render::Cluster;
 use serde_json::Value;
 
@@ -94,12 +94,9 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
 
 impl Run<'_> {
     async fn render(&self, resource: &Document) -> Result<Outcome, Faults> {
-        let spec = match resource.kind() {
-            "ExternalSecret" => catalog::spec(resource).map(|spec| Spec::ExternalSecret(Box::new(spec))),
-            "Bundle" => catalog::spec(resource).map(|spec| Spec::Bundle(Box::new(spec))),
-            "PushSecret" => catalog::spec(resource).map(|spec| Spec::PushSecret(Box::new(spec))),
-            "TSIGKey" => catalog::spec(resource).map(|spec| Spec::TsigKey(Box::new(spec))),
-            kind => Err(eso::lacking(kind)),
+        let spec = match Kind::delivering().find(|kind| kind.name() == resource.kind()) {
+            Some(kind) => catalog::spec_with(resource, |spec| Spec::parse(kind.name(), spec)),
+            None => Err(eso::lacking(resource.kind())),
         };
         let spec = spec.map_err(|faults| Faults(faults.iter().map(Invalid::to_string).collect()))?;
         resource::render(self, resource, spec).await

@@ -21,12 +21,6 @@ struct Shared {
 #[error("this replica no longer leads")]
 pub struct Lapsed;
 
-impl From<Lapsed> for tonic::Status {
-    fn from(lapsed: Lapsed) -> Self {
-        Self::unavailable(lapsed.to_string())
-    }
-}
-
 impl PartialEq for Tenure {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

@@ -11,20 +11,16 @@ use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
     authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
 };
-use keyfleet_api::{GROUP, TOKEN_AUDIENCE, external_secret::is_valid_name};
+use keyfleet_api::{GROUP, Kind, Purpose, TOKEN_AUDIENCE, external_secret::is_valid_name};
+use keyfleet_control::Hub;
+use keyfleet_fleet::{Scope, Visibility, query};
 use keyfleet_proto::v1::{Filter, ResourceRef};
 use keyfleet_runtime::{Refusal, in_time};
-use kube::Api;
+use kube::{Api, Client};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use tokio::{sync::Semaphore, time::Instant};
 use tonic::{Status, metadata::MetadataMap};
-
-use crate::{
-    fleet::{Scope, Sight},
-    hub::Hub,
-    management::{CLUSTER_SECRET_STORES, DELIVERING, Kind, SECRET_STORES, WORKLOAD_CLUSTERS},
-};
 
 /// How long the API server's answers on a caller are used. A revoked right lasts at most this long.
 pub const TRUST: Duration = Duration::from_secs(10);
@@ -33,6 +29,7 @@ const REVIEWS_AT_ONCE: usize = 8;
 
 pub struct Access {
     hub: Arc<Hub>,
+    client: Client,
     /// By a hash of the token.
     callers: Mutex<HashMap<Vec<u8>, Arc<Caller>>>,
     reviews: Semaphore,
@@ -66,23 +63,23 @@ fn unavailable(refusal: Refusal) -> Status {
 }
 
 impl Access {
-    pub fn new(hub: Arc<Hub>) -> Self {
-        Self { hub, callers: Mutex::default(), reviews: Semaphore::new(REVIEWS_AT_ONCE) }
+    pub fn new(hub: Arc<Hub>, client: Client) -> Self {
+        Self { hub, client, callers: Mutex::default(), reviews: Semaphore::new(REVIEWS_AT_ONCE) }
     }
 
     /// Refuses a caller who could see nothing of what it asks for.
     pub async fn scope(&self, metadata: &MetadataMap, filter: Option<Filter>) -> Result<Scope, Status> {
         let caller = self.authenticate(metadata).await?;
         let filter = filter.unwrap_or_default();
-        let mut sights = BTreeMap::new();
-        for kind in DELIVERING.into_iter().chain([&SECRET_STORES]) {
-            if let Some(sight) = self.sight(&caller, kind, &filter.namespace).await? {
-                sights.insert(kind.kind.as_str(), sight);
+        let mut visibility = BTreeMap::new();
+        for kind in Kind::delivering().chain([Kind::SecretStore]) {
+            if let Some(visible) = self.visibility_of(&caller, kind, &filter.namespace).await? {
+                visibility.insert(kind, visible);
             }
         }
-        let sees_clusters = self.may_list(&caller, &WORKLOAD_CLUSTERS, "").await?;
-        let sees_cluster_stores = self.may_list(&caller, &CLUSTER_SECRET_STORES, "").await?;
-        if sights.is_empty() && !((sees_clusters || sees_cluster_stores) && filter.namespace.is_empty()) {
+        let sees_clusters = self.may_list(&caller, Kind::WorkloadCluster, "").await?;
+        let sees_cluster_stores = self.may_list(&caller, Kind::ClusterSecretStore, "").await?;
+        if visibility.is_empty() && !((sees_clusters || sees_cluster_stores) && filter.namespace.is_empty()) {
             let user = caller.name();
             let place =
                 if filter.namespace.is_empty() { "any namespace that has them" } else { "that namespace" };
@@ -90,21 +87,21 @@ impl Access {
                 "{user} may not list keyfleet's resources in {place}"
             )));
         }
-        sights.extend(sees_cluster_stores.then(|| (CLUSTER_SECRET_STORES.kind.as_str(), Sight::Everywhere)));
-        Ok(Scope { filter, sights: Some(sights), sees_clusters })
+        visibility.extend(sees_cluster_stores.then_some((Kind::ClusterSecretStore, Visibility::Everywhere)));
+        Ok(Scope { filter, visibility: Some(visibility), sees_clusters })
     }
 
     /// Refuses a caller who may not say that a store's keys have changed.
     pub async fn allow_refresh(&self, metadata: &MetadataMap, store: &ResourceRef) -> Result<(), Status> {
         let caller = self.authenticate(metadata).await?;
         let ResourceRef { kind, namespace, name } = store.clone();
-        let expected: Kind = if namespace.is_empty() { &CLUSTER_SECRET_STORES } else { &SECRET_STORES };
-        if kind != expected.kind || name.is_empty() {
+        let expected = if namespace.is_empty() { Kind::ClusterSecretStore } else { Kind::SecretStore };
+        if kind != expected || name.is_empty() {
             return Err(Status::invalid_argument(
                 "store: must name a SecretStore with its namespace, or a ClusterSecretStore without one",
             ));
         }
-        let resource = expected.plural.as_str();
+        let resource = expected.api().plural.as_str();
         match self
             .may(&caller, Right { verb: "create", resource, subresource: "refresh", namespace, name })
             .await?
@@ -125,15 +122,15 @@ impl Access {
         key: &ResourceRef,
     ) -> Result<(), Status> {
         let caller = self.authenticate(metadata).await?;
-        let kind = DELIVERING.into_iter().find(|kind| kind.kind == key.kind && key.is_well_formed());
+        let kind = Kind::delivering().find(|kind| key.kind == *kind && key.is_well_formed());
         let is_cluster =
-            key.kind == WORKLOAD_CLUSTERS.kind && key.namespace.is_empty() && is_valid_name(&key.name);
-        let kind = kind.or(is_cluster.then_some(&WORKLOAD_CLUSTERS)).ok_or_else(|| {
+            key.kind == Kind::WorkloadCluster && key.namespace.is_empty() && is_valid_name(&key.name);
+        let kind = kind.or(is_cluster.then_some(Kind::WorkloadCluster)).ok_or_else(|| {
             Status::invalid_argument(
                 "resource: must have a kind that delivers objects, a namespace and a name, or be a WorkloadCluster",
             )
         })?;
-        let (resource, ResourceRef { namespace, name, .. }) = (kind.plural.as_str(), key.clone());
+        let (resource, ResourceRef { namespace, name, .. }) = (kind.api().plural.as_str(), key.clone());
         match self.may(&caller, Right { verb, resource, subresource: "", namespace, name }).await? {
             true => Ok(()),
             false => Err(Status::permission_denied(format!(
@@ -144,14 +141,19 @@ impl Access {
         }
     }
 
-    async fn sight(&self, caller: &Caller, kind: Kind, asked: &str) -> Result<Option<Sight>, Status> {
+    async fn visibility_of(
+        &self,
+        caller: &Caller,
+        kind: Kind,
+        asked: &str,
+    ) -> Result<Option<Visibility>, Status> {
         if self.may_list(caller, kind, "").await? {
-            return Ok(Some(Sight::Everywhere));
+            return Ok(Some(Visibility::Everywhere));
         }
         let candidates = match asked {
             "" => {
                 let account = caller.name().strip_prefix("system:serviceaccount:");
-                let mut candidates = self.hub.fleet().namespaces_of(&kind.kind);
+                let mut candidates = query::namespaces_of(&self.hub.snapshot(), kind);
                 candidates.extend(account.and_then(|account| account.split(':').next()).map(str::to_owned));
                 candidates
             }
@@ -163,7 +165,7 @@ impl Access {
         let checked: Vec<_> =
             stream::iter(candidates).map(check).buffer_unordered(REVIEWS_AT_ONCE).try_collect().await?;
         let namespaces: BTreeSet<_> = checked.into_iter().flatten().collect();
-        Ok((!namespaces.is_empty()).then_some(Sight::In(namespaces)))
+        Ok((!namespaces.is_empty()).then_some(Visibility::In(namespaces)))
     }
 
     async fn authenticate(&self, metadata: &MetadataMap) -> Result<Arc<Caller>, Status> {
@@ -189,8 +191,7 @@ impl Access {
         };
         let review = TokenReview { spec, ..TokenReview::default() };
         let _permit = self.reviews.acquire().await;
-        let review =
-            in_time(Api::all(self.hub.management.client()).create(&Default::default(), &review)).await;
+        let review = in_time(Api::all(self.client.clone()).create(&Default::default(), &review)).await;
         let verdict = review.map_err(unavailable)?.status.unwrap_or_default();
         // An authenticator that knows nothing of audiences accepts the token and names none.
         let is_for_us = verdict.audiences.iter().flatten().any(|audience| audience == TOKEN_AUDIENCE);
@@ -209,12 +210,12 @@ impl Access {
     async fn may_list(&self, caller: &Caller, kind: Kind, namespace: &str) -> Result<bool, Status> {
         let list = Right {
             verb: "list",
-            resource: &kind.plural,
+            resource: &kind.api().plural,
             namespace: namespace.to_owned(),
             ..Right::default()
         };
         // A store's spec may hold secrets. The API server has no list of statuses, so that right opens nothing there.
-        let is_store = kind.kind == SECRET_STORES.kind || kind.kind == CLUSTER_SECRET_STORES.kind;
+        let is_store = kind.purpose() == Purpose::Store;
         if is_store && self.may(caller, Right { subresource: "status", ..list.clone() }).await? {
             return Ok(true);
         }
@@ -245,8 +246,7 @@ impl Access {
         };
         let review = SubjectAccessReview { spec, ..Default::default() };
         let _permit = self.reviews.acquire().await;
-        let review =
-            in_time(Api::all(self.hub.management.client()).create(&Default::default(), &review)).await;
+        let review = in_time(Api::all(self.client.clone()).create(&Default::default(), &review)).await;
         let allowed = review.map_err(unavailable)?.status.is_some_and(|verdict| verdict.allowed);
         caller.rights.lock().insert(right, allowed);
         Ok(allowed)

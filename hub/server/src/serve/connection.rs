@@ -12,21 +12,22 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use keyfleet_control::{Hub, PerName};
 use tokio::{net::TcpStream, sync::Mutex, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tower::ServiceExt;
 
 use super::{
-    door::{Arrival, Port},
-    seats::{Seat, Seats},
+    connection_limit::{ConnectionLimit, Permit},
+    listener::{Accepted, Port},
     tls::Tls,
 };
-use crate::{authority::Member, hub::Hub, turns::PerName};
+use crate::authority::Member;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(20);
 /// Connections with neither a member's certificate nor, so far, a valid token.
-const MAX_STRANGERS: usize = 256;
+const MAX_ANONYMOUS: usize = 256;
 const MAX_VIEWERS: usize = 256;
 const CONNECTIONS_PER_MEMBER: usize = 4;
 const STREAMS_PER_MEMBER_CONNECTION: u32 = 4;
@@ -51,9 +52,9 @@ pub struct Server {
     hub: Arc<Hub>,
     tls: Tls,
     services: Services,
-    strangers: Arc<Seats>,
-    viewers: Arc<Seats>,
-    members: PerName<Seats>,
+    anonymous: Arc<ConnectionLimit>,
+    viewers: Arc<ConnectionLimit>,
+    members: PerName<ConnectionLimit>,
 }
 
 /// An agent's certificate that TLS has verified.
@@ -71,36 +72,36 @@ pub struct Peer {
     pub credential: Option<Credential>,
     evicted: CancellationToken,
     /// With the seats to move to, if it has not.
-    seat: Mutex<(Seat, Option<Arc<Seats>>)>,
+    permit: Mutex<(Permit, Option<Arc<ConnectionLimit>>)>,
 }
 
 impl Peer {
     /// Takes a connection that has shown a valid token out of the reach of strangers.
-    pub async fn seat_as_viewer(&self) {
-        let mut seat = self.seat.lock().await;
-        if let Some(viewers) = &seat.1 {
-            *seat = (viewers.take(&self.evicted).await, None);
+    pub async fn count_as_viewer(&self) {
+        let mut permit = self.permit.lock().await;
+        if let Some(viewers) = &permit.1 {
+            *permit = (viewers.take(&self.evicted).await, None);
         }
     }
 }
 
 impl Server {
     pub fn new(hub: Arc<Hub>, tls: Tls, services: Services) -> Self {
-        let [strangers, viewers] =
-            [MAX_STRANGERS, MAX_VIEWERS].map(|capacity| Arc::new(Seats::new(capacity)));
-        Self { hub, tls, services, strangers, viewers, members: PerName::default() }
+        let [anonymous, viewers] =
+            [MAX_ANONYMOUS, MAX_VIEWERS].map(|capacity| Arc::new(ConnectionLimit::new(capacity)));
+        Self { hub, tls, services, anonymous, viewers, members: PerName::default() }
     }
 
-    pub async fn serve(self: Arc<Self>, arrival: Arrival) {
-        let (peer, evicted) = (arrival.socket.peer_addr().ok(), arrival.evicted.clone());
-        match evicted.run_until_cancelled(self.converse(arrival)).await {
+    pub async fn serve(self: Arc<Self>, accepted: Accepted) {
+        let (peer, evicted) = (accepted.socket.peer_addr().ok(), accepted.evicted.clone());
+        match evicted.run_until_cancelled(self.run(accepted)).await {
             Some(Ok(())) => {}
             Some(Err(error)) => tracing::debug!(?peer, "a connection failed: {error:#}"),
             None => tracing::debug!(?peer, "a connection was closed to make room"),
         }
     }
 
-    async fn converse(&self, Arrival { socket, port, seat: arriving, evicted }: Arrival) -> Result<()> {
+    async fn run(&self, Accepted { socket, port, permit: handshake, evicted }: Accepted) -> Result<()> {
         let address = socket.peer_addr()?;
         let (stream, credential) =
             timeout(HANDSHAKE_DEADLINE, self.tls.accept(TcpStream::from_std(socket)?)).await??;
@@ -111,22 +112,25 @@ impl Server {
 
         let mut http2 = http2::Builder::new(TokioExecutor::new());
         http2.timer(TokioTimer::new()).keep_alive_interval(KEEPALIVE).max_send_buf_size(SEND_BUFFER_BYTES);
-        let (seats, routes) = if let Some(member) = member {
+        let (limit, routes) = if let Some(member) = member {
             http2
                 .max_concurrent_streams(STREAMS_PER_MEMBER_CONNECTION)
                 .initial_connection_window_size(MEMBER_WINDOW_BYTES);
-            (self.members.get(&member.cluster, || Seats::new(CONNECTIONS_PER_MEMBER)), &self.services.members)
+            (
+                self.members.get(&member.cluster, || ConnectionLimit::new(CONNECTIONS_PER_MEMBER)),
+                &self.services.members,
+            )
         } else {
             http2.max_concurrent_streams(STREAMS_PER_CONNECTION).initial_connection_window_size(WINDOW_BYTES);
             (
-                self.strangers.clone(),
+                self.anonymous.clone(),
                 if port == Port::Fleet { &self.services.fleet } else { &self.services.public },
             )
         };
-        let seat = Mutex::new((seats.take(&evicted).await, Some(self.viewers.clone())));
-        drop(arriving);
+        let permit = Mutex::new((limit.take(&evicted).await, Some(self.viewers.clone())));
+        drop(handshake);
 
-        let peer = Arc::new(Peer { address, credential, evicted, seat });
+        let peer = Arc::new(Peer { address, credential, evicted, permit });
         let service = routes.clone().map_request(move |mut request: http::Request<Incoming>| {
             request.extensions_mut().insert(peer.clone());
             request

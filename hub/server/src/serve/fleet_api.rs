@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use keyfleet_control::Hub;
+use keyfleet_fleet::{Scope, query};
 use keyfleet_proto::v1::{
     Filter, GetSummaryRequest, GetSummaryResponse, ListClustersRequest, ListClustersResponse,
     ListDriftRequest, ListDriftResponse, ListResourcesRequest, ListResourcesResponse, ListRolloutsRequest,
@@ -21,7 +23,6 @@ use super::{
     connection::Peer,
     planner::Planner,
 };
-use crate::{fleet::Scope, hub::Hub};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
@@ -51,7 +52,7 @@ impl FleetApi {
     ) -> Result<Scope, Status> {
         let scope = self.access.scope(metadata, filter).await?;
         if let Some(peer) = extensions.get::<Arc<Peer>>() {
-            peer.seat_as_viewer().await;
+            peer.count_as_viewer().await;
         }
         Ok(scope)
     }
@@ -87,7 +88,9 @@ impl fleet_server::Fleet for FleetApi {
     async fn get_summary(&self, request: Request<GetSummaryRequest>) -> Reply<GetSummaryResponse> {
         let (metadata, extensions, request) = request.into_parts();
         let scope = self.scope(&metadata, &extensions, request.filter).await?;
-        Ok(Response::new(GetSummaryResponse { summary: Some(self.hub.fleet().summary(&scope).0) }))
+        Ok(Response::new(GetSummaryResponse {
+            summary: Some(query::summary(&self.hub.snapshot(), &scope).0),
+        }))
     }
 
     async fn list_clusters(&self, request: Request<ListClustersRequest>) -> Reply<ListClustersResponse> {
@@ -98,7 +101,7 @@ impl fleet_server::Fleet for FleetApi {
             return Err(Status::permission_denied("the caller may not list WorkloadClusters"));
         }
         let (clusters, next_page_token) = page(request.page_size, |limit| {
-            self.hub.fleet().list_clusters(&scope, &request.page_token, limit)
+            query::list_clusters(&self.hub.snapshot(), &scope, &request.page_token, limit)
         });
         Ok(Response::new(ListClustersResponse { clusters, next_page_token }))
     }
@@ -107,8 +110,9 @@ impl fleet_server::Fleet for FleetApi {
         let (metadata, extensions, request) = request.into_parts();
         let scope = self.scope(&metadata, &extensions, request.filter).await?;
         let after = position(&request.page_token, ResourceRef::parse)?;
-        let (resources, next_page_token) =
-            page(request.page_size, |limit| self.hub.fleet().list_resources(&scope, after.as_ref(), limit));
+        let (resources, next_page_token) = page(request.page_size, |limit| {
+            query::list_resources(&self.hub.snapshot(), &scope, after.as_ref(), limit)
+        });
         Ok(Response::new(ListResourcesResponse { resources, next_page_token }))
     }
 
@@ -124,16 +128,18 @@ impl fleet_server::Fleet for FleetApi {
             request.states.iter().map(|state| State::try_from(*state).unwrap_or_default()).collect();
         states.sort_unstable();
         states.dedup();
-        let (targets, next_page_token) =
-            page(request.page_size, |limit| self.hub.fleet().list_targets(&scope, &states, after, limit));
+        let (targets, next_page_token) = page(request.page_size, |limit| {
+            query::list_targets(&self.hub.snapshot(), &scope, &states, after, limit)
+        });
         Ok(Response::new(ListTargetsResponse { targets, next_page_token }))
     }
 
     async fn list_drift(&self, request: Request<ListDriftRequest>) -> Reply<ListDriftResponse> {
         let (metadata, extensions, request) = request.into_parts();
         let scope = self.scope(&metadata, &extensions, request.filter).await?;
-        let (drift, next_page_token) =
-            page(request.page_size, |limit| self.hub.fleet().list_drift(&scope, &request.page_token, limit));
+        let (drift, next_page_token) = page(request.page_size, |limit| {
+            query::list_drift(&self.hub.snapshot(), &scope, &request.page_token, limit)
+        });
         Ok(Response::new(ListDriftResponse { drift, next_page_token }))
     }
 
@@ -145,8 +151,9 @@ impl fleet_server::Fleet for FleetApi {
             let mut parts = token.splitn(3, '/');
             Some(ResourceRef::new(parts.next()?, parts.next()?, parts.next()?))
         })?;
-        let (stores, next_page_token) =
-            page(request.page_size, |limit| self.hub.fleet().list_stores(&scope, after.as_ref(), limit));
+        let (stores, next_page_token) = page(request.page_size, |limit| {
+            query::list_stores(&self.hub.snapshot(), &scope, after.as_ref(), limit)
+        });
         Ok(Response::new(ListStoresResponse { stores, next_page_token }))
     }
 
@@ -155,7 +162,7 @@ impl fleet_server::Fleet for FleetApi {
         let scope = self.scope(&metadata, &extensions, request.filter).await?;
         let after = position(&request.page_token, ResourceRef::parse)?;
         let (rollouts, next_page_token) = page(request.page_size, |limit| {
-            self.hub.fleet().list_rollouts(&scope, request.unfinished, after.as_ref(), limit)
+            query::list_rollouts(&self.hub.snapshot(), &scope, request.unfinished, after.as_ref(), limit)
         });
         Ok(Response::new(ListRolloutsResponse { rollouts, next_page_token }))
     }
@@ -178,7 +185,7 @@ impl fleet_server::Fleet for FleetApi {
                     Ok(scope) => scope,
                     Err(status) => return permit.send(Err(status)),
                 };
-                let latest = hub.fleet().summary(&scope);
+                let latest = query::summary(&hub.snapshot(), &scope);
                 if told.replace(latest.clone()).as_ref() != Some(&latest) {
                     permit.send(Ok(WatchResponse { summary: Some(latest.0) }));
                 }

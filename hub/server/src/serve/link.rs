@@ -5,19 +5,23 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use k8s_openapi::api::core::v1::Secret;
 use keyfleet_api::{
-    LOCAL_CLUSTER,
+    Kind, LOCAL_CLUSTER,
     records::{Enrolment, JoinRefusal},
 };
+use keyfleet_control::{
+    Hub, PerName,
+    session::{self, SessionEnd},
+};
+use keyfleet_fleet::AgentInfo;
 use keyfleet_proto::{
-    CLUSTER_UID_HEADER, IDENTIFYING_NAMESPACE, INSTANCE_HEADER,
+    CLUSTER_UID_HEADER, IDENTIFYING_NAMESPACE, INSTANCE_HEADER, Reason,
     v1::{
         Credentials, JoinRequest, JoinResponse, RenewRequest, RenewResponse, SyncRequest, SyncResponse,
         link_server,
     },
 };
-use keyfleet_runtime::{Refusal, in_time};
+use keyfleet_runtime::Refusal;
 use rcgen::{PublicKey, PublicKeyData};
 use tokio::{
     sync::{Semaphore, mpsc},
@@ -25,21 +29,16 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Extensions, Request, Response, Status, Streaming, metadata::MetadataMap};
+use tonic::{Code, Extensions, Request, Response, Status, Streaming, metadata::MetadataMap};
 
 use super::{
     connection::{Credential, Peer},
-    seats::Seats,
-    session,
+    connection_limit::ConnectionLimit,
 };
 use crate::{
-    Options,
     authority::{Authority, Member, random_bytes, requested_key},
-    fleet::{Ended, Greeting},
-    hub::Hub,
-    management::WORKLOAD_CLUSTERS,
     metrics::METRICS,
-    turns::PerName,
+    options::Options,
 };
 
 const JOINS_AT_ONCE: usize = 8;
@@ -53,7 +52,7 @@ pub struct Link {
     heartbeat: Duration,
     joins: Semaphore,
     /// One for each cluster, so that hellos can't pile up and an agent can't reconnect in a tight loop.
-    streams: PerName<Seats>,
+    streams: PerName<ConnectionLimit>,
     /// The process that has the stream, for each membership.
     instances: PerName<Option<String>>,
 }
@@ -65,6 +64,20 @@ fn unavailable(refusal: Refusal) -> Status {
 
 fn removed(member: &Member) -> Status {
     Status::unauthenticated(format!("cluster {} was removed or enrolled anew", member.cluster))
+}
+
+pub fn to_status(end: SessionEnd<Status>) -> Status {
+    let code = match end {
+        SessionEnd::Transport(status) => return status,
+        SessionEnd::Revoked => Code::Aborted,
+        SessionEnd::NotLeader => Code::Unavailable,
+        SessionEnd::Closed => Code::Cancelled,
+        SessionEnd::NoHello => Code::InvalidArgument,
+        SessionEnd::NoVersion => Code::FailedPrecondition,
+        SessionEnd::TooLarge(_) => Code::ResourceExhausted,
+        SessionEnd::TooSlow(_) => Code::DeadlineExceeded,
+    };
+    Status::new(code, end.to_string())
 }
 
 /// One that is no plain word counts as missing.
@@ -130,7 +143,7 @@ impl Link {
                  the UID {uid} and not {bound}; give a clone a name of its own with `keyfleet cluster add`, and move \
                  {name} there with `keyfleet cluster token {name}`"
             );
-            return Err(self.refuse(name, "CloneRefused", Status::unauthenticated(message)));
+            return Err(self.refuse(name, Reason::CloneRefused, Status::unauthenticated(message)));
         }
         Ok(())
     }
@@ -138,8 +151,8 @@ impl Link {
     /// Gives the UID that the identity is bound to afterwards.
     async fn bind(&self, member: &Member, uid: &str) -> Result<String, Status> {
         let _permit = self.joins.acquire().await;
-        let (secrets, name) = (self.hub.management.own::<Secret>(), Enrolment::secret_name(&member.cluster));
-        let mut stored = in_time(secrets.get(&name)).await.map_err(unavailable)?;
+        let (secrets, name) = (&self.hub.management.secrets, Enrolment::secret_name(&member.cluster));
+        let mut stored = secrets.get(&name).await.map_err(unavailable)?.ok_or_else(|| removed(member))?;
         let mut enrolment = Enrolment::from_secret(&stored).map_err(|_| removed(member))?;
         let membership = enrolment.membership.as_mut().filter(|it| it.id == member.membership);
         let membership = membership.ok_or_else(|| removed(member))?;
@@ -148,11 +161,11 @@ impl Link {
         }
         membership.cluster_uid = Some(uid.to_owned());
         stored.data = enrolment.to_secret().data;
-        in_time(secrets.replace(&name, &Default::default(), &stored)).await.map_err(unavailable)?;
+        secrets.swap(&stored).await.map_err(unavailable)?;
         Ok(uid.to_owned())
     }
 
-    fn refuse(&self, cluster: &str, reason: &'static str, status: Status) -> Status {
+    fn refuse(&self, cluster: &str, reason: Reason, status: Status) -> Status {
         METRICS.refused_agents.inc();
         self.hub.fleet().note_refusal(cluster, reason, status.message());
         status
@@ -173,8 +186,8 @@ impl Link {
         let _permit = self.joins.acquire().await;
         let refused = |refusal: JoinRefusal| Status::unauthenticated(refusal.to_string());
         let management = &self.hub.management;
-        let (secrets, name) = (management.own::<Secret>(), Enrolment::secret_name(&request.cluster));
-        let stored = in_time(secrets.get_opt(&name)).await.map_err(unavailable)?;
+        let (secrets, name) = (&management.secrets, Enrolment::secret_name(&request.cluster));
+        let stored = secrets.get(&name).await.map_err(unavailable)?;
         let mut stored = stored.ok_or_else(|| refused(JoinRefusal::Unknown))?;
         let mut enrolment = Enrolment::from_secret(&stored).map_err(|_| refused(JoinRefusal::Unknown))?;
         let fresh_id =
@@ -183,7 +196,7 @@ impl Link {
             .join(&request.secret, key.der_bytes(), fresh_id, jiff::Timestamp::now())
             .map_err(refused)?;
         if management
-            .get_living(&WORKLOAD_CLUSTERS, "", &enrolment.cluster)
+            .get_living(Kind::WorkloadCluster, "", &enrolment.cluster)
             .await
             .map_err(unavailable)?
             .is_none()
@@ -194,7 +207,7 @@ impl Link {
             membership.cluster_uid = membership.cluster_uid.take().or(cluster_uid);
         }
         stored.data = enrolment.to_secret().data;
-        in_time(secrets.replace(&name, &Default::default(), &stored)).await.map_err(unavailable)?;
+        secrets.swap(&stored).await.map_err(unavailable)?;
         Ok(Member { cluster: enrolment.cluster, membership })
     }
 }
@@ -250,33 +263,33 @@ impl link_server::Link for Link {
             let message = format!(
                 "another agent is connected for cluster {cluster} with the same identity; stop one of them"
             );
-            return Err(self.refuse(&cluster, "SecondAgent", Status::already_exists(message)));
+            return Err(self.refuse(&cluster, Reason::SecondAgent, Status::already_exists(message)));
         }
         let is_beside_hub = header(&metadata, CLUSTER_UID_HEADER)
             .is_some_and(|uid| self.hub.fleet().cluster_uid(LOCAL_CLUSTER) == Some(uid));
         let replaced = CancellationToken::new();
-        let seat = self.streams.get(&cluster, || Seats::new(1)).take(&replaced).await;
+        let permit = self.streams.get(&cluster, || ConnectionLimit::new(1)).take(&replaced).await;
         let (outgoing, responses) = mpsc::channel(1);
         let (hub, heartbeat) = (self.hub.clone(), self.heartbeat);
         tokio::spawn(async move {
-            let greeting = Greeting {
+            let agent = AgentInfo {
                 cluster: cluster.clone(),
                 membership: Some(membership),
                 certificate_is_current: is_current,
                 is_beside_hub,
-                ..Greeting::default()
+                ..AgentInfo::default()
             };
             let status = tokio::select! {
-                Err(status) = session::run(&hub, greeting, heartbeat, incoming, &outgoing) => status,
+                Err(end) = session::run(&hub, agent, heartbeat, incoming, &outgoing) => to_status(end),
                 () = sleep(validity) => Status::unavailable("the certificate has expired"),
-                () = replaced.cancelled() => Ended.into(),
+                () = replaced.cancelled() => to_status(SessionEnd::Revoked),
             };
             drop(incumbent);
             tracing::info!(cluster, "an agent disconnected: {}", status.message());
             timeout(heartbeat, outgoing.send(Err(status))).await.ok();
             // Kept for a moment, or a stream that ends at once could be opened again at once.
             timeout(RECONNECT_PAUSE, replaced.cancelled()).await.ok();
-            drop(seat);
+            drop(permit);
         });
         Ok(Response::new(ReceiverStream::new(responses)))
     }

@@ -5,32 +5,34 @@ use std::{sync::Arc, time::Duration};
 use futures::StreamExt;
 use keyfleet_agent::{Agent, Restarter, cluster::Kubernetes};
 use keyfleet_api::LOCAL_CLUSTER;
+use keyfleet_control::{Hub, session};
+use keyfleet_fleet::AgentInfo;
+use kube::Client;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 
-use super::session;
-use crate::{Options, fleet::Greeting, hub::Hub};
+use super::link::to_status;
+use crate::options::Options;
 
 /// Returns once it has finished the writes that were under way at `stopping`.
-pub async fn run(hub: Arc<Hub>, options: &Options, stopping: CancellationToken) {
+pub async fn run(hub: Arc<Hub>, client: Client, options: &Options, stopping: CancellationToken) {
     let heartbeat = options.heartbeat_interval;
     let namespace = &hub.management.namespace;
     let kinds = &options.process.cluster_kind;
     let agent = Agent::new(&format!("hub/{namespace}")).installed(namespace, kinds);
-    let cluster = Arc::new(
-        Kubernetes::new(hub.management.client(), namespace, "keyfleet-hub-kinds").with_cluster_kinds(kinds),
-    );
-    let restarter =
-        Restarter::new(agent.clone(), hub.management.client(), namespace, "keyfleet-hub-restarts");
+    let cluster =
+        Arc::new(Kubernetes::new(client.clone(), namespace, "keyfleet-hub-kinds").with_cluster_kinds(kinds));
+    let restarter = Restarter::new(agent.clone(), client.clone(), namespace, "keyfleet-hub-restarts");
     let link = async {
         // A stream ends only when the process stood still for longer than the heartbeats allow.
         loop {
             let (up, from_agent) = mpsc::channel(1);
             let (down, from_hub) = mpsc::channel(1);
-            let greeting = Greeting { cluster: LOCAL_CLUSTER.to_owned(), ..Greeting::default() };
+            let from_agent = ReceiverStream::new(from_agent).map(Ok);
+            let info = AgentInfo { cluster: LOCAL_CLUSTER.to_owned(), ..AgentInfo::default() };
             let status = tokio::select! {
-                Err(status) = session::run(&hub, greeting, heartbeat, ReceiverStream::new(from_agent).map(Ok), &down) => status,
+                Err(end) = session::run(&hub, info, heartbeat, from_agent, &down) => to_status(end),
                 status = keyfleet_agent::session::run(&agent, up, ReceiverStream::new(from_hub), |_| {}) => status,
             };
             tracing::warn!(cluster = LOCAL_CLUSTER, "the link ended: {}", status.message());

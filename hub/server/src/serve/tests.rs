@@ -2,3 +2,4 @@
 
 mod calls;
 mod connections;
+mod hub;

@@ -97,7 +97,7 @@ impl Provider for Fake {
     }
 }
 
-struct Text(String);
+pub(super) struct Text(pub String);
 
 impl Secret for Text {
     fn value(&self, property: &str) -> Result<SecretValue, Error> {

@@ -3,9 +3,10 @@
 use std::str::FromStr;
 
 use anyhow::Result;
+use keyfleet_api::Kind;
 use keyfleet_proto::v1::{Filter, HoldScope, RemovalHold, ResourceRef, Summary};
 
-use crate::{kinds::Kind, names, selection, session::Session};
+use crate::{names, selection, session::Session};
 
 /// `KIND/NAME`, of anything that can have a hold.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +40,7 @@ impl FromStr for Subject {
             }
             _ => {
                 let unknown = "the kind must be one that delivers, cluster, namespace, secretstore or clustersecretstore";
-                (HoldScope::Resource, Kind::find(&word).ok_or(unknown)?.api.kind.as_str())
+                (HoldScope::Resource, Kind::find_delivering(&word).ok_or(unknown)?.name())
             }
         };
         Ok(Self { scope, kind, name: names::object(name)? })

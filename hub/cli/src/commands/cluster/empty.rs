@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use keyfleet_api::cluster::EMPTY_ANNOTATION;
-use keyfleet_proto::v1::Filter;
+use keyfleet_proto::{Reason, v1::Filter};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -46,7 +46,8 @@ impl Args {
             if cluster.connected { "paused" } else { "not connected" }
         );
         let held = fleet.targets(&filter, &[], UNLIMITED).await?;
-        let invalid = Vec::from_iter(held.iter().filter(|target| target.reason == "InvalidSpec").cloned());
+        let invalid =
+            Vec::from_iter(held.iter().filter(|target| target.reason == Reason::InvalidSpec).cloned());
         if !invalid.is_empty() {
             output::note(targets::render([].iter(), &invalid, Timestamp::now()));
             bail!(

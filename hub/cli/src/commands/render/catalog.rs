@@ -6,21 +6,15 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use keyfleet_api::{
-    GROUP, Invalid, LOCAL_CLUSTER, Validate, cluster::WorkloadClusterSpec, parse_spec, placement::Labels,
-    value::SecretData,
+    GROUP, Invalid, Kind, LOCAL_CLUSTER, Purpose, Validate, cluster::WorkloadClusterSpec, parse_spec,
+    placement::Labels, value::SecretData,
 };
 use keyfleet_render::Cluster;
 use keyfleet_stores::{Error, ErrorKind, References};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{eso, input::Document, output};
-
-const CORE_KINDS: [&str; 4] = ["ConfigMap", "Namespace", "Secret", "ServiceAccount"];
-/// They yield no objects themselves.
-const SUPPORTING_KINDS: [&str; 7] =
-    ["ClusterSecretStore", "Password", "PlacementGrant", "SSHKey", "SecretStore", "UUID", "WorkloadCluster"];
-const CLUSTER_SCOPED_KINDS: [&str; 4] =
-    ["ClusterSecretStore", "Namespace", "PlacementGrant", "WorkloadCluster"];
 
 pub struct Catalog {
     documents: Vec<Document>,
@@ -31,12 +25,20 @@ pub struct Catalog {
 type Key = (String, String, String);
 
 fn key(kind: &str, namespace: &str, name: &str) -> Key {
-    let namespace = if CLUSTER_SCOPED_KINDS.contains(&kind) { "" } else { namespace };
+    let namespace = if is_cluster_scoped(kind) { "" } else { namespace };
     (kind.to_owned(), namespace.to_owned(), name.to_owned())
 }
 
+fn is_cluster_scoped(kind: &str) -> bool {
+    Kind::named(kind).is_some_and(Kind::is_cluster_scoped)
+}
+
+fn purpose(document: &Document) -> Option<Purpose> {
+    Kind::named(document.kind()).map(Kind::purpose)
+}
+
 fn is_core(document: &Document) -> bool {
-    document.api_version() == "v1" && CORE_KINDS.contains(&document.kind())
+    document.api_version() == "v1" && purpose(document) == Some(Purpose::BuiltIn)
 }
 
 fn is_used(document: &Document) -> bool {
@@ -55,7 +57,7 @@ impl Catalog {
     pub fn new(input: Vec<Document>, default_namespace: &str) -> Self {
         let (mut documents, mut positions) = (Vec::<Document>::new(), BTreeMap::new());
         for mut document in input.into_iter().filter(is_used) {
-            if !CLUSTER_SCOPED_KINDS.contains(&document.kind())
+            if !is_cluster_scoped(document.kind())
                 && let Some(metadata) = document.object["metadata"].as_object_mut()
                 && metadata.get("namespace").is_none_or(|given| given.is_null() || given == "")
             {
@@ -80,7 +82,7 @@ impl Catalog {
     /// Those that may yield objects, in the order of the input.
     pub fn resources(&self) -> Vec<&Document> {
         let yields =
-            |document: &&Document| !is_core(document) && !SUPPORTING_KINDS.contains(&document.kind());
+            |document: &&Document| purpose(document).is_none_or(|purpose| purpose == Purpose::Delivery);
         self.documents.iter().filter(yields).collect()
     }
 
@@ -163,10 +165,17 @@ impl References for Catalog {
 
 /// The spec of a resource of keyfleet's, or of the one that means the same as ESO's.
 pub fn spec<T: DeserializeOwned + Validate>(document: &Document) -> Result<T, Vec<Invalid>> {
+    spec_with(document, parse_spec)
+}
+
+pub fn spec_with<T>(
+    document: &Document,
+    parse: impl Fn(&Value) -> Result<T, Invalid>,
+) -> Result<T, Vec<Invalid>> {
     let parsed = if eso::owns(document) {
-        parse_spec(&eso::convert(document)?["spec"])
+        parse(&eso::convert(document)?["spec"])
     } else if document.api_version() == format!("{GROUP}/v1") {
-        document.check_metadata().and_then(|()| parse_spec(&document.spec()))
+        document.check_metadata().and_then(|()| parse(&document.spec()))
     } else {
         Err(Invalid::new("apiVersion", format!("must be {GROUP}/v1")))
     };

@@ -19,7 +19,7 @@ pub async fn render(run: &Run<'_>, resource: &Document, spec: Spec) -> Result<Ou
             "it has no placement, and nothing is pushed to stores from here".to_owned(),
         ));
     }
-    let is_home = matches!(spec, Spec::TsigKey(_)) && run.cluster.name == LOCAL_CLUSTER;
+    let is_home = spec.delivers_beside_itself() && run.cluster.name == LOCAL_CLUSTER;
     if let Some(skipped) = run.placed_elsewhere(spec.placement()).filter(|_| !is_home) {
         return Ok(skipped);
     }

@@ -5,6 +5,7 @@ use std::{io::Read, net::SocketAddr, sync::Arc, time::Duration};
 use bytes::Bytes;
 use clap::Parser;
 use h2::client::SendRequest;
+use keyfleet_fleet::ClusterObject;
 use keyfleet_proto::{HUB_SERVER_NAME, v1::JoinRequest};
 use keyfleet_runtime::process::crypto_provider;
 use prost::Message;
@@ -22,16 +23,15 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 use tonic::Code;
 
+use super::hub::hub;
 use crate::{
-    Options,
     authority::{Authority, Member},
-    fleet::ClusterRecord,
-    serve::{self, Door, Route},
+    options::Options,
+    serve::{self, Listener, Route},
     startup::allow_all_files,
-    testing::hub,
 };
 
-struct Listener {
+struct TestHub {
     address: SocketAddr,
     authority: Arc<Authority>,
     route: watch::Sender<Route>,
@@ -40,7 +40,7 @@ struct Listener {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Caller {
-    Stranger,
+    Anonymous,
     Viewer,
     Agent,
 }
@@ -50,19 +50,20 @@ struct Connection {
     closed: JoinHandle<Result<(), h2::Error>>,
 }
 
-impl Listener {
+impl TestHub {
     async fn start() -> Self {
         allow_all_files();
         let options = Options::parse_from(["hub", "--listen=127.0.0.1:0"]);
-        let (hub, authority, mut tasks) = (hub().0, Arc::new(Authority::generate().unwrap()), JoinSet::new());
-        hub.fleet().set_cluster("eu", Some(ClusterRecord::new("eu", [].into(), [].into(), false)));
+        let ((hub, client, _), authority, mut tasks) =
+            (hub(), Arc::new(Authority::generate().unwrap()), JoinSet::new());
+        hub.fleet().set_cluster("eu", Some(ClusterObject::new("eu", [].into(), [].into(), false)));
         hub.fleet().set_membership("eu", Some("1".into()));
         let route = watch::Sender::new(Route::Here(
-            serve::start(&hub, &authority, &options, &mut tasks).await.unwrap(),
+            serve::start(&hub, &client, &authority, &options, &mut tasks).await.unwrap(),
         ));
-        let door = Door::bind(&options).unwrap();
-        let address = door.addresses(None).unwrap().agents;
-        tokio::spawn(door.run(route.subscribe()));
+        let listener = Listener::bind(&options).unwrap();
+        let address = listener.addresses(None).unwrap().agents;
+        tokio::spawn(listener.run(route.subscribe()));
         Self { address, authority, route, _tasks: tasks }
     }
 
@@ -124,14 +125,14 @@ impl Connection {
 
 #[tokio::test]
 async fn one_connection_too_many_closes_the_oldest_of_its_group_and_no_other() {
-    let (listener, mut kept) = (Listener::start().await, Vec::new());
+    let (test_hub, mut kept) = (TestHub::start().await, Vec::new());
     for (caller, limit, streams) in
-        [(Caller::Agent, 4, 4), (Caller::Viewer, 256, 16), (Caller::Stranger, 256, 16)]
+        [(Caller::Agent, 4, 4), (Caller::Viewer, 256, 16), (Caller::Anonymous, 256, 16)]
     {
-        let oldest = listener.connect(caller).await;
+        let oldest = test_hub.connect(caller).await;
         assert_eq!(oldest.requests.current_max_send_streams(), streams, "{caller:?}");
         for _ in 0..limit {
-            kept.push(listener.connect(caller).await);
+            kept.push(test_hub.connect(caller).await);
         }
         oldest.closed.await.unwrap().ok();
     }
@@ -142,11 +143,11 @@ async fn one_connection_too_many_closes_the_oldest_of_its_group_and_no_other() {
 
 #[tokio::test]
 async fn an_agent_may_send_256_kib_and_others_16_kib() {
-    let listener = Listener::start().await;
+    let test_hub = TestHub::start().await;
     for (caller, limit) in
-        [(Caller::Agent, 256 << 10), (Caller::Viewer, 16 << 10), (Caller::Stranger, 16 << 10)]
+        [(Caller::Agent, 256 << 10), (Caller::Viewer, 16 << 10), (Caller::Anonymous, 16 << 10)]
     {
-        let mut connection = listener.connect(caller).await;
+        let mut connection = test_hub.connect(caller).await;
         for (size, code) in [(limit, Code::InvalidArgument), (limit + 1, Code::OutOfRange)] {
             let request =
                 |length| JoinRequest { secret: vec![0; length], ..JoinRequest::default() }.encode_to_vec();
@@ -158,12 +159,12 @@ async fn an_agent_may_send_256_kib_and_others_16_kib() {
 
 #[tokio::test(start_paused = true)]
 async fn up_to_1024_connections_have_20_s_for_their_handshake() {
-    assert_eq!(Listener::start().await.closed_after(1025, [1, 19, 20]).await, [1, 1, 1024]);
+    assert_eq!(TestHub::start().await.closed_after(1025, [1, 19, 20]).await, [1, 1, 1024]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn up_to_1024_connections_wait_20_s_for_a_leader() {
-    let listener = Listener::start().await;
-    listener.route.send_replace(Route::Nowhere);
-    assert_eq!(listener.closed_after(1025, [19, 20, 40]).await, [0, 1024, 1025]);
+    let test_hub = TestHub::start().await;
+    test_hub.route.send_replace(Route::Nowhere);
+    assert_eq!(test_hub.closed_after(1025, [19, 20, 40]).await, [0, 1024, 1025]);
 }

@@ -1,0 +1,171 @@
+//! The one table of the kinds that the hub and the command line know.
+
+use std::{fmt, sync::LazyLock};
+
+use k8s_openapi::{
+    api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{CustomResourceExt, api::ApiResource};
+
+use crate::{
+    GROUP,
+    bundle::Bundle,
+    cluster::WorkloadCluster,
+    external_secret::ExternalSecret,
+    generator::{Password, SshKey, Uuid},
+    grant::PlacementGrant,
+    push_secret::PushSecret,
+    store::{ClusterSecretStore, SecretStore},
+    tsig_key::TsigKey,
+};
+
+/// What a kind is for, and so which controller of the hub looks after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It delivers objects to clusters.
+    Delivery,
+    Generator,
+    Store,
+    Cluster,
+    Grant,
+    /// It is Kubernetes' own, and the hub only reads it.
+    BuiltIn,
+}
+
+/// Each variant of [`Kind`] is named like the Rust type that defines it.
+macro_rules! kinds {
+    (custom { $($custom:ident: $purpose:ident,)* } built_in { $($built_in:ident,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($custom,)*
+            $($built_in,)*
+        }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$custom,)* $(Self::$built_in,)*];
+
+            pub fn purpose(self) -> Purpose {
+                match self {
+                    $(Self::$custom => Purpose::$purpose,)*
+                    $(Self::$built_in)|* => Purpose::BuiltIn,
+                }
+            }
+
+            /// Its group, version and plural.
+            pub fn api(self) -> &'static ApiResource {
+                static TABLE: LazyLock<Vec<ApiResource>> =
+                    LazyLock::new(|| vec![$($custom::api_resource(),)* $(ApiResource::erase::<$built_in>(&()),)*]);
+                &TABLE[self as usize]
+            }
+
+            fn short_names(self) -> &'static [&'static str] {
+                match self {
+                    $(Self::$custom => $custom::shortnames(),)*
+                    _ => &[],
+                }
+            }
+
+            pub(crate) fn crd(self) -> Option<CustomResourceDefinition> {
+                match self {
+                    $(Self::$custom => Some($custom::crd()),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    custom {
+        ExternalSecret: Delivery,
+        Bundle: Delivery,
+        PushSecret: Delivery,
+        TsigKey: Delivery,
+        Password: Generator,
+        Uuid: Generator,
+        SshKey: Generator,
+        SecretStore: Store,
+        ClusterSecretStore: Store,
+        WorkloadCluster: Cluster,
+        PlacementGrant: Grant,
+    }
+    built_in {
+        Secret,
+        ConfigMap,
+        ServiceAccount,
+        Namespace,
+        CustomResourceDefinition,
+    }
+}
+
+impl Kind {
+    /// As manifests write it.
+    pub fn name(self) -> &'static str {
+        &self.api().kind
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.name() == name)
+    }
+
+    /// The kinds that deliver objects.
+    pub fn delivering() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|kind| kind.purpose() == Purpose::Delivery)
+    }
+
+    pub fn is_cluster_scoped(self) -> bool {
+        matches!(
+            self,
+            Self::ClusterSecretStore
+                | Self::WorkloadCluster
+                | Self::PlacementGrant
+                | Self::Namespace
+                | Self::CustomResourceDefinition
+        )
+    }
+
+    /// Finds a kind that delivers by what kubectl takes: singular, plural or short name, in any case, with or
+    /// without the group.
+    pub fn find_delivering(word: &str) -> Option<Self> {
+        let word = word.to_ascii_lowercase();
+        let (name, group) = word.split_once('.').unwrap_or((&word, GROUP));
+        Self::delivering().find(|kind| {
+            let ApiResource { version, plural, .. } = kind.api();
+            (group == GROUP || group == format!("{version}.{GROUP}"))
+                && (name.eq_ignore_ascii_case(kind.name())
+                    || name == plural
+                    || kind.short_names().contains(&name))
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl From<Kind> for String {
+    fn from(kind: Kind) -> Self {
+        kind.name().to_owned()
+    }
+}
+
+impl PartialEq<Kind> for String {
+    fn eq(&self, kind: &Kind) -> bool {
+        self == kind.name()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_crd_has_the_scope_of_its_kind() {
+        for (kind, crd) in Kind::ALL.iter().filter_map(|kind| Some((kind, kind.crd()?))) {
+            assert_eq!(kind.is_cluster_scoped(), crd.spec.scope == "Cluster", "{kind}");
+        }
+    }
+}

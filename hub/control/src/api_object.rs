@@ -1,0 +1,57 @@
+//! An object of an API server, as far as the hub reads it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use keyfleet_api::{FINALIZER, placement::Labels};
+use keyfleet_fleet::Version;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// It is read untyped, so that a bad spec fails alone. Kubernetes' own kinds come with their metadata only.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ApiObject {
+    pub metadata: ObjectMeta,
+    pub spec: Value,
+    pub status: Value,
+}
+
+static NONE: Labels = Labels::new();
+
+impl ApiObject {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> String {
+        self.metadata.uid.clone().unwrap_or_default()
+    }
+
+    pub fn version(&self) -> Version {
+        Version { uid: self.uid(), generation: self.metadata.generation.unwrap_or_default() }
+    }
+
+    pub fn labels(&self) -> &Labels {
+        self.metadata.labels.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn annotations(&self) -> &Labels {
+        self.metadata.annotations.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn take_annotation(&mut self, name: &str) -> Option<String> {
+        self.metadata.annotations.as_mut()?.remove(name)
+    }
+
+    pub fn finalizers(&self) -> &[String] {
+        self.metadata.finalizers.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it has keyfleet's.
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+}

@@ -1,0 +1,10 @@
+//! One controller for each purpose that a kind can have.
+//!
+//! Each has two functions. `observe` is told of every change at once and in order, and passes it on to the fleet or the
+//! catalog. `run` is the task that looks after one object.
+
+pub mod cluster;
+pub mod generator;
+pub mod grant;
+pub mod resource;
+pub mod store;

@@ -1,0 +1,159 @@
+//! Looks after a `WorkloadCluster`: shows its link, and voids its certificate when it is deleted.
+
+use std::convert::Infallible;
+
+use jiff::Timestamp;
+use keyfleet_api::{
+    Invalid,
+    cluster::{EMPTY_ANNOTATION, WorkloadClusterSpec, WorkloadClusterStatus, validate_name},
+    parse_spec,
+    records::Enrolment,
+    status::Readiness,
+};
+use keyfleet_fleet::{ClusterObject, Connection, HoldScope};
+use keyfleet_proto::{Reason, v1::ResourceRef};
+use keyfleet_runtime::Refusal;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{
+    api_object::ApiObject,
+    hub::Hub,
+    removal::holds::read_approvals,
+    retry::persist,
+    worker::{Worker, terminating},
+};
+
+fn parse(object: &ApiObject) -> Result<WorkloadClusterSpec, Invalid> {
+    validate_name(object.name())?;
+    parse_spec(&object.spec)
+}
+
+pub fn observe(hub: &Hub, key: &ResourceRef, object: Option<&ApiObject>) {
+    if validate_name(&key.name).is_ok() {
+        let living = object.filter(|object| !object.is_terminating());
+        let cluster = living.map(|object| {
+            // A misspelt `paused` must not let writes through.
+            let spec = parse(object).unwrap_or(WorkloadClusterSpec { paused: true, ..Default::default() });
+            let asked = object.annotations().get(EMPTY_ANNOTATION);
+            ClusterObject {
+                is_being_emptied: asked.is_some() && asked == object.metadata.uid.as_ref(),
+                ..ClusterObject::new(&key.name, object.labels().clone(), spec.variables, spec.paused)
+            }
+        });
+        // Under one lock, so that a relabel that comes with its approval is never held.
+        let mut fleet = hub.fleet();
+        fleet.set_cluster(&key.name, cluster);
+        if let Some(object) = living {
+            fleet.set_approvals(&HoldScope::Cluster(key.name.as_str().into()), read_approvals(object));
+        }
+    }
+}
+
+pub async fn run(mut worker: Worker) {
+    let work = async { tokio::join!(keep_finalizer(worker.clone()), keep_status(worker.clone())).0 };
+    worker.until_gone(work).await;
+    if !worker.object().is_terminating() {
+        let void = || void_if_gone(&worker);
+        Box::pin(persist("voiding a removed cluster's certificate", void)).await;
+    }
+}
+
+/// For a cluster that went without its finalizer. A new one of its name may have been enrolled since.
+async fn void_if_gone(worker: &Worker) -> Result<(), Refusal> {
+    let management = &worker.hub.management;
+    let name = Enrolment::secret_name(&worker.key.name);
+    let Some(enrolment) = management.secret_metadata(&name).await? else {
+        return Ok(());
+    };
+    if worker.writer.is_being_uninstalled(worker.kind).await?
+        || management.get_living(worker.kind, "", &worker.key.name).await?.is_some()
+    {
+        return Ok(());
+    }
+    management.secrets.delete(&name, enrolment.resource_version.as_deref()).await
+}
+
+async fn keep_finalizer(mut worker: Worker) -> Infallible {
+    let mut failures = 0;
+    loop {
+        let object = worker.object();
+        let management = &worker.hub.management;
+        let step = async {
+            match (object.is_terminating(), object.has_finalizer()) {
+                (false, false) => worker.writer.set_finalizer(worker.kind, &object, true).await,
+                (true, true) => {
+                    if !worker.writer.is_being_uninstalled(worker.kind).await? {
+                        management.secrets.delete(&Enrolment::secret_name(&worker.key.name), None).await?;
+                    }
+                    worker.writer.set_finalizer(worker.kind, &object, false).await
+                }
+                _ => Ok(()),
+            }
+        };
+        match Box::pin(step).await {
+            Ok(()) => worker.changed().await,
+            Err(refusal) => worker.after_failure("setting the finalizer", &refusal, &mut failures).await,
+        }
+    }
+}
+
+async fn keep_status(mut worker: Worker) -> Infallible {
+    let (hub, name) = (worker.hub.clone(), worker.key.name.clone());
+    loop {
+        let object = worker.object();
+        let next = |stored: &WorkloadClusterStatus| {
+            let connection = hub.fleet().connection(&name).map(|(connection, _)| connection);
+            let status = status(&object, connection, stored, hub.now()).unwrap_or_else(|| stored.clone());
+            if object.is_terminating() {
+                return (!object.has_finalizer()).then_some(status);
+            }
+            let seen_approvals = hub.fleet().seen_approvals(&name)?;
+            Some(WorkloadClusterStatus { seen_approvals, ..status })
+        };
+        let link = hub.fleet().connection(&name);
+        worker.keep_status(next).await;
+        let link_changed = async {
+            match link {
+                Some((Connection::Expected(until), due)) => {
+                    timeout_at(Instant::from_std(until), due.notified()).await.ok();
+                }
+                Some((_, due)) => due.notified().await,
+                None => std::future::pending().await,
+            }
+        };
+        if worker.object().metadata.generation == object.metadata.generation {
+            tokio::select! {
+            biased;
+                        () = link_changed => {}
+                        () = worker.changed() => {}
+                    }
+        }
+    }
+}
+
+/// `None` while the agent is expected back.
+fn status(
+    object: &ApiObject,
+    connection: Option<Connection>,
+    stored: &WorkloadClusterStatus,
+    now: Timestamp,
+) -> Option<WorkloadClusterStatus> {
+    let mut agent_version = stored.agent_version.clone();
+    let readiness = match (parse(object), connection) {
+        _ if object.is_terminating() => terminating(object, "so its agent is cut off"),
+        (Err(invalid), _) => {
+            Readiness::failed(Reason::InvalidSpec, format!("{invalid}; the cluster counts as paused"))
+        }
+        (_, Some(Connection::Connected { agent_version: version })) => {
+            agent_version = Some(version);
+            Readiness::ready(Reason::Connected, "the agent is connected")
+        }
+        (_, Some(Connection::NotJoined)) => {
+            Readiness::failed(Reason::NotJoined, "no agent has joined; see `keyfleet cluster token`")
+        }
+        (_, Some(Connection::Offline)) => Readiness::failed(Reason::Offline, "the agent is not connected"),
+        (_, Some(Connection::Expected(_)) | None) => return None,
+    };
+    let conditions = readiness.into_conditions(&stored.conditions, object.metadata.generation?, now);
+    Some(WorkloadClusterStatus { conditions, agent_version, ..stored.clone() })
+}

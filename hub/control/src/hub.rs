@@ -1,0 +1,132 @@
+//! The parts of a running hub that its controllers share.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use keyfleet_fleet::{Fleet, HashKey, RemovalLimits, query};
+use keyfleet_proto::v1::ResourceRef;
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    backlog::Backlog,
+    catalog::Catalog,
+    environment::{Environment, Replica, StoreOpener},
+    fairness::PerName,
+    invitations::Invitations,
+    key_events::KeyEvents,
+    management::Management,
+    records::{copies::Copies, storage::Records, succession::Successions},
+    shared_fleet::{FleetGuard, SharedFleet},
+    writer::Writer,
+};
+
+/// However many runaway templates a namespace has, they take no more threads than this.
+const RENDERS_PER_NAMESPACE: usize = 4;
+
+pub struct Settings {
+    pub namespace: String,
+    /// The host and port of the management cluster's API server.
+    pub api_server: String,
+    pub hash_key: HashKey,
+    pub reconnect_grace: Duration,
+    pub removal_limits: RemovalLimits,
+    pub allow_generic_targets: bool,
+}
+
+pub struct Hub {
+    pub management: Arc<Management>,
+    pub key_events: KeyEvents,
+    pub invitations: Invitations,
+    pub(crate) settings: Settings,
+    pub(crate) replica: Arc<dyn Replica>,
+    pub(crate) stores: Arc<dyn StoreOpener>,
+    /// For the resources of the management cluster.
+    pub(crate) writer: Arc<Writer>,
+    pub(crate) shared_fleet: SharedFleet,
+    pub(crate) catalog: Catalog,
+    pub(crate) records: Records,
+    pub(crate) successions: Successions,
+    /// Cancelled once every watch has listed. Until then nothing is resolved or served.
+    pub(crate) listing: CancellationToken,
+    /// Two resources that give up one pushed secret at once must not each leave it to the other.
+    pub(crate) giving_up_pushes: tokio::sync::Mutex<()>,
+    render_turns: PerName<Semaphore>,
+    backlog: Backlog,
+}
+
+impl Hub {
+    /// `copies` has the records that this replica saw in its last term.
+    pub fn new(environment: Environment, settings: Settings, copies: Copies) -> Arc<Self> {
+        let Settings { namespace, hash_key, reconnect_grace, removal_limits, .. } = &settings;
+        let management = Arc::new(Management::new(&environment, namespace));
+        let Environment { writer, stores, replica, .. } = environment;
+        let fleet = Fleet::new(namespace, hash_key.clone(), *reconnect_grace, *removal_limits, replica.now());
+        Arc::new(Self {
+            key_events: KeyEvents::default(),
+            invitations: Invitations::default(),
+            writer: Arc::new(Writer::new(writer)),
+            shared_fleet: SharedFleet::new(fleet, replica.clone()),
+            catalog: Catalog::new(management.clone()),
+            records: Records::new(management.clone(), replica.clone(), copies),
+            successions: Successions::default(),
+            listing: CancellationToken::new(),
+            giving_up_pushes: Default::default(),
+            render_turns: PerName::default(),
+            backlog: Backlog::default(),
+            management,
+            settings,
+            replica,
+            stores,
+        })
+    }
+
+    /// Every delivery waits while this is held, so a query that visits many targets takes a [`Self::snapshot`].
+    pub fn fleet(&self) -> FleetGuard<'_> {
+        self.shared_fleet.lock()
+    }
+
+    /// The fleet as it is now, to be read with no lock. It takes constant time, however large the fleet.
+    pub fn snapshot(&self) -> Fleet {
+        self.fleet().clone()
+    }
+
+    /// Signals each change of the fleet.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.shared_fleet.changes()
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.replica.timestamp()
+    }
+
+    /// A keyed hash for a resource, which stays the same when another takes over from it.
+    pub(crate) fn hash(&self, purpose: &str, key: &ResourceRef, parts: &[&[u8]]) -> String {
+        self.settings.hash_key.hex(purpose, &self.successions.identity(key), parts)
+    }
+
+    /// Decides the random output of a resource's templates.
+    pub(crate) fn seed(&self, key: &ResourceRef) -> [u8; 32] {
+        self.settings.hash_key.seed(&self.successions.identity(key))
+    }
+
+    /// Runs a template or a generator on a thread of its own, so that a slow one delays no other namespace.
+    /// `None` if it panicked.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        // The turn goes with the work, which runs on if its caller gives up.
+        let turn =
+            self.render_turns.get(namespace, || Semaphore::new(RENDERS_PER_NAMESPACE)).acquire_owned().await;
+        let (sender, outcome) = oneshot::channel();
+        self.replica.spawn_blocking(Box::new(move || drop((sender.send(work()), turn))));
+        outcome.await.ok()
+    }
+
+    /// For a write that no delivery depends on.
+    pub(crate) async fn give_way_to_delivery(&self) {
+        self.backlog.give_way(|| query::backlog(&self.fleet())).await;
+    }
+}

@@ -1,0 +1,43 @@
+//! The hub's controllers. They read resources and stores, and tell the [`Fleet`](keyfleet_fleet::Fleet) what to deliver.
+//!
+//! They reach the world only through the traits of [`environment`], so the simulation runs them unchanged. For its
+//! sake every `select!` here is biased, and nothing is done in the order of a hash map.
+
+mod api_object;
+mod backlog;
+mod catalog;
+mod controllers;
+pub mod environment;
+mod events;
+mod fairness;
+mod hub;
+mod invitations;
+pub mod key_events;
+mod management;
+pub mod metrics;
+pub mod plan;
+mod push;
+mod records;
+mod removal;
+mod resolve;
+mod resource;
+mod retry;
+mod rollout;
+mod selection;
+pub mod session;
+mod shared_fleet;
+#[cfg(test)]
+mod tests;
+mod watches;
+mod worker;
+mod writer;
+
+pub use self::{
+    api_object::ApiObject,
+    fairness::PerName,
+    hub::{Hub, Settings},
+    records::copies::Copies,
+    retry::persist,
+    selection::Selection,
+    watches::start,
+};

@@ -1,0 +1,134 @@
+//! The renders of one resource: as few as serve all its clusters.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use keyfleet_api::lookup::Found;
+use keyfleet_fleet::{DeliveryPolicy, Failure, Render};
+use keyfleet_proto::v1::Object;
+use keyfleet_render::{Cluster, ClusterReads, Usage};
+
+use super::{objects::data_of, overlay::OverlayHashes, reply::Reply, sources::Sources};
+
+/// A render, with what it was made from.
+pub struct CachedRender {
+    pub render: Render,
+    pub usage: Usage,
+    /// What it was rendered from, by reference, if that is to be pinned.
+    pub values: BTreeMap<String, Found>,
+    /// A keyed hash of all that its templates see, and the time that they were given.
+    pub dated: (String, Timestamp),
+    /// A keyed hash of all that the render depends on, but for the cluster and the clock.
+    pub inputs: String,
+    /// What it was rendered from, as entries of [`Replies`]. Every resource has these, and a list is smaller.
+    pub replies: Vec<(String, Reply)>,
+    pub overlay_hashes: OverlayHashes,
+}
+
+impl From<Render> for CachedRender {
+    fn from(render: Render) -> Self {
+        let (usage, values, dated, inputs, replies, overlay_hashes) = Default::default();
+        Self { render, usage, values, dated, inputs, replies, overlay_hashes }
+    }
+}
+
+/// What one revision gives for the clusters that there are.
+#[derive(Clone, Default)]
+pub struct RenderCache {
+    /// `None` if the spec can't be read.
+    pub policy: Option<DeliveryPolicy>,
+    /// By what a render read of its cluster, and then by what it found there.
+    by_reads: BTreeMap<ClusterReads, BTreeMap<Vec<u8>, Arc<CachedRender>>>,
+}
+
+impl RenderCache {
+    pub fn new(policy: Option<DeliveryPolicy>) -> Self {
+        Self { policy, by_reads: BTreeMap::new() }
+    }
+
+    pub fn failed(policy: Option<DeliveryPolicy>, failure: Failure) -> Self {
+        let mut cache = Self::new(policy);
+        cache.insert(Arc::new(Render::everywhere(Err(failure)).into()));
+        cache
+    }
+
+    pub fn of(&self, cluster: &Cluster) -> Option<&Arc<CachedRender>> {
+        self.by_reads.iter().find_map(|(reads, renders)| renders.get(&reads.fingerprint(cluster)))
+    }
+
+    pub fn insert(&mut self, cached: Arc<CachedRender>) {
+        let Render { reads, fingerprint, .. } = &cached.render;
+        self.by_reads.entry(reads.clone()).or_default().insert(fingerprint.clone(), cached);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<CachedRender>> + Clone {
+        self.by_reads.values().flat_map(BTreeMap::values)
+    }
+
+    /// Whether it reads its cluster and has none, so that nothing was read or rendered.
+    pub fn is_empty(&self) -> bool {
+        self.by_reads.is_empty()
+    }
+
+    /// Whether a change of the clusters can change them.
+    pub fn reads_cluster(&self) -> bool {
+        !self.by_reads.contains_key(&ClusterReads::default())
+    }
+
+    /// One of each group of clusters that agree on all that renders are known to read.
+    pub fn representatives(&self, clusters: &[Arc<Cluster>]) -> Vec<Arc<Cluster>> {
+        let mut groups = HashSet::new();
+        let group = |cluster: &Cluster| {
+            self.by_reads.keys().map(|reads| reads.fingerprint(cluster)).collect::<Vec<_>>()
+        };
+        clusters.iter().filter(|cluster| groups.insert(group(cluster))).cloned().collect()
+    }
+}
+
+impl RenderCache {
+    pub fn renders(&self) -> Vec<Render> {
+        let mut renders: Vec<_> = self.iter().map(|cached| cached.render.clone()).collect();
+        renders.sort_by(Render::compare);
+        renders
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.iter().any(|cached| cached.render.outcome.is_err())
+    }
+
+    /// Whether it would change nothing in any cluster that has `other`. Where it fails, it changes nothing.
+    pub fn changes_nothing_of(&self, other: &Self, sources: &Sources<'_>) -> bool {
+        self.policy == other.policy && self.agrees_with(other, sources, |own, other| own == other)
+    }
+
+    /// The same, for the data of its objects alone.
+    pub fn changes_no_data_of(&self, other: &Self, sources: &Sources<'_>) -> bool {
+        let data = |object: &Object| (object.reference(""), data_of(&object.manifest));
+        self.agrees_with(other, sources, |own, other| own.iter().map(data).eq(other.iter().map(data)))
+    }
+
+    fn agrees_with(
+        &self,
+        other: &Self,
+        sources: &Sources<'_>,
+        agree: impl Fn(&[Object], &[Object]) -> bool,
+    ) -> bool {
+        let Some(policy) = &self.policy else { return false };
+        let mut clusters: Vec<_> = sources.hub.fleet().eligible_clusters(sources.key, policy).collect();
+        if clusters.is_empty() || !(self.reads_cluster() || other.reads_cluster()) {
+            clusters = vec![Arc::default()];
+        }
+        // A cluster that only one of them is rendered for has nothing to compare.
+        let pairs = clusters.iter().filter_map(|it| self.of(it).zip(other.of(it)));
+        let mut seen = HashSet::new();
+        pairs.filter(|(own, other)| seen.insert([own, other].map(|it| Arc::as_ptr(it)))).all(
+            |(own, other)| match (&own.render.outcome, &other.render.outcome) {
+                (Ok(own), Ok(other)) => agree(&own.objects, &other.objects),
+                (own, _) => own.is_err(),
+            },
+        )
+    }
+}

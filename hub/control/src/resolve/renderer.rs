@@ -1,0 +1,330 @@
+//! Reads and renders for one cluster, and so for all that agree with it on what the render read.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use keyfleet_api::{
+    Invalid, LOCAL_CLUSTER, ROTATE_ANNOTATION, Spec,
+    external_secret::{DeletionPolicy, StoreRef},
+    lookup::Found,
+    push_secret::Push,
+    records::{Carried, Coverage},
+};
+use keyfleet_fleet::{DeliveryPolicy, Failure, Render, RenderOutput};
+use keyfleet_proto::{
+    Reason,
+    v1::{Guard, ObjectRef, Ownership, ResourceRef},
+};
+use keyfleet_render::{
+    Cluster, Inputs, Manifest, Rendering, Source, TemplateObjects, Usage,
+    carry::{self, Irreplaceable},
+};
+use serde_json::json;
+
+use super::{
+    cache::{CachedRender, RenderCache},
+    objects::{ObjectBuilder, check_kind},
+    overlay::OverlayHashes,
+    pinning::plan::PinPlan,
+    reply::{Replies, Reply},
+    sources::Sources,
+};
+use crate::{hub::Hub, metrics::METRICS};
+
+const RENDERS_AT_ONCE: usize = 16;
+
+const READS_AT_ONCE: usize = 16;
+
+fn guard(irreplaceable: Irreplaceable) -> Option<Box<Guard>> {
+    let mut guard = Box::<Guard>::default();
+    match irreplaceable {
+        Irreplaceable::Nothing => return None,
+        Irreplaceable::Keys(keys) => guard.keys.extend(keys),
+        Irreplaceable::Everything => {}
+    }
+    Some(guard)
+}
+
+/// What the renders of one refresh share.
+pub struct Renderer<'a> {
+    pub hub: &'a Hub,
+    pub key: &'a ResourceRef,
+    inputs: Arc<Inputs>,
+    templates: Arc<TemplateObjects>,
+    sources: &'a Sources<'a>,
+    plan: &'a PinPlan,
+    /// The replies that stand in for stores.
+    recorded: Option<&'a Replies>,
+    /// What every delivery starts from.
+    basis: RenderOutput,
+    /// Keyed hashes of the parts of the resource that shape what templates give, and of all that matters.
+    template_hash: String,
+    resource_hash: String,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(
+        spec: &serde_json::Value,
+        inputs: Inputs,
+        basis: RenderOutput,
+        templates: TemplateObjects,
+        sources: &'a Sources<'a>,
+        plan: &'a PinPlan,
+    ) -> Self {
+        let (Sources { hub, key, .. }, Inputs { labels, annotations, given, .. }) = (sources, &inputs);
+        let texts: Vec<_> = templates.values().collect();
+        let hash = |parts: serde_json::Value| hub.hash("inputs", key, &[parts.to_string().as_bytes()]);
+        // Of the spec as it was written: this hash is stored, and a later release may parse more fields.
+        let template_hash = hash(json!([
+            spec["target"]["template"]["data"],
+            spec["target"]["template"]["templateFrom"],
+            spec["template"]["data"],
+            spec["template"]["templateFrom"],
+            texts,
+            given.generated,
+            Vec::from_iter(given.secrets.iter().map(|secret| &secret.data)),
+        ]));
+        let resource_hash =
+            hash(json!([spec, labels, annotations, given.secrets, basis.gives_up_origin, plan.overlay]));
+        Self {
+            hub,
+            key,
+            inputs: inputs.into(),
+            templates: templates.into(),
+            sources,
+            plan,
+            recorded: None,
+            basis,
+            template_hash,
+            resource_hash,
+        }
+    }
+
+    pub fn replaying(self, replies: &'a Replies) -> Self {
+        Self { recorded: Some(replies), ..self }
+    }
+
+    /// Renders for one cluster, and then for each that the renders so far do not serve. Those of `earlier`
+    /// that would be the same are used again.
+    pub async fn render_all(&self, policy: &DeliveryPolicy, earlier: &RenderCache) -> RenderCache {
+        let render =
+            |cluster: Arc<Cluster>| async move { self.render_for(&cluster, earlier.of(&cluster)).await };
+        let mut cache = RenderCache::new(Some(policy.clone()));
+        let first = self.hub.fleet().eligible_clusters(self.key, policy).next();
+        let cached = render(first.clone().unwrap_or_default()).await;
+        if cached.render.reads.is_empty() {
+            cache.insert(cached);
+            return cache;
+        }
+        if first.is_some() {
+            cache.insert(cached);
+        }
+        let mut unserved: Vec<_> = self.hub.fleet().eligible_clusters(self.key, policy).collect();
+        loop {
+            unserved.retain(|cluster| cache.of(cluster).is_none());
+            if unserved.is_empty() {
+                return cache;
+            }
+            let renders: Vec<_> = cache.representatives(&unserved).into_iter().map(render).collect();
+            let mut renders = stream::iter(renders).buffer_unordered(RENDERS_AT_ONCE);
+            while let Some(cached) = renders.next().await {
+                cache.insert(cached);
+            }
+        }
+    }
+
+    /// `earlier` is what the cluster got last time.
+    async fn render_for(&self, cluster: &Cluster, earlier: Option<&Arc<CachedRender>>) -> Arc<CachedRender> {
+        let rendering = Rendering::new(self.inputs.clone(), cluster.clone());
+        let (sources, usage) = self.run(rendering, Rendering::sources).await;
+        let replies = match sources {
+            Ok(sources) => self.read(sources, cluster).await,
+            Err(invalid) => Err(Failure::new(Reason::RenderFailed, invalid)),
+        };
+        let mut replies = match replies {
+            Ok(replies) => replies,
+            Err(failure) => {
+                let render = Render::new(&usage.cluster, cluster, Err(failure));
+                return Arc::new(CachedRender { usage, ..render.into() });
+            }
+        };
+
+        let hash = |parts: &[&[u8]]| self.hub.hash("inputs", self.key, parts);
+        let found: Vec<_> = replies.iter().map(|(_, reply)| reply.found.clone()).collect();
+        let seen = self.seen(&found);
+        let mut parts = vec![seen.as_bytes(), self.resource_hash.as_bytes()];
+        parts.extend(replies.iter().map(|(_, reply)| reply.reference.as_bytes()));
+        let inputs = hash(&parts);
+        let now = self.plan.issue_dates.get(&seen).copied().unwrap_or(self.plan.now);
+        if let Some(earlier) = earlier
+            .filter(|earlier| earlier.inputs == inputs && (!earlier.usage.clock || earlier.dated.1 == now))
+        {
+            return earlier.clone();
+        }
+
+        tracing::debug!(resource = %self.key, cluster = cluster.name, "rendering");
+        METRICS.renders.inc();
+        let at_now = Arc::new(Inputs { now, ..Inputs::clone(&self.inputs) });
+        let rendering = Rendering::new(at_now.clone(), cluster.clone());
+        let (templates, guarded) =
+            (self.templates.clone(), self.may_need_guard().then(|| (at_now, cluster.clone())));
+        let step = move |rendering: &mut Rendering| {
+            let irreplaceable =
+                guarded.map(|(inputs, it)| carry::irreplaceable(&inputs, &it, &found, &templates));
+            rendering.sources()?;
+            Ok((rendering.render(found, &templates)?, irreplaceable.and_then(guard)))
+        };
+        let (rendered, usage) = self.run(rendering, step).await;
+        let mut overlay_hashes = OverlayHashes::new();
+        let rendered = rendered
+            .and_then(|(manifests, guard)| Ok((self.overlay(manifests, &mut overlay_hashes)?, guard)));
+        let references = |absent| {
+            let chosen = replies.iter().filter(|(_, reply)| reply.found.is_nothing() == absent);
+            chosen.map(|(_, reply)| reply.reference.clone()).collect::<BTreeSet<_>>()
+        };
+        let (present, absent) = (references(false), references(true));
+        let is_lacking = |(index, (_, reply)): (usize, &(_, Reply))| {
+            matches!(reply.found, Found::Absent(_)) && !self.may_be_absent(index)
+        };
+        let reason = if replies.iter().enumerate().any(is_lacking) {
+            Reason::SourceAbsent
+        } else {
+            Reason::RenderFailed
+        };
+        let outcome =
+            rendered.map_err(|invalid| Failure::new(reason, invalid)).and_then(|(manifests, guard)| {
+                let mut objects = ObjectBuilder { hub: self.hub, key: self.key, spec: &self.inputs.spec }
+                    .objects(manifests);
+                for object in &mut objects {
+                    let takes_over =
+                        !matches!(object.ownership(), Ownership::Unspecified | Ownership::IfAbsent);
+                    object.guard = guard.clone().filter(|_| takes_over);
+                }
+                objects.iter().try_for_each(|object| check_kind(self.hub, &object.qualified_kind()))?;
+                let mut output = RenderOutput { objects, ..self.basis.clone() };
+                output.present.extend(present);
+                // A Bundle's manifests say which objects it has, so no absence is a reason to doubt a removal.
+                if !matches!(self.inputs.spec, Spec::Bundle(_)) {
+                    output.absent.extend(absent);
+                }
+                output
+                    .origins
+                    .extend(replies.iter().flat_map(|(_, reply)| reply.origins.clone()).map(ObjectRef::from));
+                Ok(output)
+            });
+        let pinned = replies.iter().filter(|(_, reply)| self.plan.pins(&reply.found));
+        let values = pinned.map(|(_, reply)| (reply.reference.clone(), reply.found.clone())).collect();
+        replies.shrink_to_fit();
+        Arc::new(CachedRender {
+            render: Render::new(&usage.cluster, cluster, outcome),
+            usage,
+            values,
+            dated: (seen, now),
+            inputs,
+            replies,
+            overlay_hashes,
+        })
+    }
+
+    /// What a `PushSecret` sends to stores, whose templates see the management cluster, and a hash of it.
+    pub async fn pushes(&self) -> (String, Result<Vec<Push>, Failure>) {
+        let cluster = Cluster { name: LOCAL_CLUSTER.to_owned(), ..Cluster::default() };
+        let now = self.plan.issue_dates.get(&self.seen(&[])).copied().unwrap_or(self.plan.now);
+        let rendering = Rendering::new(Arc::new(Inputs { now, ..Inputs::clone(&self.inputs) }), cluster);
+        let templates = self.templates.clone();
+        let (pushes, _) = self.run(rendering, move |rendering| rendering.pushes(&templates)).await;
+        (self.template_hash.clone(), pushes.map_err(|invalid| Failure::new(Reason::RenderFailed, invalid)))
+    }
+
+    /// Whether it may write to an object of others, and no one has said that the values there may be replaced.
+    fn may_need_guard(&self) -> bool {
+        let Inputs { spec, annotations, .. } = &*self.inputs;
+        let target = spec.target();
+        (target.adopt || target.creation_policy.merges() || matches!(spec, Spec::PushSecret(_)))
+            && !annotations.contains_key(ROTATE_ANNOTATION)
+    }
+
+    /// Puts the carried keys in place of those that were rendered. Only an `ExternalSecret` has any.
+    fn overlay(
+        &self,
+        manifests: Vec<Manifest>,
+        hashes: &mut OverlayHashes,
+    ) -> Result<Vec<Manifest>, Invalid> {
+        let overlay = &self.plan.overlay;
+        if overlay.is_empty() {
+            return Ok(manifests);
+        }
+        let lay_over = |manifest: Manifest| {
+            let own = carry::values(&serde_json::from_slice(&manifest.json).unwrap_or_default());
+            *hashes = overlay.hashes(&own, |parts| self.hub.hash("carried", self.key, parts));
+            carry::with_values(manifest, &overlay.values(hashes))
+        };
+        manifests.into_iter().map(lay_over).collect()
+    }
+
+    /// Whether a render can do without the reply at this position.
+    fn may_be_absent(&self, position: usize) -> bool {
+        match &self.inputs.spec {
+            Spec::Bundle(spec) => {
+                let mut from_stores = spec.substitute_from.iter().filter(|entry| entry.remote_ref.is_some());
+                from_stores.nth(position).is_some_and(|entry| entry.optional)
+            }
+            spec => spec.target().deletion_policy != DeletionPolicy::Retain,
+        }
+    }
+
+    /// A keyed hash of all that templates see.
+    fn seen(&self, found: &[Found]) -> String {
+        let found = json!(found).to_string();
+        self.hub.hash("inputs", self.key, &[self.template_hash.as_bytes(), found.as_bytes()])
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        mut rendering: Rendering,
+        step: impl FnOnce(&mut Rendering) -> Result<T, Invalid> + Send + 'static,
+    ) -> (Result<T, Invalid>, Usage) {
+        let outcome =
+            self.hub.compute(&self.key.namespace, move || (step(&mut rendering), rendering.usage().clone()));
+        outcome.await.unwrap_or_else(|| (Err(Invalid::new("spec", "the renderer failed")), Usage::default()))
+    }
+
+    /// Gives each reply with its key among [`Replies`].
+    async fn read(&self, sources: Vec<Source>, cluster: &Cluster) -> Result<Vec<(String, Reply)>, Failure> {
+        let hash = |purpose, place: &str, lookup: &str| {
+            self.hub.hash(purpose, self.key, &[place.as_bytes(), lookup.as_bytes()])
+        };
+        let read = |source: Source| async move {
+            let (identity, StoreRef { kind, name }) = (source.lookup.identity(), &source.store);
+            let key = hash("reply", &format!("{kind:?}/{name}"), &identity);
+            if let Some(reply) = self.recorded.and_then(|replies| replies.get(&key)) {
+                return Ok((key, reply.clone()));
+            }
+            let store = self.sources.open(&source.store).await?;
+            let reference = hash("reference", store.address(), &identity);
+            let carried = self.plan.carried.get(&Carried::reply_key(&source.store, &source.lookup));
+            let found = match (carried, self.plan.values.get(&reference)) {
+                (_, Some(pinned)) if self.plan.unpins.cover(&source, &store, pinned) => self
+                    .plan
+                    .unpins
+                    .replace(&source, &store, pinned, self.sources.read(&source, &store).await?),
+                (Some(carried), _) if carried.coverage == Coverage::Whole => carried.found.clone(),
+                (Some(carried), _) => {
+                    let present = self.sources.read(&source, &store).await?;
+                    let given = (self.inputs.clone(), cluster.clone(), source.clone(), carried.clone());
+                    let complete = move || carry::complete(&given.0, &given.1, &given.2, &given.3, present);
+                    let found = self.hub.compute(&self.key.namespace, complete).await;
+                    found.ok_or_else(|| Failure::new(Reason::RenderFailed, "the renderer failed"))?
+                }
+                (None, Some(pinned)) => pinned.clone(),
+                (None, None) => self.sources.read(&source, &store).await?,
+            };
+            if self.plan.pins(&found) {
+                self.sources.note_pinned(&source, &found);
+            }
+            let origins = self.sources.origins(&source, &found).into_iter().map(Into::into).collect();
+            Ok((key, Reply { reference, found, origins }))
+        };
+        stream::iter(sources).map(read).buffered(READS_AT_ONCE).try_collect().await
+    }
+}

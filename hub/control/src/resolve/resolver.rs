@@ -1,0 +1,244 @@
+//! Resolves one resource time after time: plans its pins, gathers its inputs, renders, and stores what must last.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use keyfleet_api::{FORCE_SYNC_ANNOTATION, Spec, external_secret::DeletionPolicy, push_secret::Push};
+use keyfleet_fleet::{DeliveryPolicy, Failure, Publication, PushState, Render, RenderOutput};
+use keyfleet_proto::v1::ResourceRef;
+use keyfleet_render::{Given, Inputs};
+use tokio::{sync::Notify, time::Instant};
+
+use super::{
+    cache::RenderCache,
+    carried::Carrying,
+    generated::Generations,
+    given::gather_given,
+    imported_key::{keep_import, last_import},
+    objects::check_kind,
+    pinning::{Pinning, requests::FORCE_SYNC_ANNOTATIONS},
+    renderer::Renderer,
+    revision::Revision,
+    schedule::{next_refresh, refresh_period},
+    sources::Sources,
+};
+use crate::{api_object::ApiObject, catalog::Dependency, hub::Hub};
+
+/// The search for an open window is bounded, so one that finds none is repeated after this long.
+const WINDOW_HORIZON: Duration = Duration::from_secs(86_400);
+/// Under `Retain` the proofs serve only a later change of policy, and are not worth a large status.
+const MAX_IDLE_PROOFS: usize = 100;
+
+/// Resolves one resource, time after time.
+pub struct Resolver<'a> {
+    hub: &'a Hub,
+    key: &'a ResourceRef,
+    pinning: Pinning<'a>,
+    carrying: Carrying<'a>,
+    generations: Generations,
+    /// Of the last time. Keeping them keeps the stores' sessions, and spares renders that would be the same.
+    sources: Option<Sources<'a>>,
+    cache: RenderCache,
+    /// What a `PushSecret` last had to send to stores.
+    pushes: Option<Result<Vec<Push>, Failure>>,
+    /// `None` if it last failed everywhere. One without `rollout` has it too, as its next edit may add waves.
+    revision: Option<Box<Revision>>,
+    key_changed: Arc<Notify>,
+    is_dry: bool,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(hub: &'a Hub, key: &'a ResourceRef) -> Self {
+        Self {
+            hub,
+            key,
+            pinning: Pinning::new(hub, key),
+            carrying: Carrying::new(hub, key),
+            generations: Generations::default(),
+            sources: None,
+            cache: RenderCache::default(),
+            pushes: None,
+            revision: None,
+            key_changed: Arc::default(),
+            is_dry: false,
+        }
+    }
+
+    /// One that stores nothing. A value that it would have to generate is made up.
+    pub fn dry(hub: &'a Hub, key: &'a ResourceRef) -> Self {
+        Self { is_dry: true, ..Self::new(hub, key) }
+    }
+
+    /// Resolves once a caller has said that a key which was read has changed.
+    pub async fn key_changed(&self) {
+        self.key_changed.notified().await;
+    }
+
+    /// What the last time read from.
+    pub fn sources(&self) -> Option<&Sources<'a>> {
+        self.sources.as_ref()
+    }
+
+    /// Whether a change of the clusters can change the result.
+    pub fn reads_cluster(&self) -> bool {
+        self.cache.reads_cluster()
+    }
+
+    /// Uses no read that began before `not_before`. `None` if a store, credential or template was edited
+    /// meanwhile, so that it must be done again.
+    pub async fn resolve(
+        &mut self,
+        object: &ApiObject,
+        spec: &Spec,
+        not_before: Instant,
+    ) -> Option<Publication> {
+        let mut publication = blank_publication(object, Some(DeliveryPolicy::of(spec)));
+        (self.pushes, self.revision) = (None, None);
+        let mut sources = Sources::new(self.hub, self.key, not_before, self.key_changed.clone());
+        sources.follows_absence = spec.target().deletion_policy != DeletionPolicy::Retain;
+        let outcome = tokio::select! {
+        biased;
+                () = sources.changed() => return None,
+                outcome = self.try_resolve(object, spec, &sources) => outcome,
+            };
+        if !self.is_dry {
+            self.hub.fleet().set_reads(self.key, &object.uid(), sources.reads());
+        }
+        self.sources = Some(sources);
+        match outcome {
+            Ok(rendered) => (publication.renders, publication.push_state) = rendered,
+            Err(failure) => publication.renders = vec![Render::everywhere(Err(failure))],
+        }
+        Some(publication)
+    }
+
+    /// What the last time was made from, and what it gave. Only a rollout keeps that.
+    pub fn take_revision(&mut self) -> Option<(Revision, RenderCache)> {
+        self.revision.take().map(|revision| (*revision, self.cache.clone()))
+    }
+
+    /// What a `PushSecret` must now send to stores.
+    pub fn take_pushes(&mut self) -> Option<Result<Vec<Push>, Failure>> {
+        self.pushes.take()
+    }
+
+    /// For a resource that no longer reads anything.
+    pub fn rest(&mut self) {
+        (self.sources, self.cache) = Default::default();
+    }
+
+    async fn try_resolve(
+        &mut self,
+        object: &ApiObject,
+        spec: &Spec,
+        sources: &Sources<'_>,
+    ) -> Result<(Vec<Render>, Option<PushState>), Failure> {
+        let (hub, key, policy) = (self.hub, self.key, DeliveryPolicy::of(spec));
+        policy.kind.iter().try_for_each(|kind| check_kind(hub, kind))?;
+        sources.depend_on(Dependency::Records(key.clone()));
+        hub.successions.load(&hub.records, key).await?;
+        self.carrying.load().await?;
+        let plan = self.pinning.plan(object, spec, &self.carrying, hub.now()).await?;
+        let (given, mut basis) = self.gather(object, spec, sources).await?;
+        let templates = sources.templates(spec).await?;
+        basis.origins.extend(sources.template_origins(&templates));
+        let mut annotations = object.annotations().clone();
+        annotations.retain(|name, _| !FORCE_SYNC_ANNOTATIONS.contains(&name.as_str()));
+        let inputs = Inputs {
+            name: key.name.clone(),
+            namespace: key.namespace.clone(),
+            labels: object.labels().clone(),
+            annotations,
+            spec: spec.clone(),
+            given,
+            seed: hub.seed(key),
+            now: plan.now,
+        };
+
+        let mut revision = Revision::new(&object.spec, &inputs, &templates, &basis);
+        let renderer = Renderer::new(&object.spec, inputs, basis, templates, sources, &plan);
+        self.cache = renderer.render_all(&policy, &self.cache).await;
+        let pushes = if matches!(spec, Spec::PushSecret(_)) { Some(renderer.pushes().await) } else { None };
+        let (hash, pushes) = pushes.unzip();
+        if !self.is_dry {
+            let cached = self.cache.iter().map(|cached| &**cached);
+            self.pinning.keep(&plan, cached.clone(), hash.as_ref()).await?;
+            self.carrying.keep(object, &plan.overlay, cached).await?;
+        }
+
+        if self.cache.is_empty() || self.cache.iter().any(|cached| cached.render.outcome.is_ok()) {
+            revision.record(&self.cache);
+            revision.overlay = self.carrying.overlay(object, false);
+            self.revision = Some(revision.into());
+        }
+        self.pushes = pushes;
+        Ok((
+            without_idle_proofs(self.cache.renders(), spec),
+            hash.map(|hash| PushState { hash, outcome: None }),
+        ))
+    }
+
+    /// The values that come from no store: generated ones, and those of Secrets in the management cluster.
+    async fn gather(
+        &mut self,
+        object: &ApiObject,
+        spec: &Spec,
+        sources: &Sources<'_>,
+    ) -> Result<(Given, RenderOutput), Failure> {
+        let imported = last_import(sources, spec).await?;
+        let generated =
+            self.generations.values(sources, object, spec, &self.carrying, imported, self.is_dry).await?;
+        let (given, basis) = gather_given(sources, generated, object, spec).await?;
+        if !self.is_dry {
+            self.carrying.drop_generated().await?;
+            keep_import(sources, object, spec, &given).await?;
+        }
+        Ok((given, basis))
+    }
+
+    /// When the next periodic refresh is due, and the earliest read that will do then.
+    pub fn next_refresh(&self, spec: &Spec) -> Option<(Instant, Instant)> {
+        let period = refresh_period(spec)?;
+        let due = match self.pinning.last_refresh() {
+            Some(last) => {
+                let now = self.hub.now();
+                let wait = next_refresh(spec, last, now)
+                    .map(|due| due.duration_since(now).try_into().unwrap_or_default());
+                // It stays due for as long as there is no cluster to render for.
+                Instant::now()
+                    + wait.map_or(WINDOW_HORIZON, |wait: Duration| {
+                        if wait.is_zero() && self.cache.is_empty() { period } else { wait }
+                    })
+            }
+            // Counting from the read, and taking a recent one of another resource, lets those that share a
+            // key fall into step.
+            None => self.sources.as_ref()?.oldest_read() + period,
+        };
+        let now = self.hub.now();
+        let rotation = self.generations.next_due(spec, now).filter(|rotation| *rotation > now);
+        let due = rotation
+            .map_or(due, |rotation| due.min(Instant::now() + rotation.duration_since(now).unsigned_abs()));
+        Some((due, due.checked_sub(period / 2).unwrap_or(due)))
+    }
+}
+
+/// One with no render yet.
+pub fn blank_publication(object: &ApiObject, policy: Option<DeliveryPolicy>) -> Publication {
+    let force_sync = object.annotations().get(FORCE_SYNC_ANNOTATION).cloned().unwrap_or_default();
+    Publication {
+        version: object.version(),
+        force_sync,
+        policy,
+        renders: Vec::new(),
+        push_state: None,
+        rollout_state: None,
+    }
+}
+
+fn without_idle_proofs(mut renders: Vec<Render>, spec: &Spec) -> Vec<Render> {
+    let mut outputs = Vec::from_iter(renders.iter_mut().filter_map(|render| render.outcome.as_mut().ok()));
+    let proofs: BTreeSet<_> = outputs.iter().flat_map(|output| &output.present).collect();
+    if spec.target().deletion_policy == DeletionPolicy::Retain && proofs.len() > MAX_IDLE_PROOFS {
+        outputs.iter_mut().for_each(|output| output.present.clear());
+    }
+    renders
+}

@@ -1,0 +1,322 @@
+//! Reading stores and template objects for one resource, and remembering what was read.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Display,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use keyfleet_api::{
+    Kind, Spec,
+    external_secret::{StoreKind, StoreRef},
+    lookup::{Found, Lookup},
+    push_secret::{PolicySource, Push},
+    store::{StoreSpec, reference::CaKind},
+};
+use keyfleet_fleet::{Failure, StoreRead};
+use keyfleet_proto::{
+    Reason,
+    v1::{ObjectRef, ResourceRef},
+};
+use keyfleet_render::{Source, TemplateKind, TemplateObjects, template_objects};
+use keyfleet_stores::{Error, ErrorKind, Read, References, Store};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use super::recent::RecentStores;
+use crate::{
+    catalog::{Dependency, Reader},
+    hub::Hub,
+    key_events::Subscription,
+};
+
+/// An absence can delete, and an error may be over, so an older one is not taken from the cache.
+const FRESH_ABSENCE: Duration = Duration::from_secs(1);
+
+pub struct Sources<'a> {
+    pub hub: &'a Hub,
+    pub key: &'a ResourceRef,
+    not_before: Instant,
+    reader: Reader<'a>,
+    stores: Mutex<BTreeMap<StoreRef, Arc<Subscription>>>,
+    /// Rung when a caller says that a key which was read has changed.
+    key_changed: Arc<Notify>,
+    /// The namespaces of the stores that read the management cluster.
+    local_stores: Mutex<HashMap<StoreRef, String>>,
+    /// They stand in for those that are gone, or whose credential is.
+    pub recent: RecentStores,
+    /// Whether an absent key would remove something.
+    pub follows_absence: bool,
+    reads: Mutex<BTreeMap<ResourceRef, StoreRead>>,
+    oldest_read: Mutex<Instant>,
+    retry_at: Mutex<Option<Instant>>,
+}
+
+pub fn failure_reason(error: &Error) -> Reason {
+    match error.kind {
+        ErrorKind::Absent | ErrorKind::Restorable => Reason::SourceAbsent,
+        ErrorKind::Denied => Reason::StoreDenied,
+        ErrorKind::Throttled => Reason::StoreThrottled,
+        ErrorKind::Unavailable => Reason::StoreUnavailable,
+        ErrorKind::Invalid => Reason::InvalidReference,
+        ErrorKind::Conflict => Reason::Conflict,
+    }
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(hub: &'a Hub, key: &'a ResourceRef, not_before: Instant, key_changed: Arc<Notify>) -> Self {
+        Self {
+            hub,
+            key,
+            not_before,
+            reader: hub.catalog.reader(),
+            stores: Mutex::default(),
+            key_changed,
+            local_stores: Mutex::default(),
+            recent: RecentStores::default(),
+            follows_absence: false,
+            reads: Mutex::default(),
+            oldest_read: Mutex::new(Instant::now()),
+            retry_at: Mutex::default(),
+        }
+    }
+
+    /// When the oldest of the reads that were used began.
+    pub fn oldest_read(&self) -> Instant {
+        *self.oldest_read.lock()
+    }
+
+    /// What was found in each store that was opened.
+    pub fn reads(&self) -> Vec<StoreRead> {
+        let stores = Vec::from_iter(self.stores.lock().keys().map(|it| self.store_key(it.kind, &it.name)));
+        let mut reads = self.reads.lock().clone();
+        stores.into_iter().for_each(|store| _ = reads.entry(store).or_default());
+        let follows_absence = self.follows_absence;
+        reads.into_iter().map(|(store, read)| StoreRead { store, follows_absence, ..read }).collect()
+    }
+
+    /// When a store that is backing off takes calls again.
+    pub fn retry_at(&self) -> Option<Instant> {
+        *self.retry_at.lock()
+    }
+
+    /// Makes [`Self::changed`] resolve at its next change.
+    pub fn depend_on(&self, dependency: Dependency) {
+        self.reader.depend_on(dependency);
+    }
+
+    /// Resolves once a store, a credential or a template object has changed.
+    pub async fn changed(&self) {
+        self.reader.changed().await;
+    }
+
+    /// Resolves once a store that is backing off works again.
+    pub async fn recovered(&self) {
+        let stores: Vec<_> =
+            self.stores.lock().values().map(|subscription| subscription.store.clone()).collect();
+        let mut recoveries: FuturesUnordered<_> = stores.iter().map(Store::recovered).collect();
+        if recoveries.next().await.is_none() {
+            std::future::pending().await
+        }
+    }
+
+    pub async fn templates(&self, spec: &Spec) -> Result<TemplateObjects, Failure> {
+        let mut objects = TemplateObjects::new();
+        for (kind, name) in template_objects(spec) {
+            let content = match kind {
+                TemplateKind::ConfigMap => self.reader.config_map(&self.key.namespace, &name).await,
+                TemplateKind::Secret => self.reader.secret(&self.key.namespace, &name).await,
+            };
+            let content = content.map_err(|error| Failure::new(Reason::Unavailable, error))?;
+            objects.extend(content.map(|content| ((kind, name), content)));
+        }
+        Ok(objects)
+    }
+
+    /// Gives each push the resource policy that it refers to. One that is missing is for its store to report.
+    pub async fn add_policies(&self, pushes: &mut [Push]) -> Result<(), Failure> {
+        for push in pushes {
+            let Some(PolicySource { kind, name, key }) = push.policy_source() else { continue };
+            let content = match kind {
+                CaKind::ConfigMap => self.reader.config_map(&self.key.namespace, &name).await,
+                CaKind::Secret => self.reader.secret(&self.key.namespace, &name).await,
+            };
+            let content = content.map_err(|error| Failure::new(Reason::Unavailable, error))?;
+            push.policy = content.and_then(|mut content| content.remove(&key));
+        }
+        Ok(())
+    }
+
+    /// The objects that [`Self::templates`] has read, which are left out of the delivery. One that this resource
+    /// made itself is not among them, as leaving it out would remove it.
+    pub fn template_origins(&self, templates: &TemplateObjects) -> Vec<ObjectRef> {
+        let read = templates
+            .keys()
+            .map(|(kind, name)| ResourceRef::new(format!("{kind:?}"), &self.key.namespace, name));
+        let foreign = read.filter(|template| self.reader.owner(template).as_ref() != Some(self.key));
+        foreign
+            .map(|ResourceRef { kind, namespace, name }| ObjectRef {
+                group: String::new(),
+                kind,
+                namespace,
+                name,
+            })
+            .collect()
+    }
+
+    /// The store that this resource means by a name.
+    pub fn store_key(&self, kind: StoreKind, name: &str) -> ResourceRef {
+        let namespace = if kind == StoreKind::SecretStore { self.key.namespace.as_str() } else { "" };
+        ResourceRef::new(format!("{kind:?}"), namespace, name)
+    }
+
+    pub fn open_stores(&self) -> Vec<(StoreRef, Store)> {
+        self.stores
+            .lock()
+            .iter()
+            .map(|(reference, subscription)| (reference.clone(), subscription.store.clone()))
+            .collect()
+    }
+
+    pub async fn open(&self, reference: &StoreRef) -> Result<Store, Failure> {
+        self.open_present(reference).await.or_else(|failure| {
+            let is_gone = matches!(failure.reason, Reason::StoreNotFound | Reason::InvalidStore);
+            self.recent.get(reference).filter(|_| is_gone).ok_or(failure)
+        })
+    }
+
+    async fn open_present(&self, reference: &StoreRef) -> Result<Store, Failure> {
+        if let Some(open) = self.stores.lock().get(reference) {
+            return Ok(open.store.clone());
+        }
+        let consumer = self.key.namespace.as_str();
+        let key = self.store_key(reference.kind, &reference.name);
+        let failure =
+            |reason, why: &dyn Display| Failure::new(reason, format!("{} {}: {why}", key.kind, key.name));
+        let parsed =
+            self.reader.store(&key).ok_or_else(|| failure(Reason::StoreNotFound, &"it does not exist"))?;
+        let spec = (*parsed).as_ref().map_err(|invalid| failure(Reason::InvalidStore, invalid))?;
+        if !spec.conditions.is_empty() {
+            self.reader.depend_on(Dependency::Object(ResourceRef::new(Kind::Namespace, "", consumer)));
+            if !self
+                .hub
+                .fleet()
+                .namespace_labels(consumer)
+                .is_some_and(|labels| spec.admits(consumer, labels))
+            {
+                return Err(failure(
+                    Reason::StoreDenied,
+                    &format_args!("its conditions do not admit namespace {consumer}"),
+                ));
+            }
+        }
+        let store =
+            self.hub.stores.open(reference.kind, &reference.name, Some(consumer), spec, &self.reader).await;
+        let reason = |error: &Error| {
+            if error.kind == ErrorKind::Invalid { Reason::InvalidStore } else { failure_reason(error) }
+        };
+        let store = store.map_err(|error| failure(reason(&error), &error))?;
+        self.local_stores
+            .lock()
+            .extend(self.local_namespace(spec).map(|namespace| (reference.clone(), namespace)));
+        let listen = || self.hub.key_events.listen(&key, store, self.key, self.key_changed.clone());
+        Ok(self.stores.lock().entry(reference.clone()).or_insert_with(listen).store.clone())
+    }
+
+    fn local_namespace(&self, store: &StoreSpec) -> Option<String> {
+        let provider = store.provider.kubernetes.as_ref().filter(|provider| provider.auth_ref.is_none())?;
+        let url = provider
+            .server
+            .url
+            .as_deref()
+            .unwrap_or_default()
+            .trim_start_matches("https://")
+            .trim_end_matches('/');
+        let is_local =
+            url.is_empty() || url.starts_with("kubernetes.default") || url == self.hub.settings.api_server;
+        is_local.then(|| provider.remote_namespace().to_owned())
+    }
+
+    /// The Secrets of the management cluster that a reply came from.
+    pub fn origins(&self, source: &Source, found: &Found) -> Vec<ObjectRef> {
+        let Some(namespace) = self.local_stores.lock().get(&source.store).cloned() else { return Vec::new() };
+        let names = match (&source.lookup, found) {
+            (Lookup::Value(reference) | Lookup::Extract(reference), _) => vec![&reference.key],
+            (Lookup::Find(_), Found::Map(secrets)) => secrets.keys().collect(),
+            (Lookup::Find(_), _) => Vec::new(),
+        };
+        let secret = |name: &String| ObjectRef {
+            kind: "Secret".into(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+            group: String::new(),
+        };
+        names.into_iter().map(secret).collect()
+    }
+
+    pub async fn read(&self, source: &Source, store: &Store) -> Result<Found, Failure> {
+        if let Some(subscription) = self.stores.lock().get(&source.store) {
+            subscription.note(&source.lookup);
+        }
+        let recently = Instant::now()
+            .checked_sub(FRESH_ABSENCE)
+            .map_or(self.not_before, |recently| recently.max(self.not_before));
+        let mut read = store.read(&source.lookup, self.not_before).await;
+        if read.started < recently && read.outcome.as_ref().ok().is_none_or(Found::is_nothing) {
+            read = store.read(&source.lookup, recently).await;
+        }
+        let Read { outcome, started } = read;
+        {
+            let mut oldest = self.oldest_read.lock();
+            *oldest = started.min(*oldest);
+        }
+        let found = outcome.map_err(|error| self.failure(&source.field, &error))?;
+        self.note_read(source, store, &found).await?;
+        Ok(found)
+    }
+
+    pub fn note_pinned(&self, source: &Source, found: &Found) {
+        self.stores
+            .lock()
+            .get(&source.store)
+            .inspect(|subscription| subscription.note_pinned(&source.lookup, found));
+    }
+
+    async fn note_read(&self, source: &Source, store: &Store, found: &Found) -> Result<(), Failure> {
+        let is_find = matches!(source.lookup, Lookup::Find(_));
+        let instance = match self.follows_absence || is_find {
+            true => store.instance(&source.lookup).await,
+            false => Ok(None),
+        };
+        // An absence may delete only once it is known which store has said so.
+        let instance = match instance {
+            Err(error) if found.is_nothing() && self.follows_absence => {
+                return Err(self.failure(&source.field, &error));
+            }
+            instance => instance.ok().flatten(),
+        };
+        let hash = |text: &str| {
+            format!(
+                "{:.16}",
+                self.hub.settings.hash_key.hex("instance", &ResourceRef::default(), &[text.as_bytes()])
+            )
+        };
+        let mut reads = self.reads.lock();
+        let read = reads.entry(self.store_key(source.store.kind, &source.store.name)).or_default();
+        read.has_absence |= found.is_nothing();
+        read.has_find |= is_find;
+        read.instances.extend(instance.map(|instance| (hash(&instance.place), hash(&instance.id))));
+        read.instances.sort();
+        read.instances.dedup();
+        Ok(())
+    }
+
+    /// Also notes when the store takes calls again.
+    pub fn failure(&self, subject: &str, error: &Error) -> Failure {
+        let mut retry_at = self.retry_at.lock();
+        *retry_at = retry_at.iter().copied().chain(error.retry_at).min();
+        Failure::new(failure_reason(error), format!("{subject}: {error}"))
+    }
+}

@@ -1,0 +1,65 @@
+//! What should be in which cluster and how it stands, as a state machine without I/O.
+//!
+//! A *target* is one resource in one cluster. Each method of [`Fleet`] takes one piece of news, decides again the
+//! targets that it bears on, and wakes whoever must act. `state` has the data, and [`query`] reads it.
+
+mod clusters;
+mod copy_on_write;
+mod decide;
+mod directive;
+mod events;
+mod failure;
+mod grants;
+mod hashing;
+mod health;
+mod names;
+mod policy;
+mod progress;
+mod publication;
+pub mod query;
+mod removal;
+mod render;
+mod reports;
+mod resources;
+mod rollout;
+mod sanitize;
+mod scope;
+mod sessions;
+mod sorted_map;
+mod state;
+mod status;
+mod stores;
+#[cfg(feature = "testing")]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    failure::Failure,
+    grants::namespace_set,
+    hashing::HashKey,
+    names::{Key, Name, Version},
+    policy::DeliveryPolicy,
+    progress::{Progress, Similarity},
+    publication::{Publication, PushState, RolloutState},
+    removal::{
+        FreshRead,
+        holds::{HELD, stored::HoldWrite},
+    },
+    render::{Render, RenderOutput, revision_of},
+    rollout::Step,
+    scope::{Scope, Visibility},
+    sessions::{AgentInfo, Ended},
+    state::{
+        Fleet,
+        cluster::{ClusterObject, Connection},
+        debounce::RemovalLimits,
+        events::PendingEvent,
+        hold_scope::HoldScope,
+        holds::{Approvals, StoredHolds},
+        removals::StoredTombstone,
+        resource::Signals,
+        session::SessionId,
+        stores::StoreRead,
+    },
+};

@@ -1,0 +1,21 @@
+//! What the Fleet API and the metrics show, as functions of the fleet's state.
+
+mod drift;
+mod health;
+mod holds;
+mod lists;
+mod plan;
+mod rollouts;
+mod select;
+mod summary;
+
+pub use self::{
+    drift::list_drift,
+    health::{kept_records, pending_deletions},
+    holds::count_holds,
+    lists::{list_clusters, list_resources, list_stores, list_targets},
+    plan::{forecast, holds::forecast_relabel},
+    rollouts::{halted_rollouts, list_rollouts},
+    select::namespaces_of,
+    summary::{backlog, joined_clusters, summary},
+};

@@ -1,0 +1,181 @@
+//! Starts and ends the sessions with agents, and says what to send them.
+
+use std::{collections::BTreeSet, fmt::Debug, mem, sync::Arc};
+
+use keyfleet_api::LOCAL_CLUSTER;
+use keyfleet_proto::{
+    CHUNK_BYTES, Capabilities,
+    v1::{Held, Update},
+};
+use prost::Message;
+
+use crate::{
+    directive::Overrides,
+    names::{Key, Name},
+    sanitize::clean_text,
+    state::{
+        Fleet,
+        session::{Session, SessionId},
+        target::Target,
+    },
+};
+
+/// Who connects, and what it holds.
+#[derive(Default)]
+pub struct AgentInfo {
+    pub cluster: String,
+    /// From the certificate. `None` for the hub's own agent.
+    pub membership: Option<String>,
+    pub agent_version: String,
+    pub capabilities: Capabilities,
+    pub certificate_is_current: bool,
+    /// Whether it runs in the management cluster.
+    pub is_beside_hub: bool,
+    pub cluster_kinds: Vec<String>,
+    /// The directives that it has in memory.
+    pub directives: Vec<Held>,
+}
+
+/// The session was refused, or is over: its cluster was removed, or another agent has connected for it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Ended;
+
+impl Fleet {
+    pub fn connect(&mut self, agent_info: AgentInfo) -> Result<SessionId, Ended> {
+        let admitted = match &agent_info.membership {
+            Some(membership) => self.admits(&agent_info.cluster, membership),
+            None => agent_info.cluster == LOCAL_CLUSTER,
+        };
+        if !admitted {
+            return Err(Ended);
+        }
+        let name = self.cluster_name(&agent_info.cluster);
+        self.end_session(&name);
+        self.sessions_begun += 1;
+        let id = SessionId { cluster: name.clone(), number: self.sessions_begun, wake: Arc::default() };
+        let is_held = self.removals_held();
+        let cluster = self.clusters.get_mut(&name).ok_or(Ended)?;
+        // Those of earlier sessions count too, or connecting again would be a way around the limit.
+        let known = cluster.resources.iter().filter_map(|key| self.resources.get(key));
+        let unknown_resources =
+            known.filter(|known| known.object.is_none() && known.tombstone.is_none()).count();
+        cluster.session = Some(Session {
+            number: id.number,
+            wake: id.wake.clone(),
+            dirty: BTreeSet::new(),
+            told_paused: None,
+            told_held: is_held,
+            unresolved: BTreeSet::new(),
+            patient_until: self.now.instant + self.debounce.limits.window,
+            told_resolving: true,
+            caught_up: false,
+            complete: false,
+            doubtful: Vec::new(),
+            unknown_resources,
+        });
+        cluster.since = self.now.wall;
+        cluster.agent_version = clean_text(&agent_info.agent_version);
+        cluster.capabilities = agent_info.capabilities;
+        cluster.cluster_kinds = agent_info.cluster_kinds;
+        cluster.certificate_is_current = agent_info.certificate_is_current;
+        cluster.status_due.notify_one();
+        for known in agent_info.directives {
+            self.receive_known(&id, known);
+        }
+        let mut doubtful = Vec::new();
+        for key in &self.keys_in(&name) {
+            self.decide_after(key, &name, |target| {
+                doubtful.extend(target.agent.is_doubtful().then(|| key.clone()))
+            });
+        }
+        self.changes += 1;
+        self.session(&id)?.doubtful = doubtful;
+        Ok(id)
+    }
+
+    pub fn disconnect(&mut self, id: &SessionId) {
+        if self.session(id).is_ok() {
+            self.end_session(&id.cluster);
+        }
+    }
+
+    pub(crate) fn end_session(&mut self, name: &Name) {
+        let Some(cluster) = self.clusters.get_mut(name) else { return };
+        let Some(session) = cluster.session.take() else { return };
+        session.wake.notify_one();
+        cluster.since = self.now.wall;
+        // An agent that keeps connecting and failing earns no new grace.
+        if session.complete {
+            cluster.grace_until = Some(self.now.instant + self.grace);
+        }
+        cluster.status_due.notify_one();
+        self.change_targets(name, |target| target.agent.link_lost());
+    }
+
+    pub(crate) fn change_targets(&mut self, name: &Name, change: impl Fn(&mut Target)) {
+        for key in &self.keys_in(name) {
+            self.decide_after(key, name, &change);
+        }
+        self.changes += 1;
+    }
+
+    fn keys_in(&self, name: &Name) -> Vec<Key> {
+        self.clusters.get(name).iter().flat_map(|cluster| &cluster.resources).cloned().collect()
+    }
+
+    pub(crate) fn session(&mut self, id: &SessionId) -> Result<&mut Session, Ended> {
+        let session = self.clusters.get_mut(&id.cluster).and_then(|cluster| cluster.session.as_mut());
+        session.filter(|session| session.number == id.number).ok_or(Ended)
+    }
+
+    /// The next message for the agent, if there is anything to tell. One below [`CHUNK_BYTES`] tells all.
+    pub fn next_update(&mut self, id: &SessionId) -> Result<Option<Update>, Ended> {
+        let cluster = self.clusters.get(&id.cluster).ok_or(Ended)?;
+        let (paused, capabilities) = (cluster.is_paused(), cluster.capabilities);
+        let mut update = Update { paused, ..Update::default() };
+        let now = self.now.instant;
+        let mut size = 0;
+        while size < CHUNK_BYTES
+            && let Some((key, is_overdue)) = self.session(id)?.next_due(now)
+        {
+            let Some(resource) = self.resources.get_mut(&key) else { continue };
+            let Some(target) = resource.targets.get_mut(&id.cluster) else { continue };
+            let keep = (&self.fixed.keep, Overrides::default());
+            let directive = if is_overdue { Some(keep) } else { target.due_directive(&self.fixed) };
+            let Some((directive, overrides)) = directive else { continue };
+            let predecessor = resource.object.as_ref().and_then(|object| object.predecessor.as_deref());
+            let message = directive.to_message(&key, overrides, predecessor, capabilities);
+            (target.agent.sent, target.agent.confirmed, target.agent.is_sent_anew) =
+                (Some(overrides.id(directive)), None, true);
+            size += message.encoded_len();
+            update.directives.push(message);
+        }
+        let is_held = self.removals_held();
+        let session = self.session(id)?;
+        // The agent may hold a directive that would prune what one still to be sent lists again.
+        update.removals_held = is_held || (session.told_held && !session.dirty.is_empty());
+        let hold_changed = mem::replace(&mut session.told_held, update.removals_held) != update.removals_held;
+        update.resolving =
+            !session.unresolved.is_empty() || (session.told_resolving && !session.dirty.is_empty());
+        let has_resolved = mem::replace(&mut session.told_resolving, update.resolving) != update.resolving;
+        update.caught_up = session.dirty.is_empty() && !mem::replace(&mut session.caught_up, true);
+        let pause_changed = session.told_paused.replace(paused) != Some(paused);
+        let is_news = pause_changed
+            || hold_changed
+            || has_resolved
+            || update.caught_up
+            || !update.directives.is_empty();
+        Ok(is_news.then_some(update))
+    }
+
+    /// An update that says nothing new.
+    pub fn heartbeat(&mut self, id: &SessionId) -> Result<Update, Ended> {
+        let Session { told_paused, told_held, told_resolving, .. } = *self.session(id)?;
+        Ok(Update {
+            paused: told_paused.unwrap_or(true),
+            removals_held: told_held,
+            resolving: told_resolving,
+            ..Update::default()
+        })
+    }
+}

@@ -1,0 +1,132 @@
+use std::time::Duration;
+
+use keyfleet_api::status::DeliveryStatus;
+use keyfleet_proto::{
+    Reason,
+    v1::{Disposal, ResourceRef},
+};
+
+use super::*;
+use crate::{failure::Failure, state::stores::StoreRead};
+
+impl Rig {
+    /// A refresh of a resource under `deletionPolicy: Delete`, and the answer of `eu`.
+    fn refresh(&mut self, index: usize, has_absence: bool, instance: &str) {
+        let (store, instances) =
+            (ResourceRef::new("SecretStore", "hub", "vault"), vec![("mount".into(), instance.into())]);
+        self.fleet.now.instant += Duration::from_millis(1);
+        self.fleet.set_reads(
+            &nth(index),
+            "uid",
+            vec![StoreRead { store, follows_absence: true, has_absence, instances, ..StoreRead::default() }],
+        );
+        self.place(&nth(index), 1, prod(), if has_absence { absent("source") } else { Ok(output("a")) });
+        self.read("eu");
+        if has_absence {
+            self.complain_of(&nth(index), "eu", would_lose());
+        }
+    }
+
+    fn reading(count: usize) -> Self {
+        let mut rig = Self::crowded();
+        (0..count).for_each(|index| rig.refresh(index, false, "first"));
+        rig
+    }
+
+    /// Lets seconds pass, and gives how many resources `eu` was then told to remove.
+    fn allowed_after(&mut self, seconds: u64) -> usize {
+        self.fleet.now.instant += Duration::from_secs(seconds);
+        self.check_unheld_removals();
+        gists(&self.read("eu")).into_iter().filter(|gist| *gist == DELETE).count()
+    }
+}
+
+#[test]
+fn the_first_absence_makes_all_readers_look_and_is_held_only_if_most_lack_their_keys() {
+    for (all, absent, is_held) in
+        [(ALL, 1, false), (ALL, 4, false), (ALL, 5, true), (3, 2, false), (3, 3, true)]
+    {
+        let mut rig = Rig::reading(all);
+        rig.refresh(0, true, "first");
+        assert_eq!((rig.allowed_after(10), rig.fleet.take_suspect_stores().len()), (0, 1));
+        (1..all).for_each(|index| rig.refresh(index, index < absent, "first"));
+        assert_eq!(rig.allowed_after(5), if is_held { 0 } else { absent }, "{absent} of {all}");
+        assert_eq!(rig.holds(), if is_held { &["vault"][..] } else { &[] });
+    }
+}
+
+#[test]
+fn a_store_that_was_made_anew_is_held_for_one_resource_and_across_a_restart() {
+    let mut rig = Rig::reading(1);
+    let instances = rig.fleet.instances_to_store().unwrap();
+    rig.fail_over();
+    rig.fleet.set_stored_instances(instances);
+    rig.fleet.start_removals();
+    rig.fleet.set_resource(&nth(0), "uid", false, &["source".to_owned()]);
+    rig.join_all();
+    rig.refresh(0, true, "second");
+    assert_eq!((rig.allowed_after(1000), rig.fleet.instances_to_store()), (0, None));
+    assert!(rig.hold_message().contains("no longer the same store"));
+
+    rig.refresh(0, false, "second");
+    assert_eq!((rig.holds().len(), rig.fleet.instances_to_store().is_some()), (0, true));
+    rig.refresh(0, true, "second");
+    assert_eq!(rig.allowed_after(5), 1, "once it has all keys again, it is the same store");
+}
+
+#[test]
+fn an_approved_absence_also_goes_in_a_cluster_that_answers_later() {
+    let mut rig = Rig::reading(3);
+    (0..3).for_each(|index| rig.refresh(index, true, "first"));
+    assert_eq!(rig.allowed_after(5), 0);
+    rig.approve("vault");
+    assert_eq!(rig.allowed_after(0), 3);
+    rig.read("us");
+    (0..3).for_each(|index| rig.complain_of(&nth(index), "us", would_lose()));
+    rig.check_unheld_removals();
+    assert_eq!(gists(&rig.read("us")), [DELETE; 3]);
+}
+
+#[test]
+fn a_reader_that_the_store_did_not_answer_is_waited_for() {
+    let mut rig = Rig::reading(3);
+    rig.refresh(0, true, "first");
+    assert_eq!(rig.allowed_after(1), 0);
+    rig.fleet.now.instant += Duration::from_millis(1);
+    for index in 1..3 {
+        rig.place(&nth(index), 1, prod(), Err(Failure::new(Reason::StoreUnavailable, "sealed")));
+    }
+    assert_eq!(rig.allowed_after(10), 0);
+    (1..3).for_each(|index| rig.refresh(index, true, "first"));
+    assert_eq!(rig.allowed_after(5), 0);
+    assert_eq!(rig.holds(), ["vault"]);
+}
+
+#[test]
+fn a_find_in_a_store_that_was_made_anew_drops_no_key_until_it_is_whole_again() {
+    let find = |rig: &mut Rig, instance: &str, content: &str| {
+        let (store, instances) =
+            (ResourceRef::new("SecretStore", "hub", "vault"), vec![("mount".into(), instance.into())]);
+        rig.fleet.set_reads(
+            &nth(0),
+            "uid",
+            vec![StoreRead { store, has_find: true, instances, ..StoreRead::default() }],
+        );
+        rig.fleet.status_change(&nth(0), "uid", &DeliveryStatus::default());
+        rig.place(&nth(0), 1, prod(), Ok(output(content)));
+    };
+    let mut rig = Rig::crowded();
+    find(&mut rig, "first", "a");
+    find(&mut rig, "second", "fewer");
+    assert_eq!(rig.read("eu")[0].disposal(), Disposal::Refuse);
+    rig.complain_of(&nth(0), "eu", would_lose());
+    rig.fleet.now.instant += LIMITS.window;
+    assert_eq!(rig.holds(), ["vault"]);
+
+    find(&mut rig, "second", "a");
+    ["eu", "us"].into_iter().for_each(|name| drop(rig.sync(name)));
+    assert_eq!(rig.holds(), NONE);
+    find(&mut rig, "second", "a");
+    find(&mut rig, "second", "fewer");
+    assert_eq!(rig.sync("eu"), [APPLY], "it is the same store now");
+}
