@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use keyfleet_api::LOCAL_CLUSTER;
-use keyfleet_proto::Reason;
+use keyfleet_proto::{Reason, v1::State};
 use tokio::sync::Notify;
 
 use crate::{
@@ -46,6 +46,11 @@ impl Fleet {
             let may_have_target = |it: &Resource| it.published().is_some() || !it.targets.is_empty();
             for key in &self.notify_clusters_changed(|_| true, may_have_target) {
                 self.decide_for(key, &name, LossCause::Relabel, |_| {});
+                // It may fail there for another cause now, while its state stays the same.
+                let target = self.resources.get(key).and_then(|resource| resource.targets.get(&name));
+                if target.is_some_and(|target| target.state() == State::Held) {
+                    self.touch(key);
+                }
             }
             self.changes += 1;
         }

@@ -146,7 +146,7 @@ impl Fleet {
         let mut is_held = false;
         if is_leaving || asked.is_some() || target.loss.is_some() {
             let deletes = asked.is_some()
-                || (target.agent.has_objects
+                || (target.agent.may_have_objects()
                     && matches!(target.desired, Desired::Unplaced { on_removal: OnRemoval::Delete, .. }));
             let leaving = || match cluster.is_being_emptied() {
                 true => LossCause::Command,
@@ -175,7 +175,11 @@ impl Fleet {
                 Some(finding) => {
                     let (loss, is_new) = self.losses.note(&removal, finding, now.instant);
                     target.loss = Some(loss.finding.cause);
+                    // A release waits for a hold too, if its successor was late.
+                    let is_moot =
+                        is_leaving && !target.agent.may_have_objects() && loss.hold.take().is_some();
                     is_held = all_are_held || loss.hold.is_some();
+                    self.losses.have_changed |= is_moot;
                     if is_held || is_new {
                         target.set_allowed(false);
                     }

@@ -3,8 +3,8 @@
 use std::{mem, sync::Arc, time::SystemTime};
 
 use keyfleet_proto::{
-    MAX_LISTED,
-    v1::{Drift, Held, Removal, Report, Reports, ResourceRef},
+    MAX_LISTED, Reason,
+    v1::{Drift, Held, Problem, Removal, Report, Reports, ResourceRef, State},
 };
 
 use crate::{
@@ -24,6 +24,12 @@ use crate::{
 const MAX_UNKNOWN_RESOURCES: usize = 10_000;
 
 const REPAIRS_PER_CLUSTER: usize = 100;
+
+/// An agent whose API server is away or refuses it has not listed its objects, or does not know how a write ended.
+fn shows_blindness(problem: &Problem) -> bool {
+    problem.state() == State::Failed
+        && (problem.reason == Reason::Unavailable || problem.reason == Reason::Forbidden)
+}
 
 impl Fleet {
     /// Whatever an agent says, it bears only on the targets of its own cluster.
@@ -73,6 +79,7 @@ impl Fleet {
             let has_arrived = target.agent.details.is_some() && target.desired.delivers(target.agent.sent);
             (target.agent.confirmed, target.agent.reported, target.agent.has_objects) =
                 (target.agent.sent, true, true);
+            target.agent.is_blind = false;
             if target.agent.details.take().is_some() {
                 self.touch(&key);
             }
@@ -104,6 +111,7 @@ impl Fleet {
         objects.iter_mut().for_each(clean_object);
         problems.truncate(MAX_LISTED);
         problems.iter_mut().for_each(|problem| clean_problem(problem, &key));
+        target.agent.is_blind = problems.iter().any(shows_blindness);
         let since = since.and_then(|since| SystemTime::try_from(since).ok());
         let had_details = target.agent.details.take().is_some();
         let has_arrived = problems.is_empty()

@@ -153,6 +153,7 @@ impl Fleet {
     pub(crate) fn awaited_successor(&self, old: &Key, name: &Name) -> Option<&Key> {
         let Candidates { all, successor } = self.removals.candidates.get(old)?;
         let cluster = self.clusters.get(name)?;
+        self.resources.get(old)?.targets.get(name).filter(|target| target.agent.may_have_objects())?;
         // Asked anew, as a report may have come since the candidates were reviewed.
         let has_rival = |key: &Key| {
             all.iter().any(|other| other != key && self.resources.get(other).is_some_and(|it| it.claims(old)))

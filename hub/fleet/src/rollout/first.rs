@@ -63,7 +63,7 @@ impl Fleet {
         let connected =
             targets.filter(|(name, _)| self.clusters.get(*name).is_some_and(|it| it.session.is_some()));
         let holders: Vec<&Target> =
-            connected.map(|(_, target)| target).filter(|target| target.agent.has_objects).collect();
+            connected.map(|(_, target)| target).filter(|target| target.agent.may_have_objects()).collect();
         if !holders.is_empty() {
             // An agent that has not answered its last directive may be removing them.
             return holders.iter().any(|target| target.agent.confirmed == target.agent.sent).then_some(true);

@@ -88,6 +88,8 @@ pub struct AgentState {
     pub is_sent_anew: bool,
     /// Whether the cluster may have an object or a directive of the resource.
     pub has_objects: bool,
+    /// Whether its last report says that it can't see the cluster, so that its count of objects proves nothing.
+    pub is_blind: bool,
     pub details: Option<Arc<Details>>,
 }
 
@@ -101,6 +103,11 @@ impl AgentState {
         self.details.iter().flat_map(|details| &details.problems)
     }
 
+    /// False only if the agent has said, and could know, that the cluster has none.
+    pub fn may_have_objects(&self) -> bool {
+        self.has_objects || self.is_blind || (self.sent.is_some() && !self.reported)
+    }
+
     pub fn link_lost(&mut self) {
         self.has_objects |= self.sent.take().is_some();
         (self.confirmed, self.reported, self.is_sent_anew) = (None, false, false);
@@ -112,7 +119,7 @@ impl AgentState {
     }
 
     pub fn forget_objects(&mut self) {
-        (self.has_objects, self.details) = (false, None);
+        (self.has_objects, self.is_blind, self.details) = (false, false, None);
     }
 }
 
@@ -132,7 +139,7 @@ impl Target {
     /// Whether the cluster has objects of the resource, or has not said yet that it has none.
     pub fn may_hold(&self, cluster: &Cluster) -> bool {
         let is_on_its_way = matches!(&self.desired, Desired::Deliver(directive) if self.agent.sent.is_some() && !self.is_confirmed(directive));
-        self.agent.has_objects || is_on_its_way || (self.desired.is_placed() && !cluster.has_reported)
+        self.agent.may_have_objects() || is_on_its_way || (self.desired.is_placed() && !cluster.has_reported)
     }
 
     /// Whether its agent has yet to say if an absent source would remove something.

@@ -193,3 +193,19 @@ fn a_caller_sees_only_the_holds_of_what_it_may_list() {
         assert_eq!((summary.hold_count, summary.removal_hold.is_some()), (count, count > 0));
     }
 }
+
+#[test]
+fn an_agent_that_can_not_see_its_cluster_is_not_believed_to_have_nothing() {
+    let mut rig = Rig::crowded();
+    rig.delete(0..ALL);
+    assert_eq!((rig.pass(5), rig.holds().len()), (0, 1));
+    let problems = vec![Problem { reason: Reason::Unavailable.into(), ..problem(State::Failed) }];
+    let known = rig.agents["eu"].known.iter();
+    let blind =
+        known.map(|(key, (revision, _))| Report { problems: problems.clone(), ..report(key, revision, 0) });
+    rig.tell("eu", blind.collect());
+    rig.fleet.now.instant += Duration::from_secs(100);
+    rig.check_unheld_removals();
+    rig.check_unheld_removals();
+    assert_eq!(gists(&rig.read("eu")), []);
+}

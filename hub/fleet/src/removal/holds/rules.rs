@@ -65,7 +65,7 @@ impl Resource {
     fn is_about_to_lose_objects(&self) -> bool {
         let policy = self.published().filter(|_| !self.is_living()).and_then(|it| it.policy());
         policy.is_some_and(|policy| policy.placement.on_removal == OnRemoval::Delete)
-            && self.targets.values().any(|target| target.agent.has_objects)
+            && self.targets.values().any(|target| target.agent.may_have_objects())
     }
 }
 
